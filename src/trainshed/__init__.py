@@ -1,0 +1,1 @@
+"""Trainshed: train, fine-tune and evaluate models on your own machines."""

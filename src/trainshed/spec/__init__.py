@@ -1,0 +1,1 @@
+"""What users write and read: job specs, statuses, resources and replies. No I/O."""
