@@ -21,6 +21,7 @@ class Header:
     delimiter: str
     line: int
     usual_width: int  # how many cells most rows below it have
+    spaced: bool = False  # typed as "a, b, c": the space is part of the separator
 
 
 def find_header(head: str, wanted: Set[str], *, prefer_tabs: bool) -> Header:
@@ -41,9 +42,17 @@ def _reading(head: str, delimiter: str, wanted: Set[str]) -> tuple[tuple[int, in
         wide_or_wanted = (n for n, cells in rows.items() if matches[n] or sum(bool(c.strip()) for c in cells) > 1)
         line = next(wide_or_wanted, min(rows))
     width = len(rows[line])
-    widths = Counter(len(cells) for number, cells in rows.items() if number > line)
+    below = [cells for number, cells in rows.items() if number > line]
+    widths = Counter(map(len, below))
     even_rows = widths[width] + 1 if width > 1 else 0
-    return (matches[line], even_rows), Header(delimiter, line, max(widths, key=widths.__getitem__, default=width))
+    usual_width = max(widths, key=widths.__getitem__, default=width)
+    return (matches[line], even_rows), Header(delimiter, line, usual_width, _is_spaced(rows[line], below))
+
+
+def _is_spaced(header: list[str], below: list[list[str]]) -> bool:
+    """The header and the rows must agree: a space in the rows alone is text, and completions often start with one."""
+    spaced_header = len(header) > 1 and all(name.startswith(" ") for name in header[1:])
+    return spaced_header and all(cells[1].startswith(" ") for cells in below if len(cells) == len(header) and cells[1])
 
 
 def _filled_rows(head: str, delimiter: str) -> dict[int, list[str]]:

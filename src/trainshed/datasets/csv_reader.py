@@ -29,7 +29,9 @@ def read_csv(text: TextIO, header: Header, notes: Notes) -> Iterator[Row]:
         number, title = next(lines)
         if title.strip(f"{header.delimiter} \t\n"):
             notes.add("Passed over above the header", f"line {number} ({shown(title.strip())})")
-    rows = (row for row in _split(lines, header.delimiter) if row.values is None or not all(map(is_blank, row.values)))
+    if header.spaced:
+        notes.add("Not read as text", f"the spaces after each {header.delimiter!r} between cells")
+    rows = (row for row in _split(lines, header) if row.values is None or not all(map(is_blank, row.values)))
     first = next(rows, None)
     if first is None:
         return
@@ -54,7 +56,7 @@ def read_csv(text: TextIO, header: Header, notes: Notes) -> Iterator[Row]:
         yield Row(row.line, record, mark_repeats(zip(names, row.values or (), strict=False)))
 
 
-def _split(lines: Iterator[tuple[int, str]], delimiter: str) -> Iterator[_Cells]:
+def _split(lines: Iterator[tuple[int, str]], header: Header) -> Iterator[_Cells]:
     start = 0
     written: list[str] = []
 
@@ -70,7 +72,7 @@ def _split(lines: Iterator[tuple[int, str]], delimiter: str) -> Iterator[_Cells]
             written.append(line)
             yield line
 
-    reader = csv.reader(feed(), delimiter=delimiter, strict=True)
+    reader = csv.reader(feed(), delimiter=header.delimiter, skipinitialspace=header.spaced, strict=True)
     while True:
         try:
             values: list[str] | None = next(reader)

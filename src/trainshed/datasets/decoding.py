@@ -18,6 +18,7 @@ NOT_UTF8 = "not valid UTF-8; save the file as UTF-8"
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _HEAD_BYTES = 512
+_MOST_ZEROS_IN_TEXT = 8  # in the head; fixed-width exports leave a few
 _UNDECODED = re.compile("[\ud800-\udfff]")
 
 # UTF-32 comes first: its little-endian mark begins with that of UTF-16.
@@ -90,7 +91,7 @@ def _encoding(head: bytes) -> str:
         return "utf-16-le"
     if re.match(rb"(?:\0[^\0]){4}", head):
         return "utf-16-be"
-    if b"\0" in head:
+    if head.count(0) > _MOST_ZEROS_IN_TEXT:
         raise InvalidInput(
             "The file is not text. Save the data as CSV, JSON or JSON Lines, in UTF-8.",
             code="unsupported_format",

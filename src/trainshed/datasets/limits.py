@@ -18,7 +18,7 @@ def file_too_large() -> TooLarge:
 def record_too_large(line: int) -> TooLarge:
     return TooLarge(
         f"The record at line {line} is longer than {MAX_RECORD_CHARS:,} characters. "
-        "Shorten it, or look there for a quote or bracket that is never closed.",
+        "Shorten it, close a quote or bracket that is open there, or remove an object around the list of records.",
         code="record_too_large",
         field="file",
     )
