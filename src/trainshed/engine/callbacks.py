@@ -1,0 +1,79 @@
+"""Watches LLaMA-Factory's trainer: reports its progress, and refuses a run that only looks successful."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from transformers import TrainerCallback
+
+from .errors import JobError
+from .output import count, record_metrics, say
+
+
+class ReportProgress(TrainerCallback):  # type: ignore[misc]
+    """Writes each logged step and each validation to the metrics file and, as one line, to the log."""
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, model: Any, **_: Any) -> None:
+        trained = sum(weights.numel() for weights in model.parameters() if weights.requires_grad)
+        number_type = "float16" if args.fp16 else "bfloat16" if args.bf16 else str(model.dtype).removeprefix("torch.")
+        say(f"Training {count(trained, 'parameter')} for {count(state.max_steps, 'step')}, in {number_type}.")
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if state.global_step >= state.max_steps:
+            control.should_log = True
+            control.should_evaluate = args.eval_strategy != "no"
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: Mapping[str, float], **_: Any) -> None:
+        step = state.global_step
+        position = f"step {step:>{len(str(state.max_steps))}}/{state.max_steps}"
+        if "loss" in logs:
+            values = _pick(logs, "loss", "learning_rate", "grad_norm")
+            record_metrics({"step": step, "total_steps": state.max_steps, **values, "epoch": state.epoch})
+            say(
+                f"{position}  loss {logs['loss']:.4f}  learning rate {logs['learning_rate']:.2e}  "
+                f"epoch {state.epoch:.2f}"
+            )
+        if "eval_loss" in logs:
+            record_metrics({"step": step, **_pick(logs, "eval_loss", "eval_steps_per_second")})
+            say(f"{position}  validation loss {logs['eval_loss']:.4f}")
+
+
+class RequireAllRows(TrainerCallback):  # type: ignore[misc]
+    """LLaMA-Factory leaves out rows that it dislikes, and goes on."""
+
+    def __init__(self, train_rows: int, validation_rows: int) -> None:
+        self._train_rows = train_rows
+        self._validation_rows = validation_rows
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, train_dataloader: Any, **_: Any) -> None:
+        self._require("training", self._train_rows, len(train_dataloader.dataset))
+
+    def on_prediction_step(self, args: Any, state: Any, control: Any, eval_dataloader: Any, **_: Any) -> None:
+        self._require("validation", self._validation_rows, len(eval_dataloader.dataset))
+
+    @staticmethod
+    def _require(purpose: str, given: int, kept: int) -> None:
+        if kept < given:
+            raise JobError(
+                f"LLaMA-Factory kept only {kept:,} of {count(given, purpose + ' row')}: it drops those whose turns it "
+                "cannot pair. Set LLAMAFACTORY_VERBOSITY=WARNING in the job's env to have it name them."
+            )
+
+
+class RequireSoundEnd(TrainerCallback):  # type: ignore[misc]
+    """The trainer returns normally after a divergence, and after a SIGTERM that `enable_jit_checkpoint` caught."""
+
+    def __init__(self, may_stop_early: bool) -> None:
+        self._may_stop_early = may_stop_early
+
+    def on_train_end(self, args: Any, state: Any, control: Any, model: Any, **_: Any) -> None:
+        if state.global_step < state.max_steps and (args.enable_jit_checkpoint or not self._may_stop_early):
+            raise JobError(f"Training was stopped at step {state.global_step} of {state.max_steps}.")
+        if not all(weights.isfinite().all() for weights in model.parameters() if weights.requires_grad):
+            raise JobError(
+                "Training diverged: the adapter's weights are no longer finite. "
+                f"Lower learning_rate, which is {args.learning_rate:g}."
+            )
+
+
+def _pick(logs: Mapping[str, float], *names: str) -> dict[str, float]:
+    return {name: float(logs[name]) for name in names if name in logs}
