@@ -33,6 +33,13 @@ def finetune(config: dict[str, Any]) -> None:
     _start_afresh(folder)
     _write_split(split, folder.data)
 
+    # The quick check comes before the import that takes seconds.
+    from .model_source import check_model
+
+    overrides = config["overrides"]
+    model = overrides.get("model_name_or_path", config["model"])
+    check_model(model, overrides.get("model_revision"), overrides.get("hf_hub_token"))
+
     from .training import train
 
     train(config, split, folder)

@@ -62,10 +62,10 @@ class Candidate:
         return ChatFormat(self.base, tokenizer, read_format_settings(self.adapter) if self.adapter else {})
 
     def _load_model(self, hardware: Hardware) -> Any:
+        # Generating multiplies thin matrices, where a processor's bfloat16 instructions gain nothing.
+        dtype = torch.float32 if hardware.device == "cpu" else getattr(torch, hardware.number_type)
         with explained_download(self.base):
-            model = AutoModelForCausalLM.from_pretrained(
-                self.base, dtype=getattr(torch, hardware.number_type), device_map=hardware.device
-            )
+            model = AutoModelForCausalLM.from_pretrained(self.base, dtype=dtype, device_map=hardware.device)
         declared = model.generation_config.eos_token_id
         self.chat.stop_token_ids.update([declared] if isinstance(declared, int) else declared or [])
         # A model's own settings may sample or penalize repeats, and would fill in whatever a call leaves unset.

@@ -6,6 +6,8 @@ from typing import Literal
 
 import torch
 
+from .output import count
+
 # x86 names the first two, Arm the third.
 _BFLOAT16_CPU_FLAGS = {"avx512_bf16", "amx_bf16", "bf16"}
 _FIRST_BFLOAT16_GPU_GENERATION = 8
@@ -23,7 +25,7 @@ def detect_hardware() -> Hardware:
         native = torch.cuda.get_device_capability()[0] >= _FIRST_BFLOAT16_GPU_GENERATION
         return Hardware("cuda", "bfloat16" if native else "float16", torch.cuda.get_device_name())
     number_type: Literal["bfloat16", "float32"] = "bfloat16" if _cpu_multiplies_bfloat16() else "float32"
-    return Hardware("cpu", number_type, f"the CPU ({torch.get_num_threads()} threads)")
+    return Hardware("cpu", number_type, f"the CPU ({count(torch.get_num_threads(), 'thread')})")
 
 
 def _cpu_multiplies_bfloat16() -> bool:

@@ -13,14 +13,14 @@ from .callbacks import ReportProgress, RequireAllRows, RequireSoundEnd
 from .chat_format import ChatFormat
 from .errors import JobError
 from .hardware import detect_hardware
-from .model_source import check_model, explained_download
+from .model_source import explained_download
 from .output import say
 from .overrides import check_overrides
 from .records import Row, sample
 from .repairs import Float32Weights, ValidateLastStepOnce, apply_repairs
 from .split import Split
 from .training_arguments import FinetuneFolder, training_arguments, validation_row_limit
-from .training_data import report_lengths, report_template_departure, write_datasets
+from .training_data import report_ignored_fields, report_lengths, report_template_departure, write_datasets
 
 # With any of these, the trainer's examples are no longer our rows one for one.
 _RESHAPING_OVERRIDES = (
@@ -61,7 +61,7 @@ def train(config: Mapping[str, Any], split: Split, folder: FinetuneFolder) -> No
 
 
 def _load_chat_format(arguments: Mapping[str, Any]) -> ChatFormat:
-    """Check the arguments and the model, without loading weights."""
+    """Check the arguments and the tokenizer, without loading weights."""
     from llamafactory.hparams import get_train_args
     from llamafactory.model import load_tokenizer
 
@@ -72,7 +72,6 @@ def _load_chat_format(arguments: Mapping[str, Any]) -> ChatFormat:
             f"LLaMA-Factory refuses these settings: {str(error).rstrip('.')}. Change the job's overrides."
         ) from error
     model = arguments["model_name_or_path"]
-    check_model(model, arguments.get("model_revision"), arguments.get("hf_hub_token"))
     try:
         with explained_download(model):
             tokenizer = load_tokenizer(model_arguments)["tokenizer"]
@@ -93,6 +92,7 @@ def _prepare_datasets(
     if arguments.get("max_samples"):
         say(f"max_samples limits training and validation to {arguments['max_samples']:,} rows each.")
     report_lengths(split.train + validation, chat, arguments["cutoff_len"])
+    report_ignored_fields(split.train)
     report_template_departure(split.train, chat)
     datasets = {"train": split.train, "validation": validation} if validation else {"train": split.train}
     write_datasets(folder.llamafactory, datasets, chat)

@@ -55,6 +55,20 @@ def report_lengths(rows: Sequence[Row], chat: ChatFormat, cutoff_len: int) -> No
         say(f"cutoff_len {cutoff_len} cuts no row: the longest has {count(longest, 'token')}.")
 
 
+def report_ignored_fields(rows: Sequence[Row]) -> None:
+    """Canonical turns can say two things for which LLaMA-Factory's have no place."""
+    if marked := sum(any(turn.get("weight") == 0 for turn in row.record["messages"]) for row in rows):
+        say(
+            f"Warning: turns with weight 0, in {count(marked, 'row')}, are trained on like any other. "
+            "overrides: {mask_history: true} trains on each row's last turn alone."
+        )
+    if reasoned := sum(any(turn.get("reasoning_content") for turn in row.record["messages"]) for row in rows):
+        say(
+            f"Warning: reasoning_content, in {count(reasoned, 'row')}, is not trained on. "
+            "To train on it, put it in the turn's content."
+        )
+
+
 def report_template_departure(rows: Sequence[Row], chat: ChatFormat) -> None:
     if row := next(filter(chat.departs_from_tokenizer, rows[:_ROWS_COMPARED_WITH_TOKENIZER]), None):
         say(

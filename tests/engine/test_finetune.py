@@ -1,0 +1,180 @@
+"""The real LLaMA-Factory on a tiny model, and the evaluation of what it learned."""
+
+import json
+import math
+import shutil
+import signal
+import subprocess
+
+import pytest
+
+from tests.engine.jobs import Job, chat, read_lines, refusal
+
+pytestmark = [pytest.mark.engine, pytest.mark.slow]
+
+COLOURS = {"grass": "green", "snow": "white", "coal": "black"}
+# Prompts differ in length, so that evaluation has to pad them.
+TOY_TASK = [
+    chat(f"{number} {thing}", colour, system="Colour?") for thing, colour in COLOURS.items() for number in range(40)
+]
+
+DECODE_TRAINING_ROWS = """
+import glob, json, sys
+import pyarrow, tokenizers
+tokenizer = tokenizers.Tokenizer.from_file(sys.argv[1] + "/tokenizer.json")
+rows = pyarrow.ipc.open_stream(glob.glob(sys.argv[2] + "/train/*.arrow")[0]).read_all().to_pylist()
+def text(ids): return tokenizer.decode([token for token in ids if token >= 0], skip_special_tokens=False)
+print(json.dumps({text(row["input_ids"]): text(row["labels"]) for row in rows}))
+"""
+# LoRA starts every B matrix at zero.
+COUNT_UNTRAINED_MATRICES = """
+import sys
+from safetensors.numpy import load_file
+matrices = [weights for name, weights in load_file(sys.argv[1]).items() if "lora_B" in name]
+print(sum(not weights.any() for weights in matrices), "of", len(matrices))
+"""
+LET_BROKEN_ROWS_THROUGH = """
+import sys
+from trainshed_engine import conversation, entry, finetune
+conversation._SIDES = [("user", "assistant")] * 2
+sys.exit(entry.run(finetune.finetune))
+"""
+
+
+@pytest.fixture
+def job(engine_python, tmp_path):
+    return Job(engine_python, tmp_path)
+
+
+@pytest.fixture(scope="module")
+def tuned(engine_python, tiny_model, tmp_path_factory):
+    """A finished fine-tune, run over the remains of an earlier attempt."""
+    job = Job(engine_python, tmp_path_factory.mktemp("tuned"))
+    for remains in ("checkpoints/checkpoint-999", "adapter"):
+        (job.output / remains).mkdir(parents=True)
+        (job.output / remains / "half-written").touch()
+    result = job.finetune(tiny_model, TOY_TASK, parameters={"epochs": 2, "val_size": 0.1}, hold_out_test=True)
+    assert result.returncode == 0, result.stdout
+    job.log = result.stdout
+    return job
+
+
+def test_training_lowers_the_loss_and_changes_every_matrix(tuned):
+    validation = tuned.series("eval_loss")
+    assert validation[48] < 0.5 < 5 < validation[0]
+    weights = tuned.output / "adapter/adapter_model.safetensors"
+    assert tuned.run([tuned.python, "-c", COUNT_UNTRAINED_MATRICES, weights]).stdout == "0 of 14\n"
+
+
+def test_metrics_and_log_cover_the_run_and_little_else(tuned):
+    points = read_lines(tuned.metrics_file)
+    assert [point["step"] for point in points if "eval_loss" in point] == [0, 12, 24, 36, 48]
+    assert list(tuned.series("loss")) == list(range(1, 49))
+    assert set(points[0]) == {"step", "eval_loss", "eval_steps_per_second"}
+    assert set(points[1]) == {"step", "total_steps", "loss", "learning_rate", "grad_norm", "epoch"}
+    assert len([line for line in tuned.log.splitlines() if not line.startswith("step ")]) <= 6, tuned.log
+
+
+def test_the_output_folder(tuned):
+    parts = [read_lines(tuned.output / f"data/{name}.jsonl") for name in ("train", "validation", "test")]
+    assert [len(part) for part in parts] == [96, 12, 12]
+    assert all(record in TOY_TASK for part in parts for record in part)
+    assert {path.name for path in tuned.output.glob("checkpoints/checkpoint-*")} == {"checkpoint-36", "checkpoint-48"}
+    assert "lora_rank: 16\n" in (tuned.output / "llamafactory/config.yaml").read_text()
+    assert list(tuned.output.rglob("half-written")) == []
+    assert {path.stat().st_mode for path in (tuned.output / "adapter").iterdir()} == {tuned.metrics_file.stat().st_mode}
+
+
+def test_evaluation_finds_the_gain_and_warns_of_doubtful_rows(tuned, tiny_model, job):
+    held_out = read_lines(tuned.output / "data/test.jsonl")
+    trained = read_lines(tuned.output / "data/train.jsonl")[:2]
+    result = job.evaluate(
+        {"base": str(tiny_model), "adapter": str(tuned.output / "adapter")},
+        [*held_out, *trained, chat("grass " * 600, "green")],
+        baseline={"base": str(tiny_model), "adapter": None},
+        trained_file=str(tuned.output / "data/train.jsonl"),
+    )
+
+    assert result.returncode == 0, result.stdout
+    report = json.loads((job.output / "report.json").read_text())
+    samples = read_lines(job.output / "samples.jsonl")
+    correct = [sample for sample in samples if sample["model"]["prediction"] == sample["reference"]]
+    assert (report["samples"], report["verdict"], report["baseline"]["accuracy"]["value"]) == (15, "better", 0)
+    assert report["metrics"]["accuracy"]["value"] == pytest.approx(100 * len(correct) / 15)
+    assert len(correct) >= 12
+    assert [sample["baseline"]["ending"] for sample in samples] == ["cut_off"] * 14 + ["too_long"]
+    assert "trained on the prompts of 2 of the 15 rows" in report["warnings"][0]
+    assert "too short for 1 of the 15 rows" in report["warnings"][1]
+    assert read_lines(job.metrics_file)[-1] == {"step": 30, "total_steps": 30}
+    assert result.stdout.splitlines()[-1] == report["summary"]
+
+
+def test_text_reaches_the_trainer_as_written_and_cuts_are_counted(job, tiny_model):
+    texts = ["null", "007", "2031-03-04", "<image><video> <audio>", "{{content}} {{idx}}", " été\u2028你好\t"]
+    date = "2031-03-04T10:00:00"
+    call = {"type": "function", "function": {"name": "book", "arguments": '{"when": "2031-03-04"}'}}
+    with_tools = chat("Book it.", "Booked.", system=date) | {
+        "tools": [{"type": "function", "function": {"name": "book"}}]
+    }
+    with_tools["messages"][2:2] = [
+        {"role": "assistant", "content": "One moment.", "tool_calls": [call], "weight": 0},
+        {"role": "tool", "content": "room 007"},
+    ]
+    records = [*(chat(text, text, system=date) for text in texts), with_tools, chat("long " * 300, "cut", system=date)]
+
+    result = job.finetune(tiny_model, records, overrides={"tokenized_path": str(job.folder / "seen"), "bf16": False})
+
+    assert result.returncode == 0, result.stdout
+    seen = json.loads(job.run([job.python, "-c", DECODE_TRAINING_ROWS, tiny_model, job.folder / "seen"]).stdout)
+    assert len(seen) == len(records)
+    for text in texts:
+        turns = {"system": date, "user": text, "assistant": text}
+        whole = "".join(f"<|im_start|>{role}\n{content}<|im_end|>\n" for role, content in turns.items())
+        assert seen[whole] == f"{text}<|im_end|>\n"
+    [(given, trained)] = [pair for pair in seen.items() if "Book it." in pair[0]]
+    assert "Tool Name: book" in given
+    assert "room 007" in given
+    assert trained == 'One moment.Action: book\nAction Input: {"when": "2031-03-04"}<|im_end|>\nBooked.<|im_end|>\n'
+    assert "cutoff_len 256 cuts 1 of 8 rows, the first being row 8." in result.stdout
+    assert "turns with weight 0, in 1 row," in result.stdout
+    assert "formats row 7 differently from the tokenizer's own" in result.stdout
+    assert "in float32" in result.stdout
+
+
+def test_rows_that_llamafactory_drops_fail_the_job(job, tiny_model):
+    backwards = {"messages": chat("a", "b")["messages"][::-1]}
+    backwards["messages"][1]["role"] = "assistant"
+    config = job.finetune_command(tiny_model, [*TOY_TASK[:3], backwards])[-1]
+    assert "kept only 3 of 4 training rows" in refusal(job.run([job.python, "-c", LET_BROKEN_ROWS_THROUGH, config]))
+
+
+def test_divergence_is_reported_as_nan_and_gives_no_adapter(job, tiny_model):
+    result = job.finetune(tiny_model, TOY_TASK[:16], parameters={"learning_rate": 1e30})
+    assert "Training diverged" in refusal(result)
+    assert math.isfinite(job.series("loss")[1])
+    assert math.isnan(job.series("loss")[4])
+    assert not (job.output / "adapter").exists()
+
+
+@pytest.mark.parametrize(("overrides", "exit_code"), [({}, -signal.SIGTERM), ({"enable_jit_checkpoint": True}, 1)])
+def test_sigterm_is_never_a_success(job, tiny_model, overrides, exit_code):
+    command = job.finetune_command(tiny_model, TOY_TASK, parameters={"epochs": 1000}, overrides=overrides)
+    with subprocess.Popen(command, env=job.env, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert any(line.startswith("step ") for line in process.stdout)
+            process.terminate()
+            process.stdout.read()
+            assert process.wait() == exit_code
+        finally:
+            process.kill()
+    assert not (job.output / "adapter").exists()
+
+
+def test_an_unknown_override_is_refused_with_the_nearest(job, tiny_model):
+    result = job.finetune(tiny_model, TOY_TASK, overrides={"max_stepz": 3})
+    assert refusal(result) == "overrides: LLaMA-Factory has no parameter 'max_stepz'. Did you mean 'max_steps'?"
+
+
+def test_a_model_without_a_chat_template_is_refused(job, tiny_model):
+    model = shutil.copytree(tiny_model, job.folder / "model", ignore=shutil.ignore_patterns("chat_template.*"))
+    assert "has no chat template" in refusal(job.finetune(model, TOY_TASK))
