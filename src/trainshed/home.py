@@ -1,0 +1,130 @@
+"""A server's data folder, and how a client on the same machine finds that server."""
+
+import hashlib
+import json
+import os
+import platform
+import sys
+import time
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+import platformdirs
+
+from trainshed.spec.errors import Conflict, Unavailable
+
+MACHINE_HEADER = "Trainshed-Machine"
+
+
+@dataclass(frozen=True)
+class ServerAddress:
+    """The contents of `server.json`."""
+
+    url: str
+    pid: int
+    token: str
+
+
+class Home:
+    def __init__(self, path: Path) -> None:
+        self.path = path.expanduser().resolve()
+        self.config_file = self.path / "config.yaml"
+        self.database_file = self.path / "trainshed.db"
+        self.server_log = self.path / "server.log"
+        self.doorbell = self.path / "doorbell"
+        self.owner_token_file = self.path / "owner.token"
+        self.jobs = self.path / "jobs"
+        self.datasets = self.path / "datasets"
+        self.blobs = self.path / "blobs"
+        self._address_file = self.path / "server.json"
+        self._lock_file = self.path / "server.lock"
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        return cls(Path(os.environ.get("TRAINSHED_HOME") or platformdirs.user_data_dir("trainshed", appauthor=False)))
+
+    def create(self) -> None:
+        if sys.platform != "linux":
+            raise Unavailable(
+                "A Trainshed server runs only on Linux. Set TRAINSHED_URL and TRAINSHED_TOKEN to use one from here."
+            )
+        try:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._lock_file.touch(mode=0o600)
+        except OSError as error:
+            raise Unavailable(
+                f"Cannot use {self.path} as the data folder: {error.strerror}. Set TRAINSHED_HOME to a writable folder."
+            ) from None
+
+    def is_home(self) -> bool:
+        return self._lock_file.is_file() and self.database_file.is_file()
+
+    def claim(self) -> None:
+        """Makes this process the home's one server, until it ends."""
+        self.create()
+        descriptor = os.open(self._lock_file, os.O_RDWR)
+        # A client that is looking for the server holds the lock for an instant.
+        for _ in range(25):
+            if _try_lock(descriptor, exclusive=True):
+                self.withdraw()
+                return
+            time.sleep(0.02)
+        os.close(descriptor)
+        raise Conflict(
+            f"A server is already running on {self.path}. Use it, or end it with `trainshed server stop`.",
+            code="already_running",
+        )
+
+    def is_claimed(self) -> bool:
+        try:
+            with open(self._lock_file, "rb") as file:
+                return not _try_lock(file.fileno(), exclusive=False)
+        except OSError:
+            return False
+
+    def announce(self, address: ServerAddress) -> None:
+        write_private(self._address_file, json.dumps(asdict(address)))
+
+    def withdraw(self) -> None:
+        self._address_file.unlink(missing_ok=True)
+
+    def find_server(self) -> ServerAddress | None:
+        """The running server. What a killed one left behind does not count: its port may be someone else's by now."""
+        try:
+            data = json.loads(self._address_file.read_bytes())
+            return ServerAddress(data["url"], data["pid"], data["token"]) if self.is_claimed() else None
+        except (OSError, ValueError, KeyError):
+            return None
+
+
+def write_private(path: Path, text: str) -> None:
+    """Replaces a file, all at once, with one that only its owner can read."""
+    draft = path.with_name(path.name + ".draft")
+    draft.unlink(missing_ok=True)
+    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w", encoding="utf-8") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    os.replace(draft, path)
+
+
+def machine_id() -> str:
+    """Tells a caller on the server's machine from one whose SSH tunnel only makes it look so."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text()
+    except OSError:
+        boot = ""
+    return hashlib.sha256(f"{boot}{platform.node()}".encode()).hexdigest()[:16]
+
+
+def _try_lock(descriptor: int, *, exclusive: bool) -> bool:
+    if sys.platform != "linux":
+        return True
+    import fcntl
+
+    try:
+        fcntl.flock(descriptor, (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

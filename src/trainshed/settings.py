@@ -1,0 +1,52 @@
+"""The server's settings: flags, then `TRAINSHED_*` variables, then the configuration file."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from trainshed.spec.errors import InvalidInput
+from trainshed.spec.fields import Input, Number, Whole
+from trainshed.spec.jobfile import JobFile, read_job_file
+from trainshed.spec.parse import parse_input
+from trainshed.spec.units import Size
+
+USUAL_PORT = 8470
+
+
+class Settings(Input):
+    host: str = "127.0.0.1"
+    port: Annotated[Whole, Field(ge=0, le=65535)] | None = None
+    """Without it, the usual port, or any other if that is taken. 0 picks one."""
+    cpus: Annotated[Number, Field(ge=0.01, le=100_000)] | None = None
+    """With `memory` and `gpus`: what the scheduler may hand out, in place of what was detected."""
+    memory: Size | None = None
+    gpus: Annotated[Whole, Field(ge=0, le=1024)] | None = None
+    max_code_size: Size = 2**30
+    """The most that the files of one code snapshot may add up to."""
+    max_upload_size: Size = 8 * 2**30
+
+
+def load_settings(flags: Mapping[str, Any], config_file: Path | None) -> Settings:
+    file = _read(config_file) if config_file else JobFile("", data={})
+    variables = {name: os.environ.get(f"TRAINSHED_{name.upper()}") or None for name in Settings.model_fields}
+
+    def locate(field: str) -> str:
+        if flags.get(field) is not None:
+            return f" (--{field})"
+        return f" (TRAINSHED_{field.upper()})" if variables.get(field) else file.locate(field)
+
+    given = {name: value for source in (variables, flags) for name, value in source.items() if value is not None}
+    return parse_input(Settings, file.data | given, locate)
+
+
+def _read(path: Path) -> JobFile:
+    try:
+        file = read_job_file(path.read_bytes(), str(path))
+    except OSError as error:
+        raise InvalidInput(f"Cannot read the configuration file {path}: {error.strerror}.", field="config") from None
+    if not isinstance(file.data, dict):
+        raise InvalidInput(f"{path} must be a mapping of settings, such as `port: {USUAL_PORT}`.", field="config")
+    return file

@@ -1,0 +1,156 @@
+"""What the server answers about jobs. The API, the SDK and the CLI's `--json` share these types."""
+
+from datetime import datetime
+from typing import Annotated, Any, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from trainshed.spec.status import ENDED, EndReason, Status
+
+ItemT = TypeVar("ItemT")
+
+# A client keeps, as text, a value that only a later server knows.
+OpenStatus = Annotated[Status | str, Field(union_mode="left_to_right")]
+OpenEndReason = Annotated[EndReason | str, Field(union_mode="left_to_right")]
+
+
+class Reply(BaseModel):
+    """Keeps fields that it does not know, and writes non-finite numbers as text, so that its JSON is strict."""
+
+    model_config = ConfigDict(
+        extra="allow", ser_json_inf_nan="strings", use_attribute_docstrings=True, defer_build=True
+    )
+
+
+class Page(Reply, Generic[ItemT]):
+    items: list[ItemT]
+    next_cursor: str | None = None
+    """Pass it as `cursor` for the next page. Null on the last."""
+
+
+class ErrorDetail(Reply):
+    code: str
+    message: str
+    field: str | None = None
+
+
+class ErrorReply(Reply):
+    error: ErrorDetail
+
+
+class NodeInfo(Reply):
+    name: str
+    cpu: float
+    memory_bytes: int
+    gpu: int
+
+
+class Whoami(Reply):
+    """The caller, and what a client needs to know of the server."""
+
+    user: str
+    tenant: str
+    role: str
+    local: bool
+    """An administrator on the server's own machine, whose jobs may run in place."""
+    version: str
+    max_code_bytes: int
+    max_upload_bytes: int
+    nodes: list[NodeInfo]
+
+
+class Blob(Reply):
+    digest: str
+    size_bytes: int
+
+
+class Replica(Reply):
+    """What one replica of the current attempt was given."""
+
+    name: str
+    node: str
+    cpu: float
+    memory_bytes: int | None
+    gpus: list[int]
+
+
+class Progress(Reply):
+    step: int
+    total_steps: int | None = None
+
+
+class Job(Reply):
+    id: str
+    name: str
+    kind: str
+    status: OpenStatus
+    message: str
+    """The latest change, in a sentence."""
+    end_reason: OpenEndReason | None
+    """Why the latest attempt ended."""
+    exit_code: int | None
+    """That of the first replica to fail, or 128 plus its signal."""
+    failed_replica: str | None
+    attempt: int
+    """From 1; 0 before the first."""
+    tenant: str
+    project: str
+    queue: str
+    owner: str
+    priority: str
+    created_at: datetime
+    started_at: datetime | None
+    ended_at: datetime | None
+    run_seconds: float
+    """Running time over all attempts."""
+    progress: Progress | None
+    replicas: list[Replica]
+    evaluation_job: str | None
+    """The evaluation that this fine-tune queued when it succeeded."""
+    output_dir: str | None
+    """Null for a remote caller."""
+    work_dir: str | None
+    """Where the command runs. Null for a remote caller."""
+    spec: dict[str, Any]
+
+    @property
+    def ended(self) -> bool:
+        return self.status in ENDED
+
+
+class JobCheck(Reply):
+    """A spec that submission would accept."""
+
+    spec: dict[str, Any]
+    replicas: list[Replica]
+    """What it would be given on an idle server."""
+
+
+class Event(Reply):
+    id: int
+    time: datetime
+    attempt: int
+    type: str
+    """The status that the job entered, or `progress`."""
+    message: str
+
+
+class Interval(Reply):
+    """A value with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Report(Reply):
+    """An evaluation's result. Accuracy runs from 0 to 100."""
+
+    job: str
+    samples: int
+    metrics: dict[str, Interval]
+    baseline: dict[str, Interval] | None = None
+    difference: dict[str, Interval] | None = None
+    verdict: str | None = None
+    summary: str
+    warnings: list[str]

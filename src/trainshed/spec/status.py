@@ -1,0 +1,27 @@
+"""The words for where a job stands and why an attempt ended."""
+
+from enum import StrEnum
+
+
+class Status(StrEnum):
+    QUEUED = "queued"
+    STARTING = "starting"
+    RUNNING = "running"
+    STOPPING = "stopping"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    STOPPED = "stopped"
+
+
+class EndReason(StrEnum):
+    COMPLETED = "completed"
+    ERROR = "error"
+    START_FAILED = "start_failed"
+    NODE_LOST = "node_lost"
+    STOPPED = "stopped"
+    TIMEOUT = "timeout"
+
+
+#: A job holds its resources in exactly these.
+ACTIVE = frozenset({Status.STARTING, Status.RUNNING, Status.STOPPING})
+ENDED = frozenset({Status.SUCCEEDED, Status.FAILED, Status.STOPPED})

@@ -1,0 +1,68 @@
+"""`kind: training`: the user's own command."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, PlainValidator, model_validator
+
+from trainshed.spec.fields import Input, any_case, as_text, key_error, matching, suggest
+from trainshed.spec.job import MAX_REPLICAS, AbsolutePath, BaseJobSpec, ReplicaCount, Resources
+
+MAX_CODE_FILES = 200_000
+
+
+def _read_command(value: Any) -> str | list[str]:
+    command = [as_text(word) for word in value] if isinstance(value, list) else value
+    words = command if isinstance(command, list) else [command]
+    if not all(isinstance(word, str) for word in words):
+        raise ValueError("must be text or a list of texts. In YAML, quote a command that holds ': ' or starts with '{'")
+    if not words or not words[0].strip():
+        raise ValueError("is empty. Give the command to run, such as: python train.py")
+    return command
+
+
+OptionName = Annotated[str, AfterValidator(matching(r"\w[\w.-]*", "an option's name. Leave out dashes in front"))]
+
+
+class RoleSpec(Input):
+    replicas: ReplicaCount = 1
+    resources: Resources = Field(default_factory=Resources)
+    """What differs from the job's resources."""
+
+
+class TrainingSpec(BaseJobSpec):
+    unsupported_keys = BaseJobSpec.unsupported_keys | {"inputs", "outputs"}
+
+    kind: Literal["training"] = "training"
+    framework: Annotated[Literal["pytorch"], BeforeValidator(any_case)] | None = None
+    """Leave it out for a plain command."""
+    command: Annotated[str | list[str], PlainValidator(_read_command, json_schema_input_type=str | list[str])]
+    """Text runs in bash; a list is the exact argument vector."""
+    hyperparameters: dict[OptionName, JsonValue] = Field(default_factory=dict)
+    """Appended to the command as --name=value."""
+    roles: dict[str, RoleSpec] = Field(default_factory=dict)
+    """In place of `replicas`, where roles differ. PyTorch has `master` and `worker`."""
+    code: str | None = None
+    """A folder to snapshot. The client uploads it and sends the server its content hash."""
+    workdir: AbsolutePath | None = None
+    """A folder to run in as it is, in place of `code`. Only for an administrator on the server's own machine."""
+
+    @property
+    def role_names(self) -> tuple[str, ...]:
+        """In the order of their ranks."""
+        return ("master", "worker") if self.framework == "pytorch" else ("worker",)
+
+    @model_validator(mode="after")
+    def _check_combinations(self) -> Self:
+        if self.code is not None and self.workdir is not None:
+            raise key_error("workdir", "a job runs either in a snapshot of `code` or in `workdir`. Remove one of them")
+        if self.roles and self.replicas != 1:
+            raise key_error("replicas", "give either `replicas` or `roles`, not both")
+        for name, role in self.roles.items():
+            if name not in self.role_names:
+                owner = self.framework or "a job without a framework"
+                raise key_error(f"roles.{name}", f"{owner} has no such role. {suggest(name, self.role_names)}")
+            if name == "master" and role.replicas != 1:
+                raise key_error("roles.master.replicas", "there is one master. Put the other replicas under `worker`")
+        if sum(role.replicas for role in self.roles.values()) > MAX_REPLICAS:
+            raise key_error("roles", f"a job has at most {MAX_REPLICAS} replicas")
+        return self
