@@ -1,0 +1,1 @@
+"""Runs beside a user's code, apart from the server. Standard library only."""

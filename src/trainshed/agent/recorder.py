@@ -1,0 +1,72 @@
+"""Writes a replica's logs and metric points."""
+
+import contextlib
+import os
+import stat
+import time
+
+from trainshed.agent.records import METRICS_HEADER, ReplicaFiles
+
+_CHUNK_BYTES = 2**20
+
+
+class Recorder:
+    """Never raises for a full disk: a job must not die, or block on its pipe, because its log cannot be written."""
+
+    def __init__(self, files: ReplicaFiles) -> None:
+        self._files = files
+        append = os.O_WRONLY | os.O_CREAT | os.O_APPEND
+        self._runner_log = os.open(files.runner_log, append, 0o644)
+        self._model_log = os.open(files.model_log, append, 0o644)
+        self._metrics = os.open(files.metrics, append, 0o644)
+        self._append(self._metrics, METRICS_HEADER)
+        self._inbox_inode = 0
+        self._inbox_offset = 0
+        self.lost_bytes = 0
+
+    def note(self, message: str) -> None:
+        """A line in runner.log about what the platform did."""
+        now = time.time()
+        stamp = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(now)) + f".{int(now % 1 * 1000):03d}Z"
+        self._append(self._runner_log, f"{stamp} {message}\n".encode(errors="replace"))
+
+    def setup_output(self, data: bytes) -> None:
+        self._append(self._runner_log, data)
+
+    def job_output(self, data: bytes) -> None:
+        self._append(self._model_log, data)
+
+    def collect_metrics(self, *, final: bool = False) -> bool:
+        """Copies a chunk of new, whole lines from the job's metrics file. Returns whether more may be waiting."""
+        data = self._read_inbox()
+        is_full = len(data) == _CHUNK_BYTES
+        whole = data[: data.rfind(b"\n") + 1]
+        # A last line needs no line break, and one longer than a chunk is passed on in pieces, to be reported.
+        if (final and not is_full) or (is_full and not whole):
+            whole = data
+        if whole:
+            self._inbox_offset += len(whole)
+            stamp = b"%.3f " % time.time()
+            self._append(self._metrics, stamp + whole.removesuffix(b"\n").replace(b"\n", b"\n" + stamp) + b"\n")
+        return is_full
+
+    def _read_inbox(self) -> bytes:
+        # Opened anew each time, since a script may replace or truncate the file instead of appending.
+        with contextlib.suppress(OSError):
+            descriptor = os.open(self._files.metrics_inbox, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            try:
+                status = os.fstat(descriptor)
+                if status.st_ino != self._inbox_inode or status.st_size < self._inbox_offset:
+                    self._inbox_inode, self._inbox_offset = status.st_ino, 0
+                if stat.S_ISREG(status.st_mode) and status.st_size > self._inbox_offset:
+                    return os.pread(descriptor, _CHUNK_BYTES, self._inbox_offset)
+            finally:
+                os.close(descriptor)
+        return b""
+
+    def _append(self, descriptor: int, data: bytes) -> None:
+        try:
+            while data:
+                data = data[os.write(descriptor, data) :]
+        except OSError:
+            self.lost_bytes += len(data)

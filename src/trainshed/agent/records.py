@@ -1,0 +1,110 @@
+"""The files by which a replica's supervisor and the server talk. They outlive both, and so carry a version."""
+
+import json
+import os
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+FORMAT_VERSION = 1
+METRICS_HEADER = b"trainshed-metrics 1\n"
+#: Set for every process of a replica, so that they can be found even after their supervisor was killed.
+MARKER_VARIABLE = "TRAINSHED_REPLICA_MARKER"
+
+
+class ReplicaFiles:
+    """What lies in one replica's folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        #: Locked for as long as the supervisor lives.
+        self.lock = folder / "lock"
+        self.plan = folder / "plan.json"
+        self.state = folder / "state.json"
+        #: Its presence asks for a stop; a byte written to the doorbell, a FIFO, makes the supervisor look.
+        self.stop_request = folder / "stop"
+        self.doorbell = folder / "doorbell"
+        self.runner_log = folder / "runner.log"
+        self.model_log = folder / "model.log"
+        #: The job appends to the first; the supervisor copies its lines to the second, each behind its time.
+        self.metrics_inbox = folder / "metrics.jsonl"
+        self.metrics = folder / "metrics.log"
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Everything that a supervisor needs."""
+
+    argv: list[str]
+    env: dict[str, str]
+    cwd: str
+    grace_seconds: float
+    #: Runs first, if not empty. Its standard output is progress for the user; its last line explains a failure.
+    setup_argv: list[str]
+    setup_env: dict[str, str]
+    attempt: int
+    #: Names the job's current attempt. The replica ends itself when that is a newer one, or the file is gone.
+    attempt_file: str
+    server_doorbell: str
+    marker: str
+    description: str
+
+
+@dataclass
+class State:
+    """What has happened so far. It is first written before anything is run, so a replica starts at most once."""
+
+    boot_id: str
+    progress: list[str] = field(default_factory=list)
+    started_at: float | None = None
+    #: When the command ended, which may be well before `finished`.
+    ended_at: float | None = None
+    #: 128 plus the signal for a command that was killed; None if the command never ran.
+    exit_code: int | None = None
+    start_error: str | None = None
+    #: The command was told to stop before it ended.
+    interrupted: bool = False
+    #: Every process of the replica is gone, and its logs are complete.
+    finished: bool = False
+
+
+RecordT = TypeVar("RecordT", Plan, State)
+
+
+def write_record(path: Path, record: Plan | State, *, durable: bool = False) -> None:
+    draft = path.with_suffix(".draft")
+    # Private, since a plan holds the job's environment.
+    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w", encoding="utf-8") as file:
+        file.write(json.dumps({"version": FORMAT_VERSION, **asdict(record)}))
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
+    os.replace(draft, path)
+
+
+def read_record(path: Path, kind: type[RecordT]) -> RecordT:
+    data: dict[str, Any] = json.loads(path.read_bytes())
+    return kind(**{item.name: data[item.name] for item in fields(kind) if item.name in data})
+
+
+def ring(doorbell: Path | str) -> None:
+    """Wakes whoever listens on a FIFO. Nobody listening, or a FIFO already full of rings, is no error."""
+    try:
+        descriptor = os.open(doorbell, os.O_WRONLY | os.O_NONBLOCK)
+        try:
+            os.write(descriptor, b"!")
+        finally:
+            os.close(descriptor)
+    except OSError:
+        pass
+
+
+def open_doorbell(doorbell: Path) -> int:
+    """The listening end. It is opened for writing too, or it would read as closed after the first ring."""
+    doorbell.unlink(missing_ok=True)
+    os.mkfifo(doorbell, 0o600)
+    return os.open(doorbell, os.O_RDWR)
+
+
+def boot_id() -> str:
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()

@@ -1,0 +1,1 @@
+"""A back end runs one attempt, once, and reports facts."""

@@ -1,0 +1,1 @@
+"""Replicas as supervised process trees on the server's own machine."""

@@ -1,0 +1,73 @@
+"""What the controller asks of a back end. Order, retries and time limits are the controller's, not the back end's."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Protocol
+
+from trainshed.launch.model import Addresses, Launch
+from trainshed.scheduler.model import Node
+
+
+@dataclass(frozen=True)
+class AttemptKey:
+    job_id: str
+    number: int
+    #: In the order of their ranks.
+    replicas: tuple[str, ...]
+
+
+class Phase(Enum):
+    #: Never started. `start` may be called again.
+    ABSENT = auto()
+    #: Being set up, running, or being cleaned up after.
+    ALIVE = auto()
+    #: Every process is gone.
+    GONE = auto()
+
+
+class Ending(Enum):
+    #: The command ended by itself, with `exit_code`.
+    EXITED = auto()
+    #: It was told to stop first.
+    INTERRUPTED = auto()
+    #: It could not be started; `detail` says why.
+    START_FAILED = auto()
+    #: What watched over it was killed; `detail` says so.
+    ABANDONED = auto()
+    NODE_LOST = auto()
+
+
+@dataclass(frozen=True)
+class Observation:
+    replica: str
+    phase: Phase
+    #: All progress lines of its set-up so far.
+    progress: tuple[str, ...] = ()
+    started_at: float | None = None
+    #: These are set together, at the latest when the phase is GONE.
+    ending: Ending | None = None
+    ended_at: float | None = None
+    exit_code: int | None = None
+    detail: str = ""
+
+
+class Backend(Protocol):
+    """`start`, `stop` and `remove` are idempotent, and replicas outlive the server that started them."""
+
+    def nodes(self) -> Sequence[Node]: ...
+
+    def addresses(self, taken: Collection[Addresses]) -> Addresses:
+        """A meeting point for a new attempt, other than those of the active ones."""
+
+    def start(self, key: AttemptKey, launch: Launch) -> None:
+        """Starts those replicas that have never been started or stopped."""
+
+    def observe(self, keys: Sequence[AttemptKey]) -> Mapping[AttemptKey, Sequence[Observation]]:
+        """Raises if the facts cannot be had; it never guesses."""
+
+    def stop(self, key: AttemptKey) -> None:
+        """Begins a graceful stop and returns at once."""
+
+    def remove(self, key: AttemptKey) -> None:
+        """Frees what an ended attempt no longer needs. Logs and outputs stay."""

@@ -1,0 +1,1 @@
+"""(exits, logs) -> what happened, in a sentence. Pure functions."""

@@ -1,0 +1,83 @@
+"""How an attempt ended, and which replica was the cause."""
+
+import re
+import signal
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from trainshed.backends.protocol import Ending, Observation, Phase
+from trainshed.spec.status import EndReason
+
+#: A replica that crashes closes its connections before it exits, so a peer can fail sooner than the cause does.
+_LOST_PEER = re.compile(r"Connection (reset|closed) by (remote )?peer|remote process exited", re.IGNORECASE)
+_WAIT_FOR_CAUSE_SECONDS = 3.0
+
+
+@dataclass(frozen=True)
+class Outcome:
+    reason: EndReason
+    message: str
+    exit_code: int | None = None
+    replica: str | None = None
+
+
+def natural_outcome(replicas: Sequence[Observation], log_end: Callable[[str], str], now: float) -> Outcome | None:
+    """The first failure, or success once all replicas have had it. None until then, and for a stop that we asked for.
+
+    `log_end` gives the end of a replica's output.
+    """
+    failures = sorted(filter(_has_failed, replicas), key=lambda replica: replica.ended_at or 0)
+    if not failures:
+        if all(replica.ending is Ending.EXITED for replica in replicas):
+            return Outcome(EndReason.COMPLETED, "Completed.", exit_code=0)
+        return None
+    cause = next((r for r in failures if len(replicas) == 1 or not _LOST_PEER.search(log_end(r.replica))), None)
+    is_early = now < (failures[0].ended_at or 0) + _WAIT_FOR_CAUSE_SECONDS
+    if cause is None and is_early and any(replica.phase is Phase.ALIVE for replica in replicas):
+        return None
+    return _describe(cause or failures[0], replicas)
+
+
+def interruption(replicas: Sequence[Observation]) -> Outcome | None:
+    """For an attempt that nobody asked to stop: a replica that was stopped all the same."""
+    for replica in replicas:
+        if replica.ending is Ending.INTERRUPTED:
+            message = f"{_subject(replica, replicas)} was stopped from outside Trainshed."
+            return Outcome(EndReason.ERROR, message, replica.exit_code, replica.replica)
+    return None
+
+
+def first_exit_code(replicas: Sequence[Observation]) -> int | None:
+    codes = [r.exit_code for r in sorted(replicas, key=lambda r: r.ended_at or 0) if r.exit_code is not None]
+    return next(filter(None, codes), 0) if codes else None
+
+
+def _has_failed(replica: Observation) -> bool:
+    if replica.ending is Ending.EXITED:
+        return replica.exit_code != 0
+    return replica.ending not in (None, Ending.INTERRUPTED)
+
+
+def _subject(replica: Observation, replicas: Sequence[Observation]) -> str:
+    return "The command" if len(replicas) == 1 else f"Replica {replica.replica} (rank {replicas.index(replica)})"
+
+
+def _describe(cause: Observation, replicas: Sequence[Observation]) -> Outcome:
+    subject = _subject(cause, replicas)
+    match cause.ending:
+        case Ending.NODE_LOST:
+            return Outcome(EndReason.NODE_LOST, "The machine was restarted under the job.")
+        case Ending.START_FAILED:
+            reason, message = EndReason.START_FAILED, f"{subject} could not start. {cause.detail}"
+        case Ending.ABANDONED:
+            reason, message = EndReason.ERROR, f"{subject} was ended because {cause.detail}."
+        case _:
+            reason, message = EndReason.ERROR, f"{subject} exited with code {_explain_code(cause.exit_code or 0)}."
+    return Outcome(reason, message, cause.exit_code, cause.replica)
+
+
+def _explain_code(exit_code: int) -> str:
+    try:
+        return f"{exit_code} ({signal.Signals(exit_code - 128).name})"
+    except ValueError:
+        return str(exit_code)

@@ -1,0 +1,71 @@
+"""Where everything of one job lies.
+
+attempt                          the number of the current attempt
+work/                            the working copy, shared by replicas and attempts
+output/                          TRAINSHED_OUTPUT_DIR, likewise
+attempts/N/generated/            configuration and engine code, as they were when the attempt started
+attempts/N/cache/REPLICA/        scratch space, removed when the attempt ends
+attempts/N/replicas/REPLICA/     logs, metrics and the supervisor's records
+"""
+
+import os
+import stat
+from pathlib import Path
+from typing import BinaryIO
+
+from trainshed.agent.records import ReplicaFiles
+
+
+class JobFolder:
+    def __init__(self, jobs_root: Path, job_id: str) -> None:
+        self.path = jobs_root / job_id
+        self.attempt_file = self.path / "attempt"
+        self.work = self.path / "work"
+        self.output = self.path / "output"
+        # What the engine writes into the output folder.
+        self.adapter = self.output / "adapter"
+        self.trained_rows = self.output / "data" / "train.jsonl"
+        self.held_out_rows = self.output / "data" / "test.jsonl"
+        self.report = self.output / "report.json"
+
+    def generated(self, attempt: int) -> Path:
+        return self._attempt(attempt) / "generated"
+
+    def cache(self, attempt: int) -> Path:
+        return self._attempt(attempt) / "cache"
+
+    def replica(self, attempt: int, name: str) -> ReplicaFiles:
+        return ReplicaFiles(self._attempt(attempt) / "replicas" / name)
+
+    def _attempt(self, attempt: int) -> Path:
+        return self.path / "attempts" / str(attempt)
+
+
+def open_plain_file(path: Path) -> BinaryIO | None:
+    """Opens a file that a job could have replaced. None if it is missing, a link, or not a regular file."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    except OSError as error:
+        if isinstance(error, FileNotFoundError) or not path.is_file() or path.is_symlink():
+            return None
+        raise
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        os.close(descriptor)
+        return None
+    return open(descriptor, "rb")
+
+
+def read_end(path: Path, max_bytes: int) -> bytes:
+    file = open_plain_file(path)
+    if file is None:
+        return b""
+    with file:
+        file.seek(max(file.seek(0, os.SEEK_END) - max_bytes, 0))
+        return file.read(max_bytes)
+
+
+def size_of(path: Path) -> int:
+    try:
+        return path.lstat().st_size
+    except OSError:
+        return 0

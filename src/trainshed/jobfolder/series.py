@@ -1,0 +1,73 @@
+"""Joins, summarises and thins series of metric points. Pure functions."""
+
+import math
+import re
+from collections.abc import Iterable
+
+from trainshed.jobfolder.metrics import Points
+from trainshed.spec.metrics import Point, Series
+
+_LOWER_IS_BETTER = {"loss", "perplexity", "ppl", "error"}
+_HIGHER_IS_BETTER = {"accuracy", "acc", "f1", "bleu", "rouge", "reward"}
+
+
+def join_attempts(attempts: Iterable[Points]) -> Points:
+    """One line over all attempts, given oldest first: each replaces the steps that it repeats."""
+    joined = Points()
+    for points in attempts:
+        kept = [index for index, step in enumerate(joined.steps) if step < points.steps[0]]
+        joined = _select(joined, kept)
+        joined.steps += points.steps
+        joined.values += points.values
+        joined.times += points.times
+    return joined
+
+
+def summarise(name: str, replica: str, points: Points, max_points: int | None) -> Series:
+    """The best point and the divergence are those of the whole series, however it is thinned."""
+    shown = points if max_points is None else _select(points, thin(points.values, max_points))
+    pairs = list(zip(points.steps, points.values, strict=True))
+    return Series(
+        name=name,
+        replica=replica,
+        steps=shown.steps,
+        values=shown.values,
+        times=shown.times,
+        count=len(pairs),
+        best=_best(name, [pair for pair in pairs if math.isfinite(pair[1])]),
+        diverged_at=next((step for step, value in pairs if not math.isfinite(value)), None),
+    )
+
+
+def thin(values: list[float], max_points: int) -> list[int]:
+    """The indices to keep: both ends, and the extremes of each stretch between, so that spikes and NaNs show."""
+    if len(values) <= max_points:
+        return list(range(len(values)))
+    kept = {0, len(values) - 1}
+    stretches = (max_points - 2) // 2
+    for stretch in range(stretches):
+        indices = range(stretch * len(values) // stretches, (stretch + 1) * len(values) // stretches)
+        finite = [index for index in indices if math.isfinite(values[index])]
+        if len(finite) < len(indices):
+            kept.add(next(index for index in indices if not math.isfinite(values[index])))
+        else:
+            kept.add(min(finite, key=values.__getitem__))
+        if finite:
+            kept.add(max(finite, key=values.__getitem__))
+    return sorted(kept)
+
+
+def _best(name: str, finite: list[tuple[int, float]]) -> Point | None:
+    words = set(re.split(r"[^a-z0-9]+", name.lower()))
+    if not finite or not words & (_LOWER_IS_BETTER | _HIGHER_IS_BETTER):
+        return None
+    step, value = (min if words & _LOWER_IS_BETTER else max)(finite, key=lambda pair: pair[1])
+    return Point(step=step, value=value)
+
+
+def _select(points: Points, indices: list[int]) -> Points:
+    return Points(
+        [points.steps[index] for index in indices],
+        [points.values[index] for index in indices],
+        [points.times[index] for index in indices],
+    )

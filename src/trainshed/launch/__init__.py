@@ -1,0 +1,1 @@
+"""A spec -> a Launch. Pure functions: one module for each kind of job and each framework."""

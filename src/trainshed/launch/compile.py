@@ -1,0 +1,19 @@
+"""Any spec -> Launch."""
+
+from trainshed.launch.evaluation import launch_evaluation
+from trainshed.launch.finetune import launch_finetune
+from trainshed.launch.model import Launch, LaunchContext
+from trainshed.launch.training import launch_training
+from trainshed.spec.parse import JobSpec
+from trainshed.spec.training import TrainingSpec
+from trainshed.spec.tuning import EvaluationSpec, FinetuneSpec
+
+
+def compile_launch(spec: JobSpec, context: LaunchContext) -> Launch:
+    match spec:
+        case TrainingSpec():
+            return launch_training(spec, context)
+        case FinetuneSpec():
+            return launch_finetune(spec, context)
+        case EvaluationSpec():
+            return launch_evaluation(spec, context)

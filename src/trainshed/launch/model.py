@@ -1,0 +1,90 @@
+"""What a back end is asked to run, and what is needed to work that out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from trainshed.jobfolder.layout import JobFolder
+from trainshed.scheduler.model import Placement, Slot
+
+
+@dataclass(frozen=True)
+class Command:
+    argv: tuple[str, ...]
+    env: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class ReplicaLaunch:
+    slot: Slot
+    command: Command
+    cwd: Path
+    #: Runs first, as the platform's work: its standard output is progress, and its failure a failure to start.
+    setup: Command | None = None
+
+
+@dataclass(frozen=True)
+class Launch:
+    """Every kind of job compiles to this, so a back end never learns what a framework or a fine-tune is."""
+
+    replicas: tuple[ReplicaLaunch, ...]
+    grace_seconds: float
+    #: By path under the attempt's `generated` folder.
+    files: Mapping[str, bytes] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Addresses:
+    """Where the replicas of an attempt meet."""
+
+    master_host: str
+    master_port: int
+    #: The network interface that they must use, if a framework's own guess would be wrong.
+    interface: str | None = None
+
+
+@dataclass(frozen=True)
+class Engine:
+    root: Path
+    accelerator: str
+    #: Where the environment's Python is, or will be once it is built.
+    python: Path
+    #: The engine's own code, by file name.
+    sources: Mapping[str, bytes]
+
+
+@dataclass(frozen=True)
+class Host:
+    """The server's own installation."""
+
+    python: Path
+    env: Mapping[str, str]
+    engine: Engine
+
+
+@dataclass(frozen=True)
+class TunedModel:
+    """The result of an earlier fine-tune."""
+
+    base: str
+    folder: JobFolder
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The files behind the names in a spec."""
+
+    snapshot: Path | None = None
+    dataset: Path | None = None
+    tuned: TunedModel | None = None
+
+
+@dataclass(frozen=True)
+class LaunchContext:
+    job_id: str
+    attempt: int
+    folder: JobFolder
+    placement: Placement
+    addresses: Addresses
+    inputs: Inputs
+    host: Host

@@ -1,0 +1,47 @@
+"""`kind: training` -> Launch."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+from trainshed.launch.environment import replica_environment
+from trainshed.launch.model import Command, Launch, LaunchContext, ReplicaLaunch
+from trainshed.launch.pytorch import RANK_VARIABLES, pytorch_environment, rank_environment, torchrun_grace
+from trainshed.spec.training import TrainingSpec
+
+_NAMES_RANK = re.compile(rf"\b({'|'.join(RANK_VARIABLES)})\b")
+
+
+def launch_training(spec: TrainingSpec, context: LaunchContext) -> Launch:
+    argv = command_argv(spec)
+    cwd = Path(spec.workdir) if spec.workdir else context.folder.work
+    grace_seconds = spec.grace_period.total_seconds()
+    replicas = []
+    for rank, slot in enumerate(context.placement):
+        kind_env = _framework_environment(spec, context, rank, argv) | torchrun_grace(grace_seconds)
+        env = replica_environment(spec, context, slot, kind_env, processes=int(kind_env.get("PET_NPROC_PER_NODE", 1)))
+        replicas.append(ReplicaLaunch(slot, Command(argv, env), cwd))
+    return Launch(tuple(replicas), grace_seconds)
+
+
+def command_argv(spec: TrainingSpec) -> tuple[str, ...]:
+    options = [
+        f"--{name}={value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+        for name, value in spec.hyperparameters.items()
+    ]
+    if isinstance(spec.command, list):
+        return (*spec.command, *options)
+    return ("bash", "-c", f"{spec.command.rstrip()} {shlex.join(options)}" if options else spec.command)
+
+
+def _framework_environment(
+    spec: TrainingSpec, context: LaunchContext, rank: int, argv: tuple[str, ...]
+) -> dict[str, str]:
+    if spec.framework == "pytorch":
+        return pytorch_environment(context, rank)
+    # Many scripts switch to distributed mode when they find RANK set, so a lone plain command gets these
+    # variables only by naming one.
+    if len(context.placement) > 1 or any(_NAMES_RANK.search(word) for word in argv):
+        return rank_environment(context, rank)
+    return {}

@@ -1,0 +1,1 @@
+"""(nodes, running jobs, waiting jobs) -> decisions. Pure functions."""

@@ -1,0 +1,1 @@
+"""Files that clients send, and putting them in a job's folder."""

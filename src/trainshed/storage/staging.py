@@ -1,0 +1,45 @@
+"""Readies a job's folder for an attempt. Every step can be cut short and done again."""
+
+import contextlib
+import os
+import shutil
+import threading
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from trainshed.jobfolder.layout import JobFolder
+from trainshed.storage.snapshots import unpack_snapshot
+
+
+def stage(
+    folder: JobFolder, attempt: int, snapshot: Path | None, generated: Mapping[str, bytes], cancelled: threading.Event
+) -> None:
+    folder.output.mkdir(parents=True, exist_ok=True)
+    draft = folder.attempt_file.with_suffix(".draft")
+    draft.write_text(str(attempt))
+    os.replace(draft, folder.attempt_file)
+
+    # The working copy is made once, so that a retry finds what the last attempt saved in it.
+    if snapshot is None:
+        folder.work.mkdir(exist_ok=True)
+    elif not folder.work.exists():
+        with _all_at_once(folder.work) as work:
+            unpack_snapshot(snapshot, work, cancelled)
+
+    if generated and not folder.generated(attempt).exists():
+        with _all_at_once(folder.generated(attempt)) as files:
+            for name, content in generated.items():
+                (files / name).parent.mkdir(parents=True, exist_ok=True)
+                (files / name).write_bytes(content)
+
+
+@contextlib.contextmanager
+def _all_at_once(target: Path) -> Iterator[Path]:
+    draft = target.with_suffix(".draft")
+    shutil.rmtree(draft, ignore_errors=True)
+    draft.mkdir(parents=True)
+    try:
+        yield draft
+        draft.rename(target)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
