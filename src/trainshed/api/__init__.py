@@ -1,0 +1,1 @@
+"""The REST API: thin routes, one module for each noun."""

@@ -1,0 +1,43 @@
+"""Puts the routes together."""
+
+from typing import Any
+
+from fastapi import APIRouter, Depends, FastAPI
+
+from trainshed.api import account, blobs, datasets, jobs, logs
+from trainshed.api.errors import handle_errors
+from trainshed.api.requests import identify
+from trainshed.api.schemas import describe_api
+from trainshed.services.context import Context
+from trainshed.spec.replies import ErrorReply
+from trainshed.version import __version__
+
+
+def create_app(ctx: Context) -> FastAPI:
+    # FastAPI's documentation pages are off because they load scripts from other hosts.
+    app = FastAPI(
+        title="Trainshed",
+        version=__version__,
+        openapi_url=None,
+        generate_unique_id_function=lambda route: route.name,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    app.state.ctx = ctx
+    handle_errors(app)
+
+    # The credential is demanded here, once, so that no route can forget it.
+    api = APIRouter(
+        prefix="/api/v1",
+        dependencies=[Depends(identify)],
+        responses={"4XX": {"model": ErrorReply, "description": "The request was refused."}},
+    )
+    for module in (account, blobs, datasets, jobs, logs):
+        api.include_router(module.router)
+    app.include_router(api)
+
+    # Open to all: it is the same on every server, and tools fetch it before they are given a token.
+    @app.get("/api/v1/openapi.json", include_in_schema=False)
+    def openapi() -> dict[str, Any]:
+        return describe_api(app)
+
+    return app

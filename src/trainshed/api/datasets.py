@@ -1,0 +1,41 @@
+"""Datasets."""
+
+from fastapi import APIRouter
+from fastapi.responses import FileResponse, Response
+
+from trainshed.api.requests import Ctx, JsonBody, Who
+from trainshed.api.schemas import BINARY, json_body
+from trainshed.services import datasets
+from trainshed.spec.dataset import Dataset, DatasetImport
+from trainshed.spec.fields import DatasetReference
+from trainshed.spec.parse import parse_input
+from trainshed.spec.replies import Page
+
+router = APIRouter(prefix="/datasets", tags=["datasets"])
+
+_JSON_LINES = "application/jsonl"
+
+
+@router.post("", status_code=201, openapi_extra=json_body(DatasetImport))
+def add_dataset(ctx: Ctx, caller: Who, body: JsonBody) -> Dataset:
+    """Imports an uploaded file as a dataset's next version."""
+    return datasets.add_dataset(ctx, caller, parse_input(DatasetImport, body))
+
+
+@router.get("")
+def list_datasets(ctx: Ctx, caller: Who) -> Page[Dataset]:
+    """The newest version of each dataset."""
+    return datasets.list_datasets(ctx, caller)
+
+
+@router.get("/{dataset}")
+def get_dataset(ctx: Ctx, caller: Who, dataset: DatasetReference) -> Dataset:
+    """By NAME@VERSION, or the newest version of NAME."""
+    return datasets.get_dataset(ctx, caller, dataset)
+
+
+@router.get("/{dataset}/export", response_class=Response, responses={200: {"content": {_JSON_LINES: BINARY}}})
+def export_dataset(ctx: Ctx, caller: Who, dataset: DatasetReference, skipped: bool = False) -> Response:
+    """The canonical records, or with `skipped` the line and cause of every row that was left out."""
+    file = datasets.export_file(ctx, caller, dataset, skipped=skipped)
+    return FileResponse(file, media_type=_JSON_LINES) if file else Response(media_type=_JSON_LINES)

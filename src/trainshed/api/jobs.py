@@ -1,0 +1,98 @@
+"""Jobs."""
+
+import time
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+from fastapi.concurrency import run_in_threadpool
+
+from trainshed.api.requests import Ctx, JsonBody, RequestKey, Who
+from trainshed.api.schemas import json_body
+from trainshed.api.waiting import watching
+from trainshed.services import jobs, results, submission
+from trainshed.spec.changes import Resubmission
+from trainshed.spec.metrics import Metrics
+from trainshed.spec.parse import KINDS, parse_input
+from trainshed.spec.replies import Event, Job, JobCheck, Page, Report
+from trainshed.spec.status import Status
+
+router = APIRouter(prefix="/jobs", tags=["jobs"])
+
+
+@router.post("", status_code=201, openapi_extra=json_body(*KINDS.values()))
+def create_job(ctx: Ctx, caller: Who, spec: JsonBody, request_key: RequestKey = None) -> Job:
+    """Checks a spec and queues it."""
+    return submission.submit_job(ctx, caller, spec, request_key)
+
+
+@router.post("/check", openapi_extra=json_body(*KINDS.values()))
+def check_job(ctx: Ctx, caller: Who, spec: JsonBody) -> JobCheck:
+    """Makes every check that submission makes, and queues nothing."""
+    return submission.check_job(ctx, caller, spec)
+
+
+@router.get("")
+def list_jobs(
+    ctx: Ctx,
+    caller: Who,
+    status: Annotated[list[Status], Query(default_factory=list, description="May be given several times.")],
+    project: str | None = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    cursor: str | None = None,
+) -> Page[Job]:
+    """Newest first."""
+    return jobs.list_jobs(ctx, caller, statuses=status, project=project, limit=limit, cursor=cursor)
+
+
+@router.get("/find")
+def find_job(ctx: Ctx, caller: Who, job: str, project: str | None = None) -> Job:
+    """A job by its id, or by its name if no other job has that name."""
+    return jobs.look_up_job(ctx, caller, job, project)
+
+
+@router.get("/{job_id}")
+def get_job(ctx: Ctx, caller: Who, job_id: str) -> Job:
+    return jobs.get_job(ctx, caller, job_id)
+
+
+@router.get("/{job_id}/wait")
+async def wait_for_job(ctx: Ctx, caller: Who, job_id: str, seconds: Annotated[float, Query(ge=0, le=60)] = 20) -> Job:
+    """Answers when the job has ended, or after so many seconds with the job as it then is."""
+    until = time.monotonic() + seconds
+    with watching(ctx, job_id) as sleep:
+        while True:
+            job = await run_in_threadpool(jobs.get_job, ctx, caller, job_id)
+            if job.ended or ctx.changes.closed or time.monotonic() >= until:
+                return job
+            await sleep(until - time.monotonic())
+
+
+@router.post("/{job_id}/stop")
+def stop_job(ctx: Ctx, caller: Who, job_id: str) -> Job:
+    """A running job is `stopping` until its processes are gone. A job that has ended is left as it is."""
+    return jobs.stop_job(ctx, caller, job_id)
+
+
+@router.post("/{job_id}/resubmit", status_code=201, openapi_extra=json_body(Resubmission, required=False))
+def resubmit_job(ctx: Ctx, caller: Who, job_id: str, body: JsonBody, request_key: RequestKey = None) -> Job:
+    """Queues a new job with this one's spec, snapshot and dataset versions."""
+    return submission.resubmit_job(ctx, caller, job_id, parse_input(Resubmission, body).changes, request_key)
+
+
+@router.get("/{job_id}/events")
+def list_events(ctx: Ctx, caller: Who, job_id: str) -> Page[Event]:
+    return jobs.list_events(ctx, caller, job_id)
+
+
+@router.get("/{job_id}/metrics", response_model=Metrics)
+def get_metrics(ctx: Ctx, caller: Who, job_id: str, max_points: Annotated[int | None, Query(ge=2)] = None) -> Response:
+    """With `max_points`, each series is thinned to at most that many, keeping its ends and its spikes."""
+    metrics = results.get_metrics(ctx, caller, job_id, max_points)
+    # Serialised here, off the event loop: a series may have a million points.
+    return Response(metrics.model_dump_json(), media_type="application/json")
+
+
+@router.get("/{job_id}/report")
+def get_report(ctx: Ctx, caller: Who, job_id: str) -> Report:
+    """An evaluation's report. For a fine-tune, that of the evaluation which it queued."""
+    return results.get_report(ctx, caller, job_id)

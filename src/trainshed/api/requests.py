@@ -1,0 +1,83 @@
+"""What routes take from a request: the services' context, the caller, and a JSON body."""
+
+import ipaddress
+import json
+from typing import Annotated, Any
+
+from fastapi import Depends, Header, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from trainshed.home import MACHINE_HEADER, machine_id
+from trainshed.services.accounts import authenticate
+from trainshed.services.context import Caller, Context
+from trainshed.spec.errors import InvalidInput, TooLarge
+from trainshed.spec.parse import MAX_SPEC_BYTES
+
+_MACHINE_ID = machine_id()
+_PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-real-ip")
+
+
+async def _context(request: Request) -> Context:
+    ctx: Context = request.app.state.ctx
+    return ctx
+
+
+Ctx = Annotated[Context, Depends(_context)]
+
+
+def identify(
+    request: Request,
+    ctx: Ctx,
+    credentials: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))],
+) -> Caller:
+    token = credentials.credentials if credentials else None
+    return authenticate(ctx, token, same_machine=_is_same_machine(request))
+
+
+def _is_same_machine(request: Request) -> bool:
+    """A fact about convenience, not a proof: it matters only for administrators, who may run anything anyway."""
+    if MACHINE_HEADER in request.headers:
+        return request.headers[MACHINE_HEADER] == _MACHINE_ID
+    is_proxied = any(name in request.headers for name in _PROXY_HEADERS)
+    return request.client is not None and ipaddress.ip_address(request.client.host).is_loopback and not is_proxied
+
+
+async def _json_body(request: Request) -> Any:
+    """Read here, not by FastAPI, which would parse it before asking for a token and let a repeated key pass."""
+    body = bytearray()
+    declared_bytes = int(request.headers.get("content-length", 0))
+    if declared_bytes <= MAX_SPEC_BYTES:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > MAX_SPEC_BYTES:
+                break
+    if max(declared_bytes, len(body)) > MAX_SPEC_BYTES:
+        raise TooLarge("The request is larger than 1 MiB, the limit for a spec. Move data into files of their own.")
+    try:
+        return json.loads(body or b"{}", object_pairs_hook=_without_repeats)
+    except RecursionError:
+        raise InvalidInput("The request's JSON is nested too deeply.", code="invalid_json") from None
+    except ValueError as error:
+        raise InvalidInput(f"The request is not valid JSON: {error}.", code="invalid_json") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    data: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in data:
+            field = ascii(key[:100])[1:-1]
+            raise InvalidInput(f"{field}: is given twice. Remove one.", code="invalid_json", field=field)
+        data[key] = value
+    return data
+
+
+Who = Annotated[Caller, Depends(identify)]
+JsonBody = Annotated[Any, Depends(_json_body)]
+RequestKey = Annotated[
+    str | None,
+    Header(
+        alias="Idempotency-Key",
+        max_length=200,
+        description="Any unique text. Sending the request again with the same key gives the same job.",
+    ),
+]

@@ -1,0 +1,1 @@
+"""The loop that admits, starts, observes and concludes attempts."""

@@ -1,0 +1,54 @@
+"""What the facts about an attempt mean. Pure functions."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from trainshed.backends.protocol import Observation, Phase
+from trainshed.diagnosis.outcome import Outcome, first_exit_code, interruption, natural_outcome
+from trainshed.services.attempts import ActiveAttempt, Update
+from trainshed.spec.status import EndReason
+from trainshed.spec.units import format_duration
+
+
+def assess(
+    attempt: ActiveAttempt, replicas: Sequence[Observation], log_end: Callable[[str], str], now: float
+) -> Update | None:
+    """What is to be stored, or None if the database already knows it all."""
+    starts = [replica.started_at for replica in replicas if replica.started_at is not None]
+    started_at = min(starts) if len(starts) == len(replicas) else None
+    natural = natural_outcome(replicas, log_end, now)
+    progress = replicas[0].progress
+
+    if all(replica.phase is Phase.GONE for replica in replicas):
+        ended_at = max(replica.ended_at or now for replica in replicas)
+        return Update(progress, started_at, _final_outcome(attempt.stop_outcome, natural, replicas), ended_at)
+
+    outcome = None
+    if attempt.stop_outcome is None:
+        outcome = natural or interruption(replicas) or _timeout(attempt, now)
+    is_news = len(progress) > attempt.progress_lines or (started_at is not None and attempt.started_at is None)
+    return Update(progress, started_at, outcome) if outcome or is_news else None
+
+
+def deadline(attempt: ActiveAttempt) -> float | None:
+    """When the job's time runs out. Waiting in the queue and setting up do not count."""
+    if attempt.spec.timeout is None or attempt.started_at is None or attempt.stop_outcome is not None:
+        return None
+    return attempt.started_at + attempt.spec.timeout.total_seconds() - attempt.earlier_seconds
+
+
+def _timeout(attempt: ActiveAttempt, now: float) -> Outcome | None:
+    due = deadline(attempt)
+    if attempt.spec.timeout is None or due is None or now < due:
+        return None
+    return Outcome(EndReason.TIMEOUT, f"Reached its timeout of {format_duration(attempt.spec.timeout)}.")
+
+
+def _final_outcome(stop: Outcome | None, natural: Outcome | None, replicas: Sequence[Observation]) -> Outcome | None:
+    if stop is None:
+        return natural or interruption(replicas)
+    # A job that finished before the stop reached it has succeeded. For a failure, the last records know the cause best.
+    was_asked = stop.reason in (EndReason.STOPPED, EndReason.TIMEOUT)
+    if natural is not None and (natural.reason is EndReason.COMPLETED or not was_asked):
+        return natural
+    return replace(stop, exit_code=first_exit_code(replicas))

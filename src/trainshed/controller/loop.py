@@ -1,0 +1,126 @@
+"""The controller. Each pass reads the truth afresh, from the database and the back end, so a pass may be lost."""
+
+import logging
+import os
+import selectors
+import threading
+from collections.abc import Sequence
+from contextlib import closing
+from functools import partial
+
+from trainshed.agent.records import open_doorbell
+from trainshed.backends.protocol import AttemptKey, Backend, Observation, Phase
+from trainshed.controller.assess import assess, deadline
+from trainshed.controller.starter import Starter
+from trainshed.jobfolder.layout import read_end
+from trainshed.launch.model import Host
+from trainshed.scheduler.placement import schedule
+from trainshed.services import attempts
+from trainshed.services.attempts import ActiveAttempt, Update
+from trainshed.services.context import Context
+from trainshed.services.views import recorded_progress
+
+logger = logging.getLogger(__name__)
+
+#: Only what cannot ring waits for this: a supervisor that was killed, or a pass that failed.
+_FALLBACK_SECONDS = 1.0
+_LOG_END_BYTES = 2**14
+
+
+class Controller:
+    def __init__(self, ctx: Context, backend: Backend, host: Host) -> None:
+        self._ctx, self._backend = ctx, backend
+        self._starter = Starter(ctx, backend, host)
+        self._doorbell = open_doorbell(ctx.home.doorbell)
+        self._thread = threading.Thread(target=self._run, name="controller", daemon=True)
+        self._closing = False
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def close(self) -> None:
+        """Leaves the jobs running."""
+        self._closing = True
+        os.write(self._doorbell, b"!")
+        if self._thread.is_alive():
+            self._thread.join()
+        self._starter.close()
+        os.close(self._doorbell)
+
+    def run_pass(self) -> float | None:
+        """Returns the seconds until another pass is due, or None if only a ring can bring news."""
+        active = attempts.active_attempts(self._ctx)
+        # Which starts are over is settled before looking, or one that ends meanwhile would seem to have failed.
+        settled = [attempt for attempt in active if not self._is_being_started(attempt)]
+        observed = self._backend.observe([attempt.key for attempt in settled])
+        ended = {attempt.key for attempt in settled if self._try_advance(attempt, observed[attempt.key])}
+        active = [attempt for attempt in active if attempt.key not in ended]
+        self._admit(active)
+        if not active:
+            return None
+        waits = [due - self._ctx.clock() for due in map(deadline, active) if due is not None]
+        return max(min([_FALLBACK_SECONDS, *waits]), 0.01)
+
+    def _run(self) -> None:
+        with selectors.DefaultSelector() as selector:
+            selector.register(self._doorbell, selectors.EVENT_READ)
+            while not self._closing:
+                try:
+                    wait_seconds = self.run_pass()
+                except Exception:
+                    logger.exception("A pass of the controller failed, and will be tried again")
+                    wait_seconds = _FALLBACK_SECONDS
+                if selector.select(wait_seconds):
+                    os.read(self._doorbell, 2**16)  # all rings so far call for one pass
+
+    def _is_being_started(self, attempt: ActiveAttempt) -> bool:
+        start = self._starter.get(attempt.key)
+        if start is not None and attempt.stop_outcome is not None:
+            start.cancelled.set()
+        return start is not None and not start.done
+
+    def _try_advance(self, attempt: ActiveAttempt, replicas: Sequence[Observation]) -> bool:
+        """One attempt's trouble must not hold up the others."""
+        try:
+            return self._advance(attempt, replicas)
+        except Exception:
+            logger.exception("Could not attend to job %s, and will try again", attempt.key.job_id)
+            return False
+
+    def _advance(self, attempt: ActiveAttempt, replicas: Sequence[Observation]) -> bool:
+        """Returns whether the attempt has ended, and so freed its resources."""
+        key = attempt.key
+        update = assess(attempt, replicas, partial(self._log_end, key), self._ctx.clock())
+        if update is not None and update.ended_at is not None:
+            progress = recorded_progress(self._ctx, key.job_id, key.number, key.replicas)
+            attempts.apply_update(self._ctx, key, update, progress)
+            self._starter.forget(key)
+            return True
+
+        is_absent = any(replica.phase is Phase.ABSENT for replica in replicas)
+        if is_absent and attempt.stop_outcome is None and (update is None or update.outcome is None):
+            if (start := self._starter.get(key)) is None:
+                self._starter.begin(attempt)  # an earlier server died between storing the intent and acting on it
+            else:
+                update = Update(outcome=start.failure)
+        if update is not None:
+            attempts.apply_update(self._ctx, key, update)
+        if attempt.stop_outcome is not None or (update is not None and update.outcome is not None):
+            self._backend.stop(key)
+        if update is not None or (is_absent and attempt.stop_outcome is not None):
+            self._ctx.wake()  # a deadline has begun, or a replica that never started will not ring
+        return False
+
+    def _admit(self, active: list[ActiveAttempt]) -> None:
+        held = [slot for attempt in active for slot in attempt.placement]
+        with self._ctx.db.read() as session, closing(attempts.waiting_jobs(session)) as waiting:
+            placements = schedule(self._backend.nodes(), held, waiting)
+        for job_id, placement in placements.items():
+            addresses = self._backend.addresses([attempt.addresses for attempt in active])
+            if (attempt := attempts.admit(self._ctx, job_id, placement, addresses)) is not None:
+                active.append(attempt)
+                self._starter.begin(attempt)
+
+    def _log_end(self, key: AttemptKey, replica: str) -> str:
+        log = self._ctx.folder(key.job_id).replica(key.number, replica).model_log
+        return read_end(log, _LOG_END_BYTES).decode(errors="replace")

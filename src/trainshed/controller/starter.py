@@ -1,0 +1,77 @@
+"""Stages and starts attempts on worker threads, since copying files may take long."""
+
+import logging
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+from trainshed.backends.protocol import AttemptKey, Backend
+from trainshed.diagnosis.outcome import Outcome
+from trainshed.launch.compile import compile_launch
+from trainshed.launch.model import Host, LaunchContext
+from trainshed.services.attempts import ActiveAttempt, launch_inputs
+from trainshed.services.context import Context
+from trainshed.spec.status import EndReason
+from trainshed.storage.snapshots import Cancelled
+from trainshed.storage.staging import stage
+
+logger = logging.getLogger(__name__)
+
+
+class Start:
+    """One start, done or under way."""
+
+    def __init__(self) -> None:
+        self.cancelled = threading.Event()
+        self.done = False
+        #: The outcome for replicas that turn out never to have started.
+        self.failure = Outcome(EndReason.START_FAILED, "Could not start: see the job's runner.log and server.log.")
+
+
+class Starter:
+    """Used from the controller's thread only. It remembers each attempt, so that none is started over and over."""
+
+    def __init__(self, ctx: Context, backend: Backend, host: Host) -> None:
+        self._ctx, self._backend, self._host = ctx, backend, host
+        self._pool = ThreadPoolExecutor(max_workers=16, thread_name_prefix="starter")
+        self._starts: dict[AttemptKey, Start] = {}
+
+    def get(self, key: AttemptKey) -> Start | None:
+        return self._starts.get(key)
+
+    def begin(self, attempt: ActiveAttempt) -> None:
+        start = self._starts[attempt.key] = Start()
+        self._pool.submit(self._run, attempt, start)
+
+    def forget(self, key: AttemptKey) -> None:
+        """For an attempt that has ended. Its scratch space may be large, so that too is removed on a worker."""
+        self._starts.pop(key, None)
+        self._pool.submit(self._backend.remove, key)
+
+    def close(self) -> None:
+        """What is cut short here stays `starting`, and the next server starts it."""
+        for start in self._starts.values():
+            start.cancelled.set()
+        self._pool.shutdown()
+
+    def _run(self, attempt: ActiveAttempt, start: Start) -> None:
+        try:
+            self._start(attempt, start.cancelled)
+        except Cancelled:
+            pass
+        except Exception as error:
+            logger.exception("Could not start job %s", attempt.key.job_id)
+            start.failure = Outcome(EndReason.START_FAILED, f"Could not start: {error}.")
+        finally:
+            start.done = True
+            self._ctx.wake()
+
+    def _start(self, attempt: ActiveAttempt, cancelled: threading.Event) -> None:
+        key, folder = attempt.key, self._ctx.folder(attempt.key.job_id)
+        inputs = launch_inputs(self._ctx, attempt)
+        context = LaunchContext(
+            key.job_id, key.number, folder, attempt.placement, attempt.addresses, inputs, self._host
+        )
+        launch = compile_launch(attempt.spec, context)
+        stage(folder, key.number, inputs.snapshot, launch.files, cancelled)
+        if not cancelled.is_set():
+            self._backend.start(key, launch)

@@ -1,0 +1,126 @@
+"""Wires the database, the back end, the controller and the API together."""
+
+import errno
+import logging
+import os
+import signal
+import socket
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from importlib import resources
+from pathlib import Path
+
+import uvicorn
+
+from trainshed.agent.records import ring
+from trainshed.api.app import create_app
+from trainshed.backends.local.backend import LocalBackend
+from trainshed.backends.local.node import detect_node
+from trainshed.controller.loop import Controller
+from trainshed.db.database import Database
+from trainshed.db.upgrade import upgrade
+from trainshed.engine import environment
+from trainshed.home import Home, ServerAddress
+from trainshed.launch.model import Engine, Host
+from trainshed.services.accounts import set_up_owner
+from trainshed.services.context import Context
+from trainshed.services.datasets import remove_drafts
+from trainshed.settings import USUAL_PORT, Settings
+from trainshed.spec.errors import InvalidInput, Unavailable
+
+
+def serve(home: Home, settings: Settings, on_ready: Callable[[ServerAddress], None]) -> None:
+    """Serves a home that this process has claimed, until SIGTERM or SIGINT. Jobs carry on after that."""
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
+    with _listen(settings) as listener, open_platform(home, settings) as (ctx, controller):
+        address = ServerAddress(_url(listener), os.getpid(), set_up_owner(ctx))
+        config = uvicorn.Config(
+            create_app(ctx), log_config=None, access_log=False, proxy_headers=False, timeout_graceful_shutdown=3
+        )
+        server = _Server(config, ctx)
+        # uvicorn raises the signal again when it has shut down, which would skip the clean-up here.
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, server.handle_exit)
+        controller.start()
+        try:
+            home.announce(address)  # connections wait in the listener's queue until uvicorn takes them
+            on_ready(address)
+            server.run([listener])
+        finally:
+            home.withdraw()
+
+
+@contextmanager
+def open_platform(
+    home: Home, settings: Settings, clock: Callable[[], float] = time.time
+) -> Iterator[tuple[Context, Controller]]:
+    """Everything but the API. The controller is not started yet."""
+    with ExitStack() as stack:
+        node = detect_node(settings.cpus, settings.memory, settings.gpus)
+        backend = stack.enter_context(closing(LocalBackend(node, home.jobs, home.doorbell)))
+        db = stack.enter_context(closing(Database(home.database_file)))
+        upgrade(db)
+        ctx = Context(home, settings, db, backend.nodes, wake=partial(ring, home.doorbell), clock=clock)
+        remove_drafts(ctx)
+        yield ctx, stack.enter_context(closing(Controller(ctx, backend, _host())))
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, ctx: Context) -> None:
+        super().__init__(config)
+        self._ctx = ctx
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._ctx.changes.close()  # or uvicorn would wait for those who follow a job
+        await super().shutdown(sockets)
+
+
+def _host() -> Host:
+    """The engine's code is read now, so that an upgrade cannot mix two releases under a running server."""
+    files = resources.files("trainshed.engine").iterdir()
+    sources = {file.name: file.read_bytes() for file in files if file.name.endswith((".py", ".txt"))}
+    root, accelerator = environment.default_root(), environment.detect_accelerator()
+    engine = Engine(root, accelerator, environment.python_path(root, accelerator), sources)
+    env = {name: value for name, value in os.environ.items() if name != "TRAINSHED_TOKEN"}
+    return Host(Path(sys.executable), env, engine)
+
+
+def _listen(settings: Settings) -> socket.socket:
+    port = USUAL_PORT if settings.port is None else settings.port
+    try:
+        try:
+            return _bind(settings.host, port)
+        except OSError as error:
+            if settings.port is None and error.errno == errno.EADDRINUSE:
+                return _bind(settings.host, 0)
+            raise
+    except (OSError, UnicodeError) as error:
+        number, cause = getattr(error, "errno", None), getattr(error, "strerror", None) or error
+        if number == errno.EADDRINUSE:
+            message = f"Port {port} on {settings.host} is taken. Choose another with --port; 0 picks a free one."
+            raise Unavailable(message, code="port_taken", field="port") from None
+        advice = "Choose a --port above 1023" if number == errno.EACCES else "Give --host an address of this machine"
+        raise InvalidInput(f"Cannot listen on {settings.host}, port {port}: {cause}. {advice}.", field="host") from None
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    # asyncio turns Nagle's algorithm off only on sockets that name their protocol, as these do.
+    family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+    listener = socket.socket(family, kind, protocol)
+    try:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind(address)
+        listener.listen(2048)
+    except OSError:
+        listener.close()
+        raise
+    return listener
+
+
+def _url(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -1,0 +1,1 @@
+"""Permissions, rules and transactions: one module for each noun."""

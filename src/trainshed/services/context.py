@@ -1,0 +1,42 @@
+"""What every service works with."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from trainshed.db.database import Database
+from trainshed.home import Home
+from trainshed.jobfolder.layout import JobFolder
+from trainshed.scheduler.model import Node
+from trainshed.services.changes import Changes
+from trainshed.settings import Settings
+from trainshed.storage.blobs import BlobStore
+
+
+@dataclass(frozen=True)
+class Context:
+    home: Home
+    settings: Settings
+    db: Database
+    nodes: Callable[[], Sequence[Node]]
+    #: Asks the controller for a pass.
+    wake: Callable[[], None]
+    changes: Changes = field(default_factory=Changes)
+    clock: Callable[[], float] = time.time
+
+    def folder(self, job_id: str) -> JobFolder:
+        return JobFolder(self.home.jobs, job_id)
+
+    def blobs(self, tenant_id: int) -> BlobStore:
+        return BlobStore(self.home.blobs, tenant_id)
+
+
+@dataclass(frozen=True)
+class Caller:
+    user_id: int
+    user: str
+    tenant_id: int
+    tenant: str
+    role: str
+    #: An administrator on the server's own machine: the only one who may name its paths, or be shown them.
+    local: bool

@@ -1,0 +1,103 @@
+"""Finding, listing and stopping jobs."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session, selectinload
+
+from trainshed.db.tables import EventRow, JobRow, ProjectRow
+from trainshed.services.accounts import find_named
+from trainshed.services.context import Caller, Context
+from trainshed.services.lifecycle import begin_stopping, transition
+from trainshed.services.views import event_view, job_view
+from trainshed.spec.errors import InvalidInput, NotFound
+from trainshed.spec.replies import Event, Job, Page
+from trainshed.spec.status import ACTIVE, EndReason, Status
+
+_MAX_NAMESAKES_SHOWN = 5
+
+
+def find_job(session: Session, caller: Caller, job_id: str) -> JobRow:
+    """Every way to a job by its id leads through here. Another tenant's job does not exist."""
+    job = session.scalar(select(JobRow).where(JobRow.id == job_id, JobRow.tenant_id == caller.tenant_id))
+    if job is None:
+        raise NotFound(f"There is no job {job_id[:100]!r}. `trainshed job list` shows the jobs.", code="unknown_job")
+    return job
+
+
+def resolve_job(session: Session, caller: Caller, reference: str, project: str | None) -> JobRow:
+    """By id, or by a name that only one job has."""
+    query = select(JobRow).where(JobRow.tenant_id == caller.tenant_id)
+    if project is not None:
+        query = query.where(JobRow.project_id == find_named(session, caller, ProjectRow, project).id)
+    if job := session.scalar(query.where(JobRow.id == reference)):
+        return job
+    newest_first = query.where(JobRow.name == reference).order_by(JobRow.serial.desc())
+    named = session.scalars(newest_first.limit(_MAX_NAMESAKES_SHOWN)).all()
+    if len(named) > 1:
+        choices = ", ".join(f"{job.id} ({job.status})" for job in named)
+        message = f"Several jobs are called {reference!r}. Give an id; the newest are {choices}."
+        raise InvalidInput(message, code="ambiguous_job")
+    if not named:
+        message = f"No job has the id or name {reference[:100]!r}. `trainshed job list` shows the jobs."
+        raise NotFound(message, code="unknown_job")
+    return named[0]
+
+
+def get_job(ctx: Context, caller: Caller, job_id: str) -> Job:
+    with ctx.db.read() as session:
+        return job_view(ctx, caller, find_job(session, caller, job_id))
+
+
+def look_up_job(ctx: Context, caller: Caller, reference: str, project: str | None) -> Job:
+    with ctx.db.read() as session:
+        return job_view(ctx, caller, resolve_job(session, caller, reference, project))
+
+
+def list_jobs(
+    ctx: Context, caller: Caller, *, statuses: Sequence[Status], project: str | None, limit: int, cursor: str | None
+) -> Page[Job]:
+    """Newest first. A cursor keeps its place while jobs are added."""
+    query = select(JobRow).where(JobRow.tenant_id == caller.tenant_id).order_by(JobRow.serial.desc())
+    if statuses:
+        query = query.where(JobRow.status.in_(statuses))
+    with ctx.db.read() as session:
+        if project is not None:
+            query = query.where(JobRow.project_id == find_named(session, caller, ProjectRow, project).id)
+        if cursor:
+            query = query.where(JobRow.serial < _serial_of(session, caller, cursor))
+        jobs = session.scalars(query.options(selectinload(JobRow.attempts)).limit(limit + 1)).all()
+        items = [job_view(ctx, caller, job) for job in jobs[:limit]]
+    return Page[Job](items=items, next_cursor=items[-1].id if len(jobs) > limit else None)
+
+
+def list_events(ctx: Context, caller: Caller, job_id: str) -> Page[Event]:
+    with ctx.db.read() as session:
+        return Page[Event](items=events_after(session, find_job(session, caller, job_id), 0))
+
+
+def events_after(session: Session, job: JobRow, event_id: int) -> list[Event]:
+    query = select(EventRow).where(EventRow.job_serial == job.serial, EventRow.id > event_id).order_by(EventRow.id)
+    return [event_view(event) for event in session.scalars(query)]
+
+
+def stop_job(ctx: Context, caller: Caller, job_id: str) -> Job:
+    """Returns at once; a running job is `stopping` until its processes are gone. An ended job is left as it is."""
+    with ctx.db.write() as session:
+        job = find_job(session, caller, job_id)
+        if job.status == Status.QUEUED:
+            job.stop_requested = True
+            transition(ctx, session, job, Status.STOPPED, f"Stopped by {caller.user} while it was waiting.")
+        elif job.status in ACTIVE:
+            job.stop_requested = True
+            begin_stopping(ctx, session, job, EndReason.STOPPED, f"Stopped by {caller.user}.")
+        view = job_view(ctx, caller, job)
+    ctx.wake()
+    return view
+
+
+def _serial_of(session: Session, caller: Caller, cursor: str) -> int:
+    try:
+        return find_job(session, caller, cursor).serial
+    except NotFound:
+        raise InvalidInput("cursor: give the `next_cursor` of an earlier page.", field="cursor") from None

@@ -1,0 +1,86 @@
+"""Job rows -> what callers are shown, and the scheduler's types to and from their stored form."""
+
+from collections.abc import Iterable
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Any
+
+from trainshed.db.tables import AttemptRow, EventRow, JobRow
+from trainshed.jobfolder.metrics import read_progress
+from trainshed.scheduler.model import Demand, Gang, Placement, Slot
+from trainshed.services.context import Caller, Context
+from trainshed.spec.replies import Event, Job, Progress, Replica
+
+
+def dump_parts(parts: Gang | Placement) -> list[Any]:
+    return [asdict(part) for part in parts]
+
+
+def load_gang(stored: list[Any]) -> Gang:
+    return tuple(Demand(**demand) for demand in stored)
+
+
+def load_placement(stored: list[Any]) -> Placement:
+    return tuple(Slot(**{**slot, "gpus": tuple(slot["gpus"])}) for slot in stored)
+
+
+def replica_names(attempt: AttemptRow) -> tuple[str, ...]:
+    return tuple(slot.replica for slot in load_placement(attempt.placement))
+
+
+def job_view(ctx: Context, caller: Caller, job: JobRow) -> Job:
+    attempt = job.attempts[-1] if job.attempts else None
+    ended = attempt if attempt and attempt.ended_at is not None else None
+    running_since = attempt.started_at if attempt and not ended else None
+    folder = ctx.folder(job.id)
+    return Job(
+        id=job.id,
+        name=job.name,
+        kind=job.spec["kind"],
+        status=job.status,
+        message=job.message,
+        end_reason="stopped" if job.status == "stopped" and job.stop_requested else ended and ended.end_reason,
+        exit_code=ended.exit_code if ended else None,
+        failed_replica=ended.failed_replica if ended else None,
+        attempt=job.attempt,
+        tenant=job.tenant.name,
+        project=job.project.name,
+        queue=job.queue.name,
+        owner=job.owner.name,
+        priority=job.spec["priority"],
+        created_at=moment(job.created_at),
+        started_at=moment(job.started_at) if job.started_at else None,
+        ended_at=moment(job.ended_at) if job.ended_at else None,
+        run_seconds=round(job.run_seconds + (ctx.clock() - running_since if running_since else 0), 3),
+        progress=_progress(ctx, job, attempt) if attempt else None,
+        replicas=replica_views(load_placement(attempt.placement)) if attempt else [],
+        evaluation_job=job.evaluation_job_id,
+        output_dir=str(folder.output) if caller.local else None,
+        work_dir=job.spec.get("workdir", str(folder.work)) if caller.local else None,
+        spec=job.spec,
+    )
+
+
+def replica_views(slots: Iterable[Slot]) -> list[Replica]:
+    return [
+        Replica(name=s.replica, node=s.node, cpu=s.millicpus / 1000, memory_bytes=s.memory_bytes, gpus=list(s.gpus))
+        for s in slots
+    ]
+
+
+def event_view(event: EventRow) -> Event:
+    return Event(id=event.id, time=moment(event.time), attempt=event.attempt, type=event.type, message=event.message)
+
+
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+def recorded_progress(ctx: Context, job_id: str, attempt: int, replicas: Iterable[str]) -> Progress | None:
+    return read_progress(ctx.folder(job_id).replica(attempt, name).metrics for name in replicas)
+
+
+def _progress(ctx: Context, job: JobRow, attempt: AttemptRow) -> Progress | None:
+    if attempt.ended_at is None:
+        return recorded_progress(ctx, job.id, attempt.number, replica_names(attempt))
+    return None if attempt.last_step is None else Progress(step=attempt.last_step, total_steps=attempt.total_steps)
