@@ -1,0 +1,64 @@
+"""A job, in words."""
+
+import shlex
+from typing import TYPE_CHECKING
+
+from trainshed.cli.output import local_time, print_fields
+from trainshed.spec.units import describe_duration, describe_resources
+
+if TYPE_CHECKING:
+    from trainshed.spec.replies import Job, Replica
+
+_BAR_WIDTH = 20
+
+
+def label(job: "Job") -> str:
+    return f"{job.id} ({job.name})"
+
+
+def ending(job: "Job") -> str:
+    took = f" after {describe_duration(job.run_seconds)}" if job.started_at else ""
+    return f"Job {label(job)} {job.status}{took}." + ("" if job.status == "succeeded" else f" {job.message}")
+
+
+def progress(job: "Job", *, bar: bool = False) -> str | None:
+    if job.progress is None:
+        return None
+    step, total = job.progress.step, job.progress.total_steps
+    if not total:
+        return f"step {step}"
+    filled = min(max(step * _BAR_WIDTH // total, 0), _BAR_WIDTH)
+    return (f"[{'#' * filled:.<{_BAR_WIDTH}}] " if bar else "") + f"{step}/{total}"
+
+
+def resources(replica: "Replica") -> str:
+    return describe_resources(replica.cpu, replica.memory_bytes, replica.gpus)
+
+
+def print_job(job: "Job") -> None:
+    command = job.spec.get("command")
+    print_fields(
+        {
+            "Job": label(job),
+            "Status": f"{job.status}. {job.message}",
+            "End reason": job.end_reason,
+            "Exit code": job.exit_code,
+            "Progress": progress(job, bar=True),
+            "Kind": job.kind,
+            "Command": shlex.join(command) if isinstance(command, list) else command,
+            "Model": job.spec.get("model"),
+            "Fine-tune": job.spec.get("finetune_job"),
+            "Dataset": job.spec.get("dataset"),
+            "Evaluation": job.evaluation_job,
+            "Owner": f"{job.owner}, in project {job.project}",
+            "Queue": f"{job.queue}, at {job.priority} priority",
+            "Attempt": job.attempt or None,
+            **{f"Replica {replica.name}": resources(replica) for replica in job.replicas},
+            "Submitted": local_time(job.created_at),
+            "Started": local_time(job.started_at),
+            "Ended": local_time(job.ended_at),
+            "Run time": describe_duration(job.run_seconds) if job.started_at else None,
+            "Working folder": job.work_dir if job.kind == "training" else None,
+            "Output folder": job.output_dir,
+        }
+    )

@@ -1,0 +1,53 @@
+"""`trainshed job`: the commands about what a job measured."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from trainshed.cli.options import AsJson, JobArgument, JobOption, Project, find_job
+from trainshed.cli.output import print_json
+
+app = typer.Typer()
+
+
+@app.command()
+def metrics(
+    job: JobArgument = None,
+    name: JobOption = None,
+    project: Project = None,
+    all_rows: Annotated[bool, typer.Option("--all", help="Print every row of long tables.")] = False,
+    max_points: Annotated[int | None, typer.Option(help="Thin each series to so many points, spikes kept.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a job's training and validation loss as tables and a curve."""
+    from trainshed.cli.metrics import print_metrics
+
+    client, found = find_job(job, name, project)
+    reply = client.jobs.metrics(found.id, max_points=max_points)
+    if as_json:
+        print_json(reply)
+    else:
+        print_metrics(reply, all_rows=all_rows)
+
+
+@app.command()
+def report(
+    job: JobArgument = None,
+    name: JobOption = None,
+    project: Project = None,
+    wait: Annotated[bool, typer.Option("--wait", help="Wait for the fine-tune and its evaluation first.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show accuracy before and after tuning. JOB is an evaluation, or the fine-tune that queued one."""
+    from trainshed.cli.follow import wait_for_job
+    from trainshed.cli.report import print_report
+
+    client, found = find_job(job, name, project)
+    if wait and (evaluation := wait_for_job(client, found).evaluation_job):
+        wait_for_job(client, client.jobs.get(evaluation))
+    reply = client.jobs.report(found.id)
+    if as_json:
+        print_json(reply)
+    else:
+        print_report(reply, sys.stdout)

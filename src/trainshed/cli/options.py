@@ -1,0 +1,47 @@
+"""Options that several commands share."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from trainshed.spec.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from trainshed.client.client import Client
+    from trainshed.spec.replies import Job
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else on standard output.")]
+JobArgument = Annotated[
+    str | None, typer.Argument(metavar="JOB", help="A job's id, or its name if that is unique.", show_default=False)
+]
+JobOption = Annotated[str | None, typer.Option("--job", metavar="NAME", help="In place of JOB.")]
+Project = Annotated[str | None, typer.Option("--project", metavar="NAME", help="The project.")]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="PATH=VALUE", help="Change a setting, as in --set parameters.epochs=2. Repeatable."),
+]
+
+
+def connect() -> "Client":
+    # Imported late, so that `--help` does not wait for it.
+    from trainshed.client.client import Client
+
+    return Client()
+
+
+def find_job(argument: str | None, option: str | None, project: str | None) -> tuple["Client", "Job"]:
+    if (argument is None) == (option is None):
+        raise InvalidInput("Name one job: by its id or name, or with --job NAME.", field="job")
+    client = connect()
+    return client, client.jobs.find(argument or option or "", project=project)
+
+
+def read_changes(settings: Iterable[str] | None) -> dict[str, Any]:
+    from trainshed.spec.jobfile import read_setting
+
+    return dict(map(read_setting, settings or ()))
+
+
+def given(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}

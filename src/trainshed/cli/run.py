@@ -1,0 +1,145 @@
+"""`trainshed run`: submit a job and follow it to its end."""
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from trainshed.cli import describe
+from trainshed.cli.options import AsJson, Project, Settings, connect, given, read_changes
+from trainshed.cli.output import print_json, say
+from trainshed.spec.errors import InvalidInput
+from trainshed.spec.units import count
+
+if TYPE_CHECKING:
+    from trainshed.client.client import Client
+    from trainshed.client.draft import Draft
+    from trainshed.spec.replies import Job
+
+
+def run(
+    command: Annotated[list[str] | None, typer.Argument(metavar="[-- COMMAND...]", show_default=False)] = None,
+    file: Annotated[Path | None, typer.Option("--file", "-f", help="A job file, in place of a command.")] = None,
+    name: Annotated[str | None, typer.Option(help="A name for the job.")] = None,
+    gpu: Annotated[int | None, typer.Option(help="GPUs for each replica.")] = None,
+    cpu: Annotated[float | None, typer.Option(help="CPUs for each replica; may be a fraction.")] = None,
+    memory: Annotated[str | None, typer.Option(metavar="SIZE", help="Memory for each replica, as in 8Gi.")] = None,
+    replicas: Annotated[int | None, typer.Option(help="Copies of the command, started together.")] = None,
+    framework: Annotated[str | None, typer.Option(help="pytorch sets the variables that DDP reads.")] = None,
+    env: Annotated[
+        list[str] | None, typer.Option(metavar="NAME[=VALUE]", help="Set a variable, or pass yours on. Repeatable.")
+    ] = None,
+    priority: Annotated[str | None, typer.Option(help="low, medium or high.")] = None,
+    retries: Annotated[int | None, typer.Option(help="Further attempts after a failure.")] = None,
+    timeout: Annotated[str | None, typer.Option(metavar="DURATION", help="Stop after this long, as in 6h.")] = None,
+    grace_period: Annotated[str | None, typer.Option(metavar="DURATION", help="From SIGTERM to SIGKILL.")] = None,
+    project: Project = None,
+    queue: Annotated[str | None, typer.Option(metavar="NAME", help="The queue.")] = None,
+    settings: Settings = None,
+    snapshot: Annotated[bool, typer.Option("--snapshot", help="Run in a copy of the folder, not in place.")] = False,
+    detach: Annotated[bool, typer.Option("--detach", "-d", help="Queue the job and return at once.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run a command or a job file, and follow it to the end.
+
+    The exit code is 0 only if the job succeeded. Ctrl-C detaches and leaves the job running.
+    """
+    flags = {
+        "name": name,
+        "resources.gpu": gpu,
+        "resources.cpu": cpu,
+        "resources.memory": memory,
+        "replicas": replicas,
+        "framework": framework,
+        "priority": priority,
+        "retries": retries,
+        "timeout": timeout,
+        "grace_period": grace_period,
+        "project": project,
+        "queue": queue,
+    }
+    draft = _draft(command, file).with_changes(given(flags) | _variables(env or []) | read_changes(settings))
+    if snapshot and isinstance(draft.data, dict) and not draft.data.get("code"):
+        draft = draft.with_changes({"code": draft.data.get("workdir", "."), "workdir": None})
+    client = connect()
+    job = client.jobs.create(draft)
+    if not detach:
+        job = _follow(client, job, as_json)
+    elif not as_json:
+        announce(job)
+    if as_json:
+        print_json(job)
+    if not detach and job.status != "succeeded":
+        raise typer.Exit(1)
+
+
+def announce(job: "Job") -> None:
+    """For a job that is not followed. Only its id goes to standard output, for `id=$(trainshed ...)`."""
+    say(f"Job {describe.label(job)} is queued. Follow it with: trainshed job logs -f {job.id}")
+    print(job.id)
+
+
+def _draft(command: list[str] | None, file: Path | None) -> "Draft":
+    from trainshed.client.draft import Draft
+
+    if bool(command) == (file is not None):
+        raise InvalidInput("Give either a command, as in `trainshed run -- python train.py`, or -f JOB_FILE.")
+    if file is not None or not command:
+        return Draft.from_file(file or "")
+    # One quoted argument, such as 'python prepare.py && python train.py', is a line for the shell.
+    is_shell_line = len(command) == 1 and len(command[0].split()) > 1 and not os.path.exists(command[0])
+    return Draft({"kind": "training", "command": command[0] if is_shell_line else command}, folder=Path.cwd())
+
+
+def _variables(assignments: list[str]) -> dict[str, Any]:
+    changes = {}
+    for assignment in assignments:
+        name, equals, value = assignment.partition("=")
+        if not name.isidentifier():
+            raise InvalidInput(f"--env {name!r} is not a variable name. Write NAME or NAME=VALUE.", field="env")
+        if not equals and name not in os.environ:
+            raise InvalidInput(f"--env {name}: it is not set here. Export it, or write {name}=VALUE.", field="env")
+        changes[f"env.{name}"] = value if equals else os.environ[name]
+    return changes
+
+
+def _follow(client: "Client", job: "Job", as_json: bool) -> "Job":
+    """A fine-tune's evaluation is followed too, and a failure of either is the run's."""
+    from trainshed.cli.follow import detaching, follow_job
+    from trainshed.cli.report import print_report
+
+    file = sys.stderr if as_json else sys.stdout
+    with detaching(job):
+        where = " to run in a snapshot" if "code" in job.spec else ""
+        say(f"Job {describe.label(job)} is queued{where}. Ctrl-C detaches.")
+        _remark_on_omissions(client, job)
+    job = last = follow_job(client, job, file)
+    if job.evaluation_job is not None:
+        say(f"\nEvaluating, as job {job.evaluation_job}.")
+        last = follow_job(client, client.jobs.get(job.evaluation_job), file)
+    if last.status != "succeeded":
+        return last
+    if last.kind == "evaluation":
+        print(file=file)
+        print_report(client.jobs.report(last.id), file)
+    if job.kind == "finetune":
+        adapter = f"The adapter is in {job.output_dir}/adapter. " if job.output_dir else ""
+        say(f"\n{adapter}Loss curves: trainshed job metrics {job.id}")
+    return job
+
+
+def _remark_on_omissions(client: "Client", job: "Job") -> None:
+    """What the same command would have had if run directly, and the job does not get."""
+    passed = {**job.spec["env"], **job.spec["submitter_env"]}
+    left = sorted(name for name in os.environ if name.startswith(("HF_", "WANDB_")) and name not in passed)
+    if job.kind != "training":
+        left = [name for name in left if not name.startswith("HF_HUB_")]  # the engine gets the server's
+    if left:
+        say(f"Not passed on: {', '.join(left)}. Add --env NAME for any that the job needs.")
+    asked = [job.spec["resources"], *(role["resources"] for role in job.spec.get("roles", {}).values())]
+    if job.kind == "training" and not any("gpu" in resources for resources in asked):
+        gpus = sum(node.gpu for node in client.whoami().nodes)
+        if gpus:
+            say(f"The job gets no GPU. The server has {count(gpus, 'GPU')}; ask for one with --gpu 1.")

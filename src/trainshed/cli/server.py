@@ -1,0 +1,103 @@
+"""`trainshed server`: the server of TRAINSHED_HOME, on this machine."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from trainshed.cli.options import AsJson, given
+from trainshed.cli.output import print_json, say
+from trainshed.home import Home, ServerAddress
+from trainshed.spec.errors import Conflict
+
+if TYPE_CHECKING:
+    from trainshed.settings import Settings
+
+app = typer.Typer(help="Run the server on this machine. Any other command starts it when needed.")
+
+Host = Annotated[str | None, typer.Option(help="The address to listen on. [default: 127.0.0.1]")]
+Port = Annotated[int | None, typer.Option(help="0 picks one. [default: 8470, or another if that is taken]")]
+Config = Annotated[Path | None, typer.Option(help="A YAML file of settings. [default: config.yaml in the home]")]
+Cpus = Annotated[float | None, typer.Option(help="CPUs to hand out, in place of those detected.")]
+Memory = Annotated[str | None, typer.Option(metavar="SIZE", help="Memory to hand out, in place of that detected.")]
+Gpus = Annotated[int | None, typer.Option(help="GPUs to hand out, in place of those detected.")]
+
+
+@app.command()
+def run(
+    host: Host = None,
+    port: Port = None,
+    config: Config = None,
+    cpus: Cpus = None,
+    memory: Memory = None,
+    gpus: Gpus = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run the server in the foreground. Ending it leaves the jobs running."""
+    home = Home.from_environment()
+    settings = _settings(home, {"host": host, "port": port, "cpus": cpus, "memory": memory, "gpus": gpus}, config)
+    home.claim()
+    from trainshed.server import serve
+
+    serve(home, settings, on_ready=lambda address: _print_status(home, address, as_json))
+
+
+@app.command()
+def start(
+    host: Host = None,
+    port: Port = None,
+    config: Config = None,
+    cpus: Cpus = None,
+    memory: Memory = None,
+    gpus: Gpus = None,
+    as_json: AsJson = False,
+) -> None:
+    """Start the server in the background."""
+    from trainshed.client.local_server import start_server
+
+    home = Home.from_environment()
+    flags = given({"host": host, "port": port, "cpus": cpus, "memory": memory, "gpus": gpus})
+    _settings(home, flags, config)
+    if config is not None:
+        flags["config"] = config.absolute()
+    if flags and home.is_claimed():
+        message = "A server is already running, with its own settings. Run `trainshed server stop` first."
+        raise Conflict(message, code="already_running")
+    _print_status(home, start_server(home, [f"--{name}={value}" for name, value in flags.items()]), as_json)
+
+
+@app.command()
+def stop(as_json: AsJson = False) -> None:
+    """Stop the server. Running jobs carry on, and the next server takes them over."""
+    from trainshed.client.local_server import stop_server
+
+    home = Home.from_environment()
+    if stop_server(home) is not None:
+        say("Running jobs carry on; queued ones wait for the next server.")
+    _print_status(home, None, as_json)
+
+
+@app.command()
+def status(as_json: AsJson = False) -> None:
+    """Say whether the server is running. The exit code is 1 if it is not."""
+    home = Home.from_environment()
+    address = home.find_server()
+    _print_status(home, address, as_json)
+    if address is None:
+        raise typer.Exit(1)
+
+
+def _settings(home: Home, flags: dict[str, Any], config: Path | None) -> "Settings":
+    from trainshed.settings import load_settings
+
+    return load_settings(flags, config or (home.config_file if home.config_file.is_file() else None))
+
+
+def _print_status(home: Home, address: ServerAddress | None, as_json: bool) -> None:
+    if as_json:
+        url, pid = (address.url, address.pid) if address else (None, None)
+        print_json({"running": address is not None, "url": url, "pid": pid, "home": str(home.path)})
+    elif address is None:
+        print(f"No server is running on {home.path}.")
+    else:
+        print(f"The server is running at {address.url} (process {address.pid}), on {home.path}.", flush=True)

@@ -1,0 +1,174 @@
+"""HTTP to one server: finding it, trying again, and turning its errors back into exceptions."""
+
+import json
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, TypeVar
+
+import httpx
+from pydantic import BaseModel, ValidationError
+
+from trainshed.client.local_server import start_server
+from trainshed.home import MACHINE_HEADER, Home, machine_id
+from trainshed.spec.errors import InvalidInput, TrainshedError, Unavailable, error_class
+from trainshed.spec.replies import ErrorReply
+
+ReplyT = TypeVar("ReplyT", bound=BaseModel)
+
+_RETRY_PAUSES_SECONDS = (0.1, 0.4, 1.0)
+_CONNECT_SECONDS = 5.0
+_OUTAGE_SECONDS = 30.0
+_GATEWAY_ERRORS = (502, 503, 504)
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+
+class Disconnected(Unavailable):
+    """No answer came, or it broke off. The server may be restarting."""
+
+    default_code = "unreachable"
+
+
+class Outage:
+    """Lets a loop that waits on a job sit out a restart of the server, but not its absence for good."""
+
+    def __init__(self) -> None:
+        self._since: float | None = None
+
+    def over(self) -> None:
+        self._since = None
+
+    @contextmanager
+    def tolerated(self) -> Iterator[None]:
+        try:
+            yield
+            self.over()
+        except Disconnected:
+            self._since = self._since or time.monotonic()
+            if time.monotonic() > self._since + _OUTAGE_SECONDS:
+                raise
+            time.sleep(0.25)
+
+
+class Connection:
+    """Connects on first use. Every request of the SDK may be sent twice without harm, so all are tried again."""
+
+    def __init__(self, url: str | None, token: str | None, home: Path | None) -> None:
+        self._url = url or (None if home else os.environ.get("TRAINSHED_URL"))
+        self._token = token or (None if home else os.environ.get("TRAINSHED_TOKEN"))
+        self._home = None if self._url else Home(home) if home else Home.from_environment()
+        self._http: httpx.Client | None = None
+
+    def close(self) -> None:
+        if self._http is not None:
+            self._http.close()
+            self._http = None
+
+    def call(self, reply: type[ReplyT], method: str, path: str, **options: Any) -> ReplyT:
+        """`options` are those of `open`."""
+        for pause in _RETRY_PAUSES_SECONDS:
+            try:
+                return self._call_once(reply, method, path, options)
+            except Disconnected:
+                time.sleep(pause)
+        return self._call_once(reply, method, path, options)
+
+    @contextmanager
+    def open(
+        self,
+        method: str,
+        path: str,
+        *,
+        query: Mapping[str, Any] | None = None,
+        body: Mapping[str, Any] | None = None,
+        upload: IO[bytes] | None = None,
+        headers: Mapping[str, str] | None = None,
+        patience_seconds: float | None = 90.0,
+    ) -> Iterator[httpx.Response]:
+        """A successful response, still to be read. Tries once."""
+        http = self._connect()
+        if upload is not None:
+            upload.seek(0)
+        try:
+            with http.stream(
+                method,
+                path,
+                params={name: _clean(value) for name, value in (query or {}).items() if value is not None},
+                content=upload if body is None else json.dumps(body, ensure_ascii=False).encode(errors="replace"),
+                headers={**({} if body is None else {"Content-Type": "application/json"}), **(headers or {})},
+                timeout=httpx.Timeout(patience_seconds, connect=_CONNECT_SECONDS),
+            ) as response:
+                if not response.is_success:
+                    raise self._refusal(response)
+                yield response
+        except httpx.TransportError as error:
+            raise self._lost(str(error) or type(error).__name__) from None
+
+    def _call_once(self, reply: type[ReplyT], method: str, path: str, options: Mapping[str, Any]) -> ReplyT:
+        with self.open(method, path, **options) as response:
+            try:
+                return reply.model_validate_json(response.read())
+            except ValidationError:
+                raise self._not_ours(response) from None
+
+    def _connect(self) -> httpx.Client:
+        url, token = self._url, self._token
+        if self._home is not None:
+            # Looked up each time, since a restarted server may have another port. One is started only at first:
+            # a server that goes away later may have been stopped on purpose.
+            address = self._home.find_server() or (None if self._http else start_server(self._home))
+            if address is None:
+                raise self._lost("it is not running")
+            url, token = address.url, token or address.token
+        if self._http is None or url != self._url:
+            self._url, self._http = url, _http_client(url or "", token)
+        return self._http
+
+    def _lost(self, cause: str) -> Disconnected:
+        if self._home is not None:
+            advice = f"Its jobs carry on. Start it with `trainshed server start`, and see {self._home.server_log}."
+        else:
+            advice = "Check that it is running and that TRAINSHED_URL is right."
+        return Disconnected(f"Cannot reach the server at {self._url}: {cause}. {advice}")
+
+    def _refusal(self, response: httpx.Response) -> TrainshedError:
+        try:
+            error = ErrorReply.model_validate_json(response.read()).error
+        except ValidationError:
+            if response.status_code in _GATEWAY_ERRORS:
+                return self._lost(f"a proxy answered {response.status_code}")
+            return self._not_ours(response)
+        return error_class(response.status_code)(error.message, code=error.code, field=error.field)
+
+    def _not_ours(self, response: httpx.Response) -> Unavailable:
+        return Unavailable(
+            f"{self._url} answered {response.status_code}, but not as a Trainshed server does. Check TRAINSHED_URL."
+        )
+
+
+def _http_client(url: str, token: str | None) -> httpx.Client:
+    try:
+        base = httpx.URL(url.strip().rstrip("/").removesuffix("/api/v1") + "/api/v1")
+    except httpx.InvalidURL:
+        base = httpx.URL()
+    if base.scheme not in ("http", "https") or not base.host or (base.port or 0) > 65535:
+        raise InvalidInput(f"TRAINSHED_URL: {url!r} is not an address such as http://127.0.0.1:8470.")
+    token = (token or "").strip()
+    if not (token.isascii() and token.isprintable()):
+        raise InvalidInput("TRAINSHED_TOKEN holds characters that no token has. Copy it again.")
+    return httpx.Client(
+        base_url=base,
+        headers={MACHINE_HEADER: machine_id(), **({"Authorization": f"Bearer {token}"} if token else {})},
+        # A proxy named in the environment must not be given a token meant for this machine.
+        trust_env=base.host not in _LOOPBACK,
+        # Loading the certificates is slow, and plain HTTP has none to check.
+        verify=base.scheme == "https",
+        limits=httpx.Limits(max_connections=None, keepalive_expiry=2),
+    )
+
+
+def _clean(value: Any) -> Any:
+    # A command's argument that is not UTF-8 reaches Python with surrogates in it.
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value

@@ -1,0 +1,66 @@
+"""`client.datasets`."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from urllib.parse import quote
+
+from trainshed.client.connection import Connection
+from trainshed.client.transfers import upload
+from trainshed.spec.dataset import Dataset, DatasetChoice, DatasetImport
+from trainshed.spec.errors import InvalidInput, TooLarge
+from trainshed.spec.parse import parse_input
+from trainshed.spec.replies import Page, Whoami
+from trainshed.spec.units import describe_size
+
+
+class Datasets:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def add(
+        self,
+        name: str,
+        file: str | os.PathLike[str],
+        *,
+        mapping: Mapping[str, str] | None = None,
+        skip_invalid: bool = False,
+        project: str = "default",
+    ) -> Dataset:
+        """Imports a file as the dataset's next version. The newest version's own content gives that version again."""
+        path = Path(file)
+        filename = path.name.encode(errors="replace").decode()
+        request = {"name": name, "project": project, "filename": filename, "mapping": dict(mapping or {})}
+        parse_input(DatasetImport, {**request, "content": f"sha256:{'0' * 64}"})  # before a long upload
+        body = {**request, "content": self._upload(path), "skip_invalid": skip_invalid}
+        return self._connection.call(Dataset, "POST", "/datasets", body=body, patience_seconds=None)
+
+    def list(self) -> Page[Dataset]:
+        """The newest version of each."""
+        return self._connection.call(Page[Dataset], "GET", "/datasets")
+
+    def get(self, dataset: str) -> Dataset:
+        """By NAME@VERSION, or the newest version of NAME."""
+        return self._connection.call(Dataset, "GET", _dataset_path(dataset))
+
+    def export(self, dataset: str, *, skipped: bool = False) -> Iterator[bytes]:
+        """The canonical JSON Lines in chunks; with `skipped`, the line and cause of each row that was left out."""
+        with self._connection.open("GET", f"{_dataset_path(dataset)}/export", query={"skipped": skipped}) as response:
+            yield from response.iter_bytes()
+
+    def _upload(self, path: Path) -> str:
+        try:
+            if path.exists() and not path.is_file():
+                raise InvalidInput(f"{path} is not a file. Give one CSV, JSON or JSON Lines file.", field="file")
+            with open(path, "rb") as source:
+                max_bytes = self._connection.call(Whoami, "GET", "/whoami").max_upload_bytes
+                if (size_bytes := path.stat().st_size) > max_bytes:
+                    sizes = f"{describe_size(size_bytes)} and the server takes {describe_size(max_bytes)}"
+                    raise TooLarge(f"{path} has {sizes}. Compress it, or raise `max_upload_size`.", field="file")
+                return upload(self._connection, source)
+        except OSError as error:
+            raise InvalidInput(f"Cannot read {path}: {error.strerror}.", field="file") from None
+
+
+def _dataset_path(dataset: str) -> str:
+    return f"/datasets/{quote(parse_input(DatasetChoice, {'dataset': dataset}).dataset)}"

@@ -1,0 +1,101 @@
+"""`client.jobs`."""
+
+import time
+import uuid
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+from urllib.parse import quote
+
+from trainshed.client.connection import Connection, Outage
+from trainshed.client.draft import Draft
+from trainshed.client.submitting import prepared
+from trainshed.spec.metrics import Metrics
+from trainshed.spec.parse import JobSpec
+from trainshed.spec.replies import Event, Job, JobCheck, Page, Report
+
+JobLike = Draft | JobSpec | Mapping[str, Any]
+
+_LONG_POLL_SECONDS = 20.0
+
+
+def job_path(job_id: str) -> str:
+    return f"/jobs/{quote(job_id, safe='', errors='replace')}"
+
+
+class Jobs:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def create(self, job: JobLike, *, request_key: str | None = None) -> Job:
+        """Queues a typed spec, a mapping, or `Draft.from_file("job.yaml")`.
+
+        However often the request has to be sent, it makes one job. Give a `request_key` of your own for the same
+        promise across calls.
+        """
+        with prepared(self._connection, Draft.of(job)) as body:
+            return self._connection.call(Job, "POST", "/jobs", body=body, headers=_once(request_key))
+
+    def check(self, job: JobLike) -> JobCheck:
+        """Raises whatever `create` would raise, and queues nothing."""
+        with prepared(self._connection, Draft.of(job)) as body:
+            return self._connection.call(JobCheck, "POST", "/jobs/check", body=body)
+
+    def resubmit(self, job_id: str, changes: Mapping[str, Any] | None = None) -> Job:
+        """A new job with the same spec, snapshot and dataset versions, but for `changes`, which go by dotted path."""
+        body = {"changes": dict(changes or {})}
+        return self._connection.call(Job, "POST", f"{job_path(job_id)}/resubmit", body=body, headers=_once(None))
+
+    def get(self, job_id: str) -> Job:
+        return self._connection.call(Job, "GET", job_path(job_id))
+
+    def find(self, id_or_name: str, *, project: str | None = None) -> Job:
+        """Raises InvalidInput if several jobs have that name."""
+        return self._connection.call(Job, "GET", "/jobs/find", query={"job": id_or_name, "project": project})
+
+    def list(
+        self,
+        *,
+        status: str | Iterable[str] = (),
+        project: str | None = None,
+        limit: int = 100,
+        cursor: str | None = None,
+    ) -> Page[Job]:
+        """Newest first."""
+        statuses = [status] if isinstance(status, str) else [*status]
+        query = {"status": statuses, "project": project, "limit": limit, "cursor": cursor}
+        return self._connection.call(Page[Job], "GET", "/jobs", query=query)
+
+    def stop(self, job_id: str) -> Job:
+        """Returns at once. The job is `stopping` until its processes are gone."""
+        return self._connection.call(Job, "POST", f"{job_path(job_id)}/stop")
+
+    def wait(
+        self, job_id: str, *, timeout_seconds: float | None = None, on_progress: Callable[[Job], None] | None = None
+    ) -> Job:
+        """Returns the job when it has ended, however it ended; or, after the timeout, as it then is.
+
+        It sits out a restart of the server. `on_progress` is called about once a second.
+        """
+        until = time.monotonic() + (float("inf") if timeout_seconds is None else timeout_seconds)
+        job, outage = self.get(job_id), Outage()
+        while not job.ended and (left := until - time.monotonic()) > 0:
+            if on_progress is not None:
+                on_progress(job)
+            query = {"seconds": min(left, 1.0 if on_progress else _LONG_POLL_SECONDS)}
+            with outage.tolerated():
+                job = self._connection.call(Job, "GET", f"{job_path(job_id)}/wait", query=query)
+        return job
+
+    def events(self, job_id: str) -> Page[Event]:
+        return self._connection.call(Page[Event], "GET", f"{job_path(job_id)}/events")
+
+    def metrics(self, job_id: str, *, max_points: int | None = None) -> Metrics:
+        return self._connection.call(Metrics, "GET", f"{job_path(job_id)}/metrics", query={"max_points": max_points})
+
+    def report(self, job_id: str) -> Report:
+        """An evaluation's report. For a fine-tune, that of the evaluation which it queued."""
+        return self._connection.call(Report, "GET", f"{job_path(job_id)}/report")
+
+
+def _once(request_key: str | None) -> dict[str, str]:
+    return {"Idempotency-Key": quote(request_key) if request_key else uuid.uuid4().hex}
