@@ -21,7 +21,7 @@ class ReplicaFiles:
         self.lock = folder / "lock"
         self.plan = folder / "plan.json"
         self.state = folder / "state.json"
-        #: Its presence asks for a stop; a byte written to the doorbell, a FIFO, makes the supervisor look.
+        #: The presence of this file asks for a stop, and so does a byte written to the doorbell, a FIFO.
         self.stop_request = folder / "stop"
         self.doorbell = folder / "doorbell"
         self.runner_log = folder / "runner.log"

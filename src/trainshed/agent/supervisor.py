@@ -44,6 +44,8 @@ class Supervisor:
         self._state = State(boot_id=boot_id())
         self._recorder = Recorder(files)
         self._selector = selectors.DefaultSelector()
+        self._doorbell = open_doorbell(files.doorbell)
+        self._has_rung = False
         self._stop_reason: str | None = None
         self._partial_progress = b""
 
@@ -64,7 +66,7 @@ class Supervisor:
         signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.signal(signal.SIGTERM, self._on_terminate)
-        for descriptor in (reader, open_doorbell(self._files.doorbell)):
+        for descriptor in (reader, self._doorbell):
             self._selector.register(descriptor, selectors.EVENT_READ, None)
 
     def _on_terminate(self, number: int, frame: object) -> None:
@@ -161,6 +163,7 @@ class Supervisor:
                 self._selector.unregister(key.fileobj)
             elif key.data is not None:
                 key.data(data)
+            self._has_rung |= key.fd == self._doorbell
         return bool(ready) and all(key.data is not None for key, _ in ready)
 
     def _drain_pipes(self) -> None:
@@ -187,7 +190,7 @@ class Supervisor:
 
     def _should_stop(self) -> bool:
         if self._stop_reason is None:
-            if self._files.stop_request.exists():
+            if self._has_rung or self._files.stop_request.exists():
                 self._stop_reason = "a stop was requested"
             elif self._is_superseded():
                 self._stop_reason = "the job's folder is gone or names a newer attempt"

@@ -39,7 +39,7 @@ def _as_trainshed_error(request: Request, exception: Exception) -> TrainshedErro
             return exception
         case RequestValidationError():
             # The first part of a location is "query", "path" or "header".
-            return describe_errors([error | {"loc": error["loc"][1:2]} for error in exception.errors()])
+            return describe_errors([error | {"loc": error["loc"][1:2]} for error in exception.errors()[:1]])
         case HTTPException():
             message = f"{exception.detail}: {request.method} {request.url.path}. See /api/v1/openapi.json."
             return InvalidInput(message, code=str(exception.detail).lower().replace(" ", "_"))

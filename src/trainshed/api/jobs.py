@@ -1,7 +1,7 @@
 """Jobs."""
 
 import time
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 from fastapi.concurrency import run_in_threadpool
@@ -35,13 +35,16 @@ def check_job(ctx: Ctx, caller: Who, spec: JsonBody) -> JobCheck:
 def list_jobs(
     ctx: Ctx,
     caller: Who,
-    status: Annotated[list[Status], Query(default_factory=list, description="May be given several times.")],
+    status: Annotated[
+        list[Status | Literal[""]], Query(default_factory=list, description="May be given several times.")
+    ],
     project: str | None = None,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
     cursor: str | None = None,
 ) -> Page[Job]:
     """Newest first."""
-    return jobs.list_jobs(ctx, caller, statuses=status, project=project, limit=limit, cursor=cursor)
+    statuses = [each for each in status if each]
+    return jobs.list_jobs(ctx, caller, statuses=statuses, project=project, limit=limit, cursor=cursor)
 
 
 @router.get("/find")

@@ -61,13 +61,13 @@ class Backend(Protocol):
         """A meeting point for a new attempt, other than those of the active ones."""
 
     def start(self, key: AttemptKey, launch: Launch) -> None:
-        """Starts those replicas that have never been started or stopped."""
+        """Starts those replicas that have never been started."""
 
     def observe(self, keys: Sequence[AttemptKey]) -> Mapping[AttemptKey, Sequence[Observation]]:
         """Raises if the facts cannot be had; it never guesses."""
 
     def stop(self, key: AttemptKey) -> None:
-        """Begins a graceful stop and returns at once."""
+        """Begins a graceful stop of the replicas that were started, and returns at once."""
 
     def remove(self, key: AttemptKey) -> None:
         """Frees what an ended attempt no longer needs. Logs and outputs stay."""

@@ -19,7 +19,9 @@ def assess(
     natural = natural_outcome(replicas, log_end, now)
     progress = replicas[0].progress
 
-    if all(replica.phase is Phase.GONE for replica in replicas):
+    # Once an attempt is stopping, a replica that never started never will.
+    over = (Phase.GONE,) if attempt.stop_outcome is None else (Phase.GONE, Phase.ABSENT)
+    if all(replica.phase in over for replica in replicas):
         ended_at = max(replica.ended_at or now for replica in replicas)
         return Update(progress, started_at, _final_outcome(attempt.stop_outcome, natural, replicas), ended_at)
 

@@ -12,6 +12,7 @@ from trainshed.agent.records import open_doorbell
 from trainshed.backends.protocol import AttemptKey, Backend, Observation, Phase
 from trainshed.controller.assess import assess, deadline
 from trainshed.controller.starter import Starter
+from trainshed.diagnosis.outcome import Outcome
 from trainshed.jobfolder.layout import read_end
 from trainshed.launch.model import Host
 from trainshed.scheduler.placement import schedule
@@ -19,6 +20,7 @@ from trainshed.services import attempts
 from trainshed.services.attempts import ActiveAttempt, Update
 from trainshed.services.context import Context
 from trainshed.services.views import recorded_progress
+from trainshed.spec.status import EndReason
 
 logger = logging.getLogger(__name__)
 
@@ -99,7 +101,9 @@ class Controller:
 
         is_absent = any(replica.phase is Phase.ABSENT for replica in replicas)
         if is_absent and attempt.stop_outcome is None and (update is None or update.outcome is None):
-            if (start := self._starter.get(key)) is None:
+            if attempt.started_at is not None:
+                update = Update(outcome=Outcome(EndReason.ERROR, "The job's folder was removed while it ran."))
+            elif (start := self._starter.get(key)) is None:
                 self._starter.begin(attempt)  # an earlier server died between storing the intent and acting on it
             else:
                 update = Update(outcome=start.failure)
@@ -107,7 +111,7 @@ class Controller:
             attempts.apply_update(self._ctx, key, update)
         if attempt.stop_outcome is not None or (update is not None and update.outcome is not None):
             self._backend.stop(key)
-        if update is not None or (is_absent and attempt.stop_outcome is not None):
+        if update is not None:
             self._ctx.wake()  # a deadline has begun, or a replica that never started will not ring
         return False
 

@@ -83,7 +83,8 @@ def describe_errors(errors: list[ErrorDetails], locate: Locate = _nowhere) -> In
 
 
 def _describe(error: ErrorDetails) -> tuple[str, str]:
-    path = [str(part) for part in error["loc"] if part != "[key]"]
+    # pydantic's own parts of a location, such as "[key]" or a union's branch, hold brackets.
+    path = [str(part) for part in error["loc"] if not str(part).endswith("]")]
     context = error.get("ctx", {})
     if error["type"] == KEY_ERROR:
         return ".".join([*path, context["key"]]), context["problem"]

@@ -11,7 +11,7 @@ ModelReference = Annotated[
     Text,
     AfterValidator(
         matching(
-            r"/.+|[A-Za-z0-9][\w.-]{0,95}/[A-Za-z0-9_][\w.-]{0,95}",
+            r"/.*|[A-Za-z0-9][\w.-]{0,95}/[A-Za-z0-9_][\w.-]{0,95}",
             "a model. Give OWNER/REPO on Hugging Face, or a folder's path starting with / or ./",
         )
     ),

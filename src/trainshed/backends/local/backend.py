@@ -1,5 +1,6 @@
 """The local back end. It keeps nothing in memory: all that it knows of a replica is in the replica's folder."""
 
+import contextlib
 import fcntl
 import os
 import shutil
@@ -44,7 +45,7 @@ class LocalBackend:
             files.folder.mkdir(parents=True, exist_ok=True)
             lock = os.open(files.lock, os.O_RDWR | os.O_CREAT, 0o600)
             try:
-                if _try_lock(lock, fcntl.LOCK_EX) and not files.state.exists() and not files.stop_request.exists():
+                if _try_lock(lock, fcntl.LOCK_EX) and not files.state.exists():
                     (folder.cache(key.number) / replica.slot.replica).mkdir(parents=True, exist_ok=True)
                     write_record(files.plan, self._plan(key, replica, launch.grace_seconds))
                     self._spawner.spawn(files.folder, lock)
@@ -56,10 +57,10 @@ class LocalBackend:
 
     def stop(self, key: AttemptKey) -> None:
         for name, files in self._replicas(key):
-            if not files.stop_request.exists():
-                files.folder.mkdir(parents=True, exist_ok=True)
+            # The ring needs no disk space. The file is for a supervisor that is not listening yet.
+            with contextlib.suppress(OSError):
                 files.stop_request.touch()
-                ring(files.doorbell)
+            ring(files.doorbell)
             if self._observe(name, files).ending is Ending.ABANDONED:
                 kill_strays(_marker(files))
 
@@ -98,9 +99,7 @@ class LocalBackend:
         supervised = _is_locked(files.lock)
         try:
             state = read_record(files.state, State)
-        except FileNotFoundError:
-            if not supervised and files.stop_request.exists():
-                return Observation(name, Phase.GONE, ending=Ending.INTERRUPTED, ended_at=time.time())
+        except (FileNotFoundError, NotADirectoryError):
             return Observation(name, Phase.ALIVE if supervised else Phase.ABSENT)
         except ValueError:  # only a crash of the machine leaves a record half written
             state = State(boot_id="")
@@ -145,7 +144,7 @@ def _is_locked(path: Path) -> bool:
     try:
         with open(path, "rb") as file:
             return not _try_lock(file.fileno(), fcntl.LOCK_SH)
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return False
 
 

@@ -1,0 +1,37 @@
+# Every target does its own set-up. It needs Python 3.11 or later; name another with `make PYTHON=python3.12`.
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/ready
+PYTEST := $(BIN)/pytest -q -n 2 --dist worksteal
+
+.PHONY: demo test check lint format bench
+
+demo: $(READY)
+	PATH="$(CURDIR)/$(BIN):$$PATH" TRAINSHED_HOME="$(CURDIR)/.demo" TRAINSHED_URL= TRAINSHED_TOKEN= bash examples/demo.sh
+
+# The engine is built first, so that its progress shows and no test waits for it.
+test: $(READY)
+	$(BIN)/trainshed engine install
+	$(PYTEST)
+
+check: lint
+	$(PYTEST) -m "not slow and not engine"
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(READY)
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+bench: $(READY)
+	$(BIN)/python benchmarks/submit_latency.py
+
+$(READY): pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Trainshed needs Python 3.11 or later. Name one: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@

@@ -1,0 +1,117 @@
+"""What every back end promises the controller."""
+
+import os
+from contextlib import closing
+
+import pytest
+
+from tests.harness import eventually, until_exists
+from trainshed.backends.local.backend import LocalBackend
+from trainshed.backends.local.node import detect_node
+from trainshed.backends.protocol import AttemptKey, Ending, Phase
+from trainshed.jobfolder.layout import JobFolder
+from trainshed.launch.model import Command, Launch, ReplicaLaunch
+from trainshed.scheduler.model import Slot
+
+KEY = AttemptKey("job", 1, ("worker-0",))
+
+
+@pytest.fixture
+def folder(tmp_path):
+    folder = JobFolder(tmp_path, KEY.job_id)
+    folder.work.mkdir(parents=True)
+    folder.attempt_file.write_text("1")
+    return folder
+
+
+@pytest.fixture
+def new_backend(tmp_path):
+    return lambda: closing(LocalBackend(detect_node(None, None, None), tmp_path, tmp_path / "doorbell"))
+
+
+@pytest.fixture
+def backend(new_backend):
+    with new_backend() as backend:
+        yield backend
+
+
+def shell(text):
+    return Command(("bash", "-c", text), {"PATH": os.defpath})
+
+
+def launch(folder, text, setup=None):
+    replica = ReplicaLaunch(Slot("worker", 0, "node", 1000, None, ()), shell(text), folder.work, setup and shell(setup))
+    return Launch((replica,), grace_seconds=30)
+
+
+def observe(backend):
+    return backend.observe([KEY])[KEY][0]
+
+
+def gone(backend):
+    eventually(lambda: observe(backend).phase is Phase.GONE)
+    return observe(backend)
+
+
+def test_starting_again_starts_nothing(backend, folder):
+    assert observe(backend).phase is Phase.ABSENT
+    once = launch(folder, f"echo ran >> runs; {until_exists('go')}; exit 3")
+    backend.start(KEY, once)
+    assert observe(backend).phase is Phase.ALIVE
+    backend.start(KEY, once)
+    (folder.work / "go").touch()
+    assert (gone(backend).ending, gone(backend).exit_code) == (Ending.EXITED, 3)
+    backend.start(KEY, once)
+    assert observe(backend).phase is Phase.GONE
+    assert (folder.work / "runs").read_text() == "ran\n"
+
+
+def test_a_stop_right_after_the_start_is_not_missed(backend, folder):
+    backend.stop(KEY)
+    assert observe(backend).phase is Phase.ABSENT
+    backend.start(KEY, launch(folder, "sleep 1000"))
+    backend.stop(KEY)
+    assert gone(backend).ending is Ending.INTERRUPTED
+
+
+def test_another_back_end_finds_and_stops_the_replica(new_backend, folder):
+    with new_backend() as first:
+        first.start(KEY, launch(folder, "sleep 1000"))
+    with new_backend() as second:
+        eventually(lambda: observe(second).started_at)
+        second.stop(KEY)
+        second.stop(KEY)
+        assert (gone(second).ending, gone(second).exit_code) == (Ending.INTERRUPTED, 143)
+
+
+def test_a_replica_ends_itself_when_a_newer_attempt_is_named(backend, folder):
+    backend.start(KEY, launch(folder, "sleep 1000"))
+    eventually(lambda: observe(backend).started_at)
+    folder.attempt_file.write_text("2")
+    assert gone(backend).ending is Ending.INTERRUPTED
+
+
+def test_set_up_reports_progress_and_its_failure_is_a_failure_to_start(backend, folder):
+    backend.start(KEY, launch(folder, "touch ran", setup="echo one; echo detail >&2; echo No network.; exit 1"))
+    seen = gone(backend)
+    assert (seen.progress, seen.ending, seen.detail) == (("one", "No network."), Ending.START_FAILED, "No network.")
+    assert "detail" in folder.replica(1, "worker-0").runner_log.read_text().splitlines()
+    assert not (folder.work / "ran").exists()
+
+
+def test_a_stop_during_set_up_keeps_the_command_from_starting(backend, folder):
+    backend.start(KEY, launch(folder, "touch ran", setup="echo building; sleep 1000"))
+    eventually(lambda: observe(backend).progress)
+    backend.stop(KEY)
+    assert (gone(backend).ending, gone(backend).started_at) == (Ending.INTERRUPTED, None)
+    assert not (folder.work / "ran").exists()
+
+
+def test_remove_frees_scratch_space_and_keeps_logs(backend, folder):
+    backend.start(KEY, launch(folder, "echo kept"))
+    gone(backend)
+    assert folder.cache(1).exists()
+    backend.remove(KEY)
+    backend.remove(KEY)
+    assert not folder.cache(1).exists()
+    assert folder.replica(1, "worker-0").model_log.read_text() == "kept\n"

@@ -1,0 +1,62 @@
+import os
+import shutil
+
+import pytest
+from hypothesis import settings
+
+from tests.harness import ROOT, Site
+
+pytest_plugins = ["tests.engine.fixtures"]
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+# Tests must never reach a developer's own server. The engine's environment is shared on purpose.
+for name in [name for name in os.environ if name.startswith("TRAINSHED_") and name != "TRAINSHED_ENGINE_DIR"]:
+    del os.environ[name]
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = ROOT.parent / "shared"
+    if not folder.is_dir():
+        pytest.skip("the folder ../shared is missing")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def program():
+    """Finds a system program. CI has installed them all, so there a missing one is a failure."""
+
+    def find(name):
+        path = shutil.which(name)
+        if path is None:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"the program {name} is not installed")
+        return path
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def _common_site(tmp_path_factory):
+    # The GPUs are declared, not present: jobs can be given them but not use them.
+    site = Site(tmp_path_factory.mktemp("common")).start("--cpus=16", "--gpus=4", "--memory=64Gi")
+    yield site
+    site.close()
+
+
+@pytest.fixture
+def site(_common_site, tmp_path):
+    """A running server that other tests use too, and an empty project folder."""
+    _common_site.cwd = tmp_path / "project"
+    _common_site.cwd.mkdir()
+    return _common_site
+
+
+@pytest.fixture
+def own_site(tmp_path):
+    """A new home with no server yet."""
+    site = Site(tmp_path / "own")
+    yield site
+    site.close()

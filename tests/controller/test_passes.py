@@ -1,0 +1,122 @@
+"""The controller, a pass at a time, with a clock that the test moves."""
+
+import json
+import time
+from contextlib import contextmanager
+
+import pytest
+
+from tests.harness import eventually, until_exists
+from trainshed.home import Home
+from trainshed.launch.model import Addresses
+from trainshed.scheduler.model import Slot
+from trainshed.server import open_platform
+from trainshed.services import attempts, jobs
+from trainshed.services.accounts import authenticate, set_up_owner
+from trainshed.services.submission import submit_job
+from trainshed.settings import Settings
+
+
+class Platform:
+    def __init__(self, folder):
+        self.home = Home(folder)
+        self.home.create()
+        self.skipped_seconds = 0
+
+    @contextmanager
+    def running(self):
+        clock = lambda: time.time() + self.skipped_seconds  # noqa: E731
+        with open_platform(self.home, Settings(cpus=1), clock) as (self.ctx, self.controller):
+            self.caller = authenticate(self.ctx, set_up_owner(self.ctx), same_machine=True)
+            yield
+
+    def submit(self, command, **fields):
+        return submit_job(self.ctx, self.caller, {"kind": "training", "command": command, **fields})
+
+    def get(self, job):
+        return jobs.get_job(self.ctx, self.caller, job.id)
+
+    def until(self, job, status):
+        def reached():
+            self.controller.run_pass()
+            return self.get(job).status == status
+
+        eventually(reached)
+        return self.get(job)
+
+    def admit_only(self, job):
+        attempts.admit(self.ctx, job.id, (Slot("worker", 0, "node", 1000, None, ()),), Addresses("127.0.0.1", 1))
+
+
+@pytest.fixture
+def platform(tmp_path):
+    return Platform(tmp_path / "home")
+
+
+def test_an_intent_that_was_stored_but_not_acted_on_is_started_once(platform, tmp_path):
+    with platform.running():
+        job = platform.submit(f"echo ran >> {tmp_path}/runs")
+        platform.admit_only(job)
+    with platform.running():
+        assert platform.until(job, "succeeded").attempt == 1
+    assert (tmp_path / "runs").read_text() == "ran\n"
+
+
+def test_a_job_stopped_while_starting_never_runs(platform, tmp_path):
+    with platform.running():
+        job = platform.submit(f"touch {tmp_path}/ran")
+        platform.admit_only(job)
+        jobs.stop_job(platform.ctx, platform.caller, job.id)
+        assert platform.until(job, "stopped").exit_code is None
+    assert not (tmp_path / "ran").exists()
+
+
+def test_the_timeout_counts_running_time_and_survives_a_restart(platform):
+    with platform.running():
+        job = platform.submit("sleep 1000", timeout="6h", retries=3)
+        platform.until(job, "running")
+        platform.skipped_seconds = 5.9 * 3600
+        platform.controller.run_pass()
+        assert platform.get(job).status == "running"
+    with platform.running():
+        platform.skipped_seconds = 6 * 3600
+        ended = platform.until(job, "stopped")
+    assert (ended.end_reason, ended.attempt, ended.exit_code) == ("timeout", 1, 143)
+
+
+def test_a_job_that_finished_before_the_stop_reached_it_has_succeeded(platform, tmp_path):
+    with platform.running():
+        job = platform.submit(until_exists(tmp_path / "go"))
+        platform.until(job, "running")
+        (tmp_path / "go").touch()
+        state = platform.ctx.folder(job.id).replica(1, "worker-0").state
+        eventually(lambda: json.loads(state.read_text())["finished"])
+        jobs.stop_job(platform.ctx, platform.caller, job.id)
+        assert platform.until(job, "succeeded").end_reason == "completed"
+
+
+def test_a_reboot_queues_the_job_again_without_spending_a_retry(platform):
+    with platform.running():
+        job = platform.submit("true", retries=0)
+        platform.admit_only(job)
+        # What a supervisor leaves when the machine goes down under it.
+        files = platform.ctx.folder(job.id).replica(1, "worker-0")
+        files.folder.mkdir(parents=True)
+        files.state.write_text(json.dumps({"version": 1, "boot_id": "an earlier boot", "started_at": time.time()}))
+        assert platform.until(job, "succeeded").attempt == 2
+
+
+def test_higher_priority_starts_first_and_equals_keep_their_order(platform, tmp_path):
+    with platform.running():
+        order = ["low", "medium", "high", "medium"]
+        queued = [platform.submit(f"echo {i} >> {tmp_path}/order", priority=p) for i, p in enumerate(order)]
+        platform.until(queued[0], "succeeded")
+    assert (tmp_path / "order").read_text().split() == ["2", "1", "3", "0"]
+
+
+def test_a_failure_to_stage_ends_the_job_with_its_cause(platform):
+    with platform.running():
+        platform.home.jobs.write_text("in the way")
+        ended = platform.until(platform.submit("true"), "failed")
+    assert ended.end_reason == "start_failed"
+    assert "Not a directory" in ended.message

@@ -1,0 +1,89 @@
+"""The main job as a user runs it, from an installed package: a CSV file, a fine-tune, and a verdict."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.harness import ROOT, Site
+
+pytestmark = [pytest.mark.engine, pytest.mark.slow]
+
+COLOURS = {"grass": "green", "snow": "white", "coal": "black"}
+JOB_FILE = """
+kind: finetune
+name: colours
+model: {model}
+dataset: colours
+resources: {{cpu: 1, gpu: 0}}
+parameters: {{epochs: 2, learning_rate: 1e-2, batch_size: 4}}
+evaluate: {evaluate}
+"""
+
+
+def add_colours(site, name, numbers):
+    rows = [f"{number} {thing},{colour}" for thing, colour in COLOURS.items() for number in numbers]
+    (site.cwd / f"{name}.csv").write_text("\n".join(["thing,colour", *rows]))
+    site.cli("dataset", "add", name, f"{name}.csv", "--map", "prompt=thing", "--map", "response=colour")
+
+
+@pytest.fixture
+def installed(request, tmp_path, program):
+    """A site whose `trainshed` is in a new environment, with nothing of the checkout on its path."""
+    if request.param == "wheel":
+        subprocess.run([sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT], check=True)
+        (source,) = tmp_path.glob("*.whl")
+    elif (ROOT / ".git").exists() and program("git"):
+        source = f"git+{ROOT.as_uri()}"
+    else:
+        pytest.skip("this is not a git checkout")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
+    pip = [sys.executable, "-m", "pip", "--python", tmp_path / "venv/bin/python"]
+    subprocess.run([*pip, "install", "--quiet", source], check=True)
+    site = Site(tmp_path, command=[tmp_path / "venv/bin/trainshed"])
+    yield site
+    site.close()
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize(
+    ("installed", "evaluate"), [("wheel", "{dataset: unseen}"), ("git", "true")], indirect=["installed"]
+)
+def test_train_finetune_and_evaluate(installed, evaluate, tiny_model):
+    site = installed
+    assert site.cli("run", "--", "python", "-c", "print(6 * 7)").stdout == "42\n"
+    add_colours(site, "colours", range(50))
+    add_colours(site, "unseen", range(50, 60))
+    (site.cwd / "job.yaml").write_text(JOB_FILE.format(model=tiny_model, evaluate=evaluate))
+
+    shown = site.cli("run", "-f", "job.yaml").stdout
+
+    assert "BEFORE" in shown
+    assert "Verdict: better" in shown
+    report = site.json("job", "report", "colours")
+    assert report["baseline"]["accuracy"]["value"] == 0
+    assert report["metrics"]["accuracy"]["value"] >= 80
+    assert report["samples"] == (15 if evaluate == "true" else 30)
+    assert site.json("job", "info", "colours")["spec"]["dataset"] == "colours@1"
+    assert "VALIDATION\nStep  Loss" in site.cli("job", "metrics", "colours").stdout
+    series = {each["name"]: each for each in site.json("job", "metrics", "colours")["series"]}
+    assert series["eval_loss"]["steps"][0] == series["eval_steps_per_second"]["steps"][0] == 0
+    assert series["eval_loss"]["values"][-1] < series["eval_loss"]["values"][0] / 2
+
+
+def test_a_failed_finetune_says_why_and_queues_no_evaluation(site, tiny_model):
+    add_colours(site, "colours", range(10))
+    (site.cwd / "job.yaml").write_text(JOB_FILE.format(model=tiny_model, evaluate="true"))
+    result = site.cli("run", "-f", "job.yaml", "--set", "overrides.lerning_rate=1", code=1)
+    assert "lerning_rate" in result.stdout.splitlines()[-1]
+    assert site.json("job", "info", "colours")["evaluation_job"] is None
+    assert "is failed" in site.cli("job", "report", "colours", code=1).stderr
+
+
+def test_an_engine_that_cannot_be_built_fails_the_start_with_the_cause(own_site):
+    site = own_site
+    site.env |= {"TRAINSHED_ENGINE_DIR": str(site.cwd / "colours.csv" / "engine")}
+    add_colours(site, "colours", range(10))
+    job = site.client.jobs.create({"kind": "finetune", "model": "a/b", "dataset": "colours"})
+    assert site.finish(job).end_reason == "start_failed"
+    assert "TRAINSHED_ENGINE_DIR" in site.finish(job).message

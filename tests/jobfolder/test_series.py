@@ -1,0 +1,36 @@
+import math
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from trainshed.jobfolder.metrics import Points
+from trainshed.jobfolder.series import join_attempts, summarise, thin
+
+
+def points(steps, values):
+    return Points(list(steps), list(values), [0.0] * len(values))
+
+
+def test_a_later_attempt_replaces_the_steps_that_it_repeats():
+    joined = join_attempts([points([1, 2, 3, 4], [9, 8, 7, 6]), points([3, 4, 5], [3, 2, 1])])
+    assert (joined.steps, joined.values) == ([1, 2, 3, 4, 5], [9, 8, 3, 2, 1])
+
+
+def test_thinning_keeps_spikes_and_divergence():
+    values = [1.0] * 10_000
+    values[1234], values[5000], values[7777] = 50.0, math.nan, -3.0
+    assert {0, 1234, 5000, 7777, 9999} <= set(thin(values, 20))
+
+
+@given(st.lists(st.floats(), min_size=1), st.integers(2, 30))
+def test_thinning_keeps_the_limit_and_the_ends(values, limit):
+    kept = thin(values, limit)
+    assert len(kept) <= limit
+    assert (kept[0], kept[-1]) == (0, len(values) - 1)
+
+
+def test_best_follows_the_name_and_is_always_finite():
+    values = points(range(5), [math.nan, 2, -math.inf, 5, math.inf])
+    best = {name: summarise(name, "r", values, None).best for name in ("eval_loss", "val/acc", "lr")}
+    assert (best["eval_loss"].step, best["val/acc"].step, best["lr"]) == (1, 3, None)
+    assert summarise("loss", "r", points([0], [math.nan]), None).best is None

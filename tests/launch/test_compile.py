@@ -1,0 +1,70 @@
+import json
+from pathlib import Path
+
+from trainshed.jobfolder.layout import JobFolder
+from trainshed.launch.compile import compile_launch
+from trainshed.launch.model import Addresses, Engine, Host, Inputs, LaunchContext, TunedModel
+from trainshed.scheduler.demands import gang_for
+from trainshed.scheduler.model import Node
+from trainshed.scheduler.placement import place
+from trainshed.spec.parse import parse_spec
+
+NODES = [Node("box", 16_000, 2**36, (0, 1, 2, 3))]
+SERVER_ENV = {"PATH": "/bin", "HF_TOKEN": "secret", "HF_HOME": "/server/hf", "https_proxy": "proxy", "PIP_X": "1"}
+HOST = Host(Path("/venv/bin/python"), SERVER_ENV, Engine(Path("/e"), "cpu", Path("/e/bin/python"), {"a.py": b"1"}))
+
+
+def launch(inputs=None, **fields):
+    spec = parse_spec({"kind": "training"} | fields)
+    placement = place(gang_for(spec, NODES), NODES)
+    folder, addresses = JobFolder(Path("/jobs"), "j"), Addresses("127.0.0.1", 2000, "lo")
+    return compile_launch(spec, LaunchContext("j", 1, folder, placement, addresses, inputs or Inputs(), HOST))
+
+
+def test_pytorch_replicas_get_both_families_of_variables():
+    worker = launch(command="x", framework="pytorch", replicas=2, resources={"gpu": 2}).replicas[1].command.env
+    assert (worker["RANK"], worker["WORLD_SIZE"], worker["MASTER_PORT"]) == ("1", "2", "2000")
+    assert (worker["PET_NODE_RANK"], worker["PET_NNODES"], worker["PET_MASTER_PORT"]) == ("1", "2", "2000")
+    # Eight CPUs, shared by one process for each of two GPUs.
+    assert (worker["PET_NPROC_PER_NODE"], worker["OMP_NUM_THREADS"]) == ("2", "4")
+
+
+def test_a_lone_plain_command_is_not_made_to_look_distributed():
+    assert "RANK" not in launch(command="python train.py").replicas[0].command.env
+    assert launch(command="echo $RANK").replicas[0].command.env["RANK"] == "0"
+    assert launch(command="x", replicas=2).replicas[1].command.env["RANK"] == "1"
+
+
+def test_hyperparameters_are_appended_as_single_words():
+    values = {"lr": 3e-4, "note": "a b;c", "amp": True}
+    assert launch(command=["x"], hyperparameters=values).replicas[0].command.argv == (
+        "x",
+        "--lr=0.0003",
+        "--note=a b;c",
+        "--amp=true",
+    )
+    text = launch(command="x\n", hyperparameters=values).replicas[0].command.argv
+    assert text == ("bash", "-c", "x --lr=0.0003 '--note=a b;c' --amp=true")
+
+
+def test_a_finetune_gets_the_machines_way_to_the_hub_but_not_its_token():
+    fields = {"model": "a/b", "dataset": "d", "submitter_env": {"HF_HOME": "/mine"}, "env": {"PIP_X": "job"}}
+    (replica,) = launch(kind="finetune", **fields).replicas
+    assert (replica.command.env["https_proxy"], replica.command.env["HF_HOME"]) == ("proxy", "/mine")
+    assert "HF_TOKEN" not in replica.command.env
+    assert replica.setup.env["PIP_X"] == "1"
+
+
+def test_parameters_win_over_the_preset():
+    files = launch(kind="finetune", model="a/b", dataset="d", preset="fast", parameters={"lora_rank": 4}).files
+    parameters = json.loads(files["config.json"])["parameters"]
+    assert (parameters["epochs"], parameters["lora_rank"], parameters["lora_alpha"]) == (1, 4, 8)
+    assert files["trainshed_engine/a.py"] == b"1"
+
+
+def test_an_evaluation_takes_model_baseline_and_rows_from_its_finetune():
+    inputs = Inputs(tuned=TunedModel("a/b", JobFolder(Path("/jobs"), "tuned")))
+    config = json.loads(launch(inputs, kind="evaluation", finetune_job="tuned").files["config.json"])
+    assert config["model"] == {"base": "a/b", "adapter": "/jobs/tuned/output/adapter"}
+    assert config["baseline"] == {"base": "a/b", "adapter": None}
+    assert config["dataset_file"] == "/jobs/tuned/output/data/test.jsonl"
