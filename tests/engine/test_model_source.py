@@ -1,5 +1,7 @@
 """A model that cannot be had, against a stand-in for Hugging Face on loopback."""
 
+import shutil
+import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -43,3 +45,17 @@ def test_the_last_line_says_why(job, model, complaint):
 def test_offline_and_not_cached(job):
     job.env["HF_HUB_OFFLINE"] = "1"
     assert "not in the cache, and HF_HUB_OFFLINE is set" in refusal(job.finetune("someone/model", [chat("a", "b")]))
+
+
+def test_a_cached_model_is_used_at_once_when_the_hub_is_unreachable(job, tiny_model):
+    cached, commit = job.folder / ".cache/huggingface/hub/models--someone--tiny", "a" * 40
+    shutil.copytree(tiny_model, cached / "snapshots" / commit)
+    (cached / "refs").mkdir()
+    (cached / "refs/main").write_text(commit)
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        job.env["HF_ENDPOINT"] = f"http://127.0.0.1:{not_listening.getsockname()[1]}"
+        result = job.finetune("someone/tiny", [chat("a", "b")], overrides={"lora_target": "absent"})
+    assert "cannot be reached; using the model in the cache" in result.stdout
+    # Only the loaded weights can tell that this target is wrong.
+    assert "could not start: Target modules {'absent'} not found" in refusal(result)

@@ -12,7 +12,11 @@ from .output import count, record_metrics, say
 class ReportProgress(TrainerCallback):  # type: ignore[misc]
     """Writes each logged step and each validation to the metrics file and, as one line, to the log."""
 
+    def __init__(self) -> None:
+        self.has_begun = False
+
     def on_train_begin(self, args: Any, state: Any, control: Any, model: Any, **_: Any) -> None:
+        self.has_begun = True
         trained = sum(weights.numel() for weights in model.parameters() if weights.requires_grad)
         number_type = "float16" if args.fp16 else "bfloat16" if args.bf16 else str(model.dtype).removeprefix("torch.")
         say(f"Training {count(trained, 'parameter')} for {count(state.max_steps, 'step')}, in {number_type}.")

@@ -5,9 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import httpx
-from huggingface_hub import constants, errors, hf_hub_download
+from huggingface_hub import constants, errors, get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 
 from .errors import JobError
+from .output import say
+
+_OFFLINE_BY_CHOICE = constants.HF_HUB_OFFLINE
 
 
 def check_model(model: str, revision: str | None = None, token: str | None = None) -> None:
@@ -18,7 +21,23 @@ def check_model(model: str, revision: str | None = None, token: str | None = Non
             raise JobError(f"The model folder {model} {problem}. Give a folder that holds a transformers model.")
         return
     with explained_download(model):
+        if not constants.HF_HUB_OFFLINE and try_to_load_from_cache(model, "config.json", revision=revision):
+            _go_offline_if_unreachable(hf_hub_url(model, "config.json", revision=revision), token)
         hf_hub_download(model, "config.json", revision=revision, token=token)
+
+
+def _go_offline_if_unreachable(url: str, token: str | None) -> None:
+    """Left online, the loaders retry every file that a model might have, for minutes, before they use the cache."""
+    try:
+        get_hf_file_metadata(url, token=token, timeout=constants.HF_HUB_ETAG_TIMEOUT)
+    except httpx.TransportError:
+        say(f"{constants.ENDPOINT} cannot be reached; using the model in the cache.")
+        # huggingface_hub has already read the variable, and peft reads it at each call.
+        constants.HF_HUB_OFFLINE = True
+        os.environ["HF_HUB_OFFLINE"] = "1"
+    except errors.HfHubHTTPError:
+        # It answered. Whether the cache may stand in is for the download to decide.
+        return
 
 
 @contextmanager
@@ -60,7 +79,7 @@ def _explain(error: BaseException, model: str) -> str | None:
             )
         return f"Hugging Face answered HTTP {status} for the model '{model}'. Try again later."
     if isinstance(error, (httpx.TransportError, errors.LocalEntryNotFoundError, errors.OfflineModeIsEnabled)):
-        reason = "HF_HUB_OFFLINE is set" if constants.HF_HUB_OFFLINE else f"{constants.ENDPOINT} cannot be reached"
+        reason = "HF_HUB_OFFLINE is set" if _OFFLINE_BY_CHOICE else f"{constants.ENDPOINT} cannot be reached"
         return (
             f"The model '{model}' is not in the cache, and {reason}. "
             "Check the network and the proxy, or give the path of a folder that holds the model."

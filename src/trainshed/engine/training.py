@@ -1,6 +1,7 @@
 """Runs LLaMA-Factory on a split dataset, and publishes the adapter."""
 
 import shutil
+import traceback
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -37,25 +38,16 @@ _TRAINER_RECORDS = ("README.md", "training_args.bin", "trainer_*", "*_results.js
 
 def train(config: Mapping[str, Any], split: Split, folder: FinetuneFolder) -> None:
     apply_repairs()
-    from llamafactory.train.tuner import run_exp
-
     check_overrides(config)
     hardware = detect_hardware()
     arguments = training_arguments(config, split, hardware)
-    model = arguments["model_name_or_path"]
-    say(f"Fine-tuning {model} on {hardware.description}.")
+    say(f"Fine-tuning {arguments['model_name_or_path']} on {hardware.description}.")
     chat = _load_chat_format(arguments)
     datasets = _prepare_datasets(split, arguments, chat, folder)
     _write_arguments(folder.llamafactory / "config.yaml", arguments)
 
     say("Loading the model; one that is not in the cache is downloaded first.")
-    # LLaMA-Factory prints token ids and tables whatever its log level.
-    with (
-        (folder.llamafactory / "output.log").open("w", encoding="utf-8") as log,
-        redirect_stdout(log),
-        explained_download(model),
-    ):
-        run_exp(dict(arguments), callbacks=_callbacks(arguments, config["overrides"], datasets))
+    _run_llamafactory(arguments, _guards(arguments, config["overrides"], datasets), folder.llamafactory / "output.log")
     _publish_adapter(Path(arguments["output_dir"]), chat, folder)
     say(f"The adapter is in {folder.adapter}")
 
@@ -104,14 +96,34 @@ def _write_arguments(path: Path, arguments: Mapping[str, Any]) -> None:
     path.write_text(yaml.safe_dump(without_secrets, sort_keys=False, allow_unicode=True), encoding="utf-8")
 
 
-def _callbacks(
+def _guards(
     arguments: Mapping[str, Any], overrides: Mapping[str, Any], datasets: Mapping[str, Sequence[Row]]
 ) -> list[TrainerCallback]:
-    callbacks = [Float32Weights(), ValidateLastStepOnce()]
+    guards: list[TrainerCallback] = [RequireSoundEnd(may_stop_early="early_stopping_steps" in overrides)]
     if not any(overrides.get(name) for name in _RESHAPING_OVERRIDES):
         limit = arguments.get("max_samples")
-        callbacks.append(RequireAllRows(len(datasets["train"][:limit]), len(datasets.get("validation", [])[:limit])))
-    return [*callbacks, ReportProgress(), RequireSoundEnd(may_stop_early="early_stopping_steps" in overrides)]
+        guards.append(RequireAllRows(len(datasets["train"][:limit]), len(datasets.get("validation", [])[:limit])))
+    return guards
+
+
+def _run_llamafactory(arguments: Mapping[str, Any], guards: Sequence[TrainerCallback], log_path: Path) -> None:
+    from llamafactory.train.tuner import run_exp
+
+    progress = ReportProgress()
+    # It prints token ids and tables whatever its log level.
+    with log_path.open("w", encoding="utf-8") as log, redirect_stdout(log):
+        try:
+            with explained_download(arguments["model_name_or_path"]):
+                run_exp(dict(arguments), callbacks=[Float32Weights(), ValidateLastStepOnce(), *guards, progress])
+        except (ValueError, ImportError) as error:
+            # Before the first step, these are how it and its libraries refuse a setting or a model.
+            if progress.has_begun:
+                raise
+            traceback.print_exc(file=log)
+            raise JobError(
+                f"LLaMA-Factory could not start: {str(error).rstrip('.')}. "
+                f"Check the model and the job's overrides; {log_path} has the details."
+            ) from error
 
 
 def _publish_adapter(saved: Path, chat: ChatFormat, folder: FinetuneFolder) -> None:
