@@ -16,9 +16,8 @@ def print_report(report: Report, file: TextIO) -> None:
             for name, after in report.metrics.items()
         ]
         print_table([("METRIC", "BEFORE", "AFTER", "CHANGE"), *compared], file)
-    print(f"\nOn {report.samples:,} rows, with 95% intervals in brackets.", file=file)
-    if report.verdict is not None:
-        print(f"Verdict: {report.verdict.replace('_', ' ')}. {report.summary}", file=file)
+    verdict = f"Verdict: {report.verdict.replace('_', ' ')}. " if report.verdict else ""
+    print(f"\n{verdict}Measured on {report.samples:,} rows; the brackets hold 95% intervals.", file=file)
     for warning in report.warnings:
         print(f"Warning: {warning}", file=file)
 

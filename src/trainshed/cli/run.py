@@ -125,8 +125,7 @@ def _follow(client: "Client", job: "Job", as_json: bool) -> "Job":
         print(file=file)
         print_report(client.jobs.report(last.id), file)
     if job.kind == "finetune":
-        adapter = f"The adapter is in {job.output_dir}/adapter. " if job.output_dir else ""
-        say(f"\n{adapter}Loss curves: trainshed job metrics {job.id}")
+        say(f"\nLoss curves: trainshed job metrics {job.id}\nThe adapter's folder: trainshed job info {job.id}")
     return job
 
 

@@ -14,7 +14,7 @@ TORCH = "torch==2.13.0"
 UV = "uv==0.13.15"
 PINS_FILE = Path(__file__).with_name("requirements.txt")
 
-PIP_INSTALL = ("-m", "pip", "install", "--no-compile", "--no-input", "--progress-bar=off")
+PIP_INSTALL = ("-m", "pip", "install", "--quiet", "--no-compile", "--no-input")
 
 _REMOVE_TORCH = ("-m", "pip", "uninstall", "--yes", "torch")
 _REQUIRE_CUDA_BUILD = (
