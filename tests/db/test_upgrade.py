@@ -6,7 +6,7 @@ from alembic.runtime.migration import MigrationContext
 from sqlalchemy import text
 
 from trainshed.db.database import Database
-from trainshed.db.tables import Base
+from trainshed.db.schema import METADATA
 from trainshed.db.upgrade import upgrade
 from trainshed.spec.errors import Unavailable
 
@@ -21,7 +21,7 @@ def database(tmp_path):
 def test_the_migrations_give_the_declared_tables(database):
     upgrade(database)
     with database.read() as session:
-        assert compare_metadata(MigrationContext.configure(session.connection()), Base.metadata) == []
+        assert compare_metadata(MigrationContext.configure(session.connection()), METADATA) == []
 
 
 def test_commits_are_durable(database):

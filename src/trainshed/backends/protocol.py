@@ -57,6 +57,9 @@ class Backend(Protocol):
 
     def nodes(self) -> Sequence[Node]: ...
 
+    def confinement_problem(self) -> str | None:
+        """Why jobs cannot be confined or given mounts here, with the fix. None if they can."""
+
     def addresses(self, taken: Collection[Addresses]) -> Addresses:
         """A meeting point for a new attempt, other than those of the active ones."""
 

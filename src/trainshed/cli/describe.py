@@ -32,7 +32,8 @@ def progress(job: "Job", *, bar: bool = False) -> str | None:
 
 
 def resources(replica: "Replica") -> str:
-    return describe_resources(replica.cpu, replica.memory_bytes, replica.gpus)
+    share = replica.gpu_compute_percent, replica.gpu_memory_percent
+    return describe_resources(replica.cpu, replica.memory_bytes, replica.gpus, share)
 
 
 def print_job(job: "Job") -> None:

@@ -71,12 +71,28 @@ class TunedModel:
 
 
 @dataclass(frozen=True)
+class Mount:
+    #: A folder that an administrator registered, and where the job sees it.
+    source: Path
+    target: str
+    read_only: bool
+
+
+@dataclass(frozen=True)
 class Inputs:
-    """The files behind the names in a spec."""
+    """What the names in a spec stand for, and what follows from whose job it is."""
 
     snapshot: Path | None = None
     dataset: Path | None = None
     tuned: TunedModel | None = None
+    #: The root of a conda or virtual environment, in place of the server's or the submitter's Python.
+    environment: Path | None = None
+    mounts: tuple[Mount, ...] = ()
+    #: Values by variable. They must reach no file, and are masked in logs.
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
+    #: The owner's lasting home. Set for every job that is not an administrator's.
+    user_home: Path | None = None
+    confined: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,12 @@
 """What the scheduler reasons about. CPUs are counted in thousandths, so that sums are exact."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from trainshed.spec.units import describe_resources
+
+TRAINING = "training"
+WHOLE_CARD_PERCENT = 100
 
 
 def replica_name(role: str, index: int) -> str:
@@ -14,8 +18,24 @@ class Node:
     name: str
     millicpus: int
     memory_bytes: int
-    #: Device indices.
+    #: Device indices of all its cards, reserved and busy ones included.
     gpus: tuple[int, ...]
+    #: The size of the disk that holds jobs' scratch space. It is compared with a demand, not handed out.
+    scratch_bytes: int | None = None
+    architecture: str = "x86_64"
+    #: Such as "nvidia" and "NVIDIA H100 80GB HBM3". Empty without cards.
+    vendor: str = ""
+    accelerator: str = ""
+    #: Cards that a process outside the platform is using just now.
+    busy_gpus: frozenset[int] = frozenset()
+
+    # The rest is an administrator's choice.
+    pool: str = "default"
+    #: Only nodes marked for training take jobs.
+    scenario: str = TRAINING
+    #: Takes no new job for the time being.
+    cordoned: bool = False
+    reserved_gpus: frozenset[int] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -27,6 +47,14 @@ class Demand:
     millicpus: int
     memory_bytes: int | None
     gpus: int
+    #: Of each card. Shares of several replicas and jobs are packed onto one card.
+    gpu_compute_percent: int = WHOLE_CARD_PERCENT
+    gpu_memory_percent: int = WHOLE_CARD_PERCENT
+    scratch_bytes: int | None = None
+    #: None takes any. Case does not matter, and `accelerator` may be a part of the node's, such as "H100".
+    architecture: str | None = None
+    vendor: str | None = None
+    accelerator: str | None = None
 
 
 @dataclass(frozen=True)
@@ -39,18 +67,128 @@ class Slot:
     millicpus: int
     memory_bytes: int | None
     gpus: tuple[int, ...]
+    gpu_compute_percent: int = WHOLE_CARD_PERCENT
+    gpu_memory_percent: int = WHOLE_CARD_PERCENT
 
     @property
     def replica(self) -> str:
         return replica_name(self.role, self.index)
 
     def describe(self) -> str:
-        return describe_resources(self.millicpus / 1000, self.memory_bytes, self.gpus)
+        share = self.gpu_compute_percent, self.gpu_memory_percent
+        return describe_resources(self.millicpus / 1000, self.memory_bytes, self.gpus, share)
 
 
 #: A whole job's needs, and what it is given, both in the order of the ranks.
 Gang = tuple[Demand, ...]
 Placement = tuple[Slot, ...]
+
+
+@dataclass(frozen=True)
+class Pool:
+    name: str
+    #: Those it is dedicated to. Empty for a public pool.
+    tenants: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Queue:
+    name: str
+    weight: int = 1
+    #: The quota: the most that its jobs may hold together.
+    max_millicpus: int | None = None
+    max_memory_bytes: int | None = None
+    max_gpus: int | None = None
+    #: Whether what it holds beyond its share may be taken back for another queue.
+    reclaimable: bool = True
+    #: Its jobs run only there. With None they run in any one pool that their tenant may use.
+    pool: str | None = None
+    #: Those that may use it. Empty for all.
+    tenants: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Request:
+    """A job, as the scheduler sees it."""
+
+    job_id: str
+    tenant: str
+    user: str
+    queue: str
+    #: 1 to 3, where 3 is high.
+    priority: int
+    #: The order of submission.
+    serial: int
+    gang: Gang
+    #: The fewest replicas that it can start with. Replicas are left out from the last rank down. None means all.
+    min_available: int | None = None
+    pool: str | None = None
+    #: Prefer the emptiest nodes over the fullest.
+    spread: bool = False
+
+
+@dataclass(frozen=True)
+class Holder:
+    """A job that holds resources."""
+
+    request: Request
+    placement: Placement
+    #: The work that evicting it would lose: how long its attempt has run.
+    run_seconds: float = 0.0
+    #: It is on its way out, for whatever reason, so its resources are free soon.
+    stopping: bool = False
+    #: The waiting job that it is being evicted for, if any.
+    evicted_for: str | None = None
+
+
+@dataclass(frozen=True)
+class Cluster:
+    nodes: tuple[Node, ...]
+    pools: Mapping[str, Pool]
+    queues: Mapping[str, Queue]
+    holders: tuple[Holder, ...] = ()
+    #: Each queue's recent use, as `fairness.accrue` keeps it. It settles what whole replicas leave uneven.
+    served: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class NodeVerdict:
+    """A node's score for a job, from 0 to 100, or why it cannot take it."""
+
+    node: str
+    score: float | None
+    reason: str | None
+
+
+@dataclass(frozen=True)
+class Start:
+    job_id: str
+    placement: Placement
+
+
+@dataclass(frozen=True)
+class Eviction:
+    job_id: str
+    #: The waiting job that gets the resources.
+    claimant: str
+    #: True if another queue takes back what it lent; False if a higher priority in the same queue takes over.
+    reclaimed: bool
+
+
+@dataclass(frozen=True)
+class Decisions:
+    starts: tuple[Start, ...] = ()
+    evictions: tuple[Eviction, ...] = ()
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Why a job could never run, however long it waited."""
+
+    cause: str
+    #: The key of the spec to change.
+    field: str
+    message: str
 
 
 def describe_placement(placement: Placement) -> str:

@@ -7,12 +7,14 @@ from typing import TypeVar
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from trainshed.db.tables import ProjectRow, QueueRow, TenantRow, TokenRow, UserRow
+from trainshed.db.people import ProjectRow, TenantRow, TokenRow, UserRow
+from trainshed.db.resources import QueueRow
 from trainshed.home import write_private
 from trainshed.services.context import Caller, Context
 from trainshed.spec.errors import InvalidInput, Unauthorized
 from trainshed.spec.fields import suggest
 from trainshed.spec.replies import NodeInfo, Whoami
+from trainshed.spec.roles import Role
 from trainshed.version import __version__
 
 NamedT = TypeVar("NamedT", ProjectRow, QueueRow)
@@ -55,7 +57,7 @@ def authenticate(ctx: Context, token: str | None, *, same_machine: bool) -> Call
     if found is None:
         raise Unauthorized("This server does not know that token. The owner's is in server.json in its data folder.")
     user_id, user, tenant_id, tenant, role = found
-    return Caller(user_id, user, tenant_id, tenant, role, local=same_machine and role == "admin")
+    return Caller(user_id, user, tenant_id, tenant, Role(role), local=same_machine and role == Role.ADMIN)
 
 
 def whoami(ctx: Context, caller: Caller) -> Whoami:

@@ -7,7 +7,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from trainshed.backends.protocol import AttemptKey
-from trainshed.db.tables import AttemptRow, JobRow
+from trainshed.db.jobs import AttemptRow, JobRow
 from trainshed.diagnosis.outcome import Outcome
 from trainshed.launch.model import Addresses, Inputs, TunedModel
 from trainshed.scheduler.model import Gang, Placement, describe_placement

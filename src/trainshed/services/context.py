@@ -10,6 +10,7 @@ from trainshed.jobfolder.layout import JobFolder
 from trainshed.scheduler.model import Node
 from trainshed.services.changes import Changes
 from trainshed.settings import Settings
+from trainshed.spec.roles import Role
 from trainshed.storage.blobs import BlobStore
 
 
@@ -37,6 +38,6 @@ class Caller:
     user: str
     tenant_id: int
     tenant: str
-    role: str
+    role: Role
     #: An administrator on the server's own machine: the only one who may name its paths, or be shown them.
     local: bool

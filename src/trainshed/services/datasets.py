@@ -10,7 +10,8 @@ from sqlalchemy import Select, func, select
 from sqlalchemy.orm import Session
 
 from trainshed.datasets.importer import Imported, import_file
-from trainshed.db.tables import DatasetRow, ProjectRow
+from trainshed.db.datasets import DatasetRow
+from trainshed.db.people import ProjectRow
 from trainshed.services.accounts import find_named
 from trainshed.services.context import Caller, Context
 from trainshed.services.views import moment

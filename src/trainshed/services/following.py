@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainshed.db.tables import JobRow
+from trainshed.db.jobs import JobRow
 from trainshed.jobfolder.lines import LineReader, tail_offset
 from trainshed.scheduler.model import replica_name
 from trainshed.services.context import Caller, Context

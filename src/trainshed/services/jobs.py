@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from sqlalchemy import select
 from sqlalchemy.orm import Session, selectinload
 
-from trainshed.db.tables import EventRow, JobRow, ProjectRow
+from trainshed.db.jobs import EventRow, JobRow
+from trainshed.db.people import ProjectRow
 from trainshed.services.accounts import find_named
 from trainshed.services.context import Caller, Context
 from trainshed.services.lifecycle import begin_stopping, transition

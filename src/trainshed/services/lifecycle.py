@@ -5,7 +5,7 @@ from functools import partial
 from sqlalchemy.orm import Session
 
 from trainshed.db.database import after_commit
-from trainshed.db.tables import EventRow, JobRow
+from trainshed.db.jobs import EventRow, JobRow
 from trainshed.services.context import Context
 from trainshed.spec.status import ENDED, EndReason, Status
 
@@ -19,7 +19,7 @@ TRANSITIONS: dict[Status, frozenset[Status]] = {
     Status.STOPPED: frozenset(),
 }
 #: The end reasons that cost a retry.
-FAULTS = frozenset({EndReason.ERROR, EndReason.START_FAILED})
+FAULTS = frozenset({EndReason.ERROR, EndReason.START_FAILED, EndReason.OUT_OF_MEMORY})
 
 
 def transition(ctx: Context, session: Session, job: JobRow, to: Status, message: str) -> None:

@@ -10,7 +10,9 @@ from typing import Any
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from trainshed.db.tables import JobRow, ProjectRow, QueueRow
+from trainshed.db.jobs import JobRow
+from trainshed.db.people import ProjectRow
+from trainshed.db.resources import QueueRow
 from trainshed.services.accounts import find_named
 from trainshed.services.checks import check_files, check_fit, pin_references
 from trainshed.services.context import Caller, Context

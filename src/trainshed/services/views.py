@@ -5,7 +5,7 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
-from trainshed.db.tables import AttemptRow, EventRow, JobRow
+from trainshed.db.jobs import AttemptRow, EventRow, JobRow
 from trainshed.jobfolder.metrics import read_progress
 from trainshed.scheduler.model import Demand, Gang, Placement, Slot
 from trainshed.services.context import Caller, Context
@@ -63,7 +63,15 @@ def job_view(ctx: Context, caller: Caller, job: JobRow) -> Job:
 
 def replica_views(slots: Iterable[Slot]) -> list[Replica]:
     return [
-        Replica(name=s.replica, node=s.node, cpu=s.millicpus / 1000, memory_bytes=s.memory_bytes, gpus=list(s.gpus))
+        Replica(
+            name=s.replica,
+            node=s.node,
+            cpu=s.millicpus / 1000,
+            memory_bytes=s.memory_bytes,
+            gpus=list(s.gpus),
+            gpu_compute_percent=s.gpu_compute_percent,
+            gpu_memory_percent=s.gpu_memory_percent,
+        )
         for s in slots
     ]
 

@@ -72,6 +72,8 @@ class Replica(Reply):
     cpu: float
     memory_bytes: int | None
     gpus: list[int]
+    gpu_compute_percent: int
+    gpu_memory_percent: int
 
 
 class Progress(Reply):

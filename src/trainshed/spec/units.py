@@ -85,12 +85,14 @@ def count(number: float, noun: str) -> str:
     return f"{number:,.10g} {noun}{'' if number == 1 else 's'}"
 
 
-def describe_resources(cpus: float, memory_bytes: int | None, gpus: Sequence[int]) -> str:
+def describe_resources(cpus: float, memory_bytes: int | None, gpus: Sequence[int], share: tuple[int, int]) -> str:
+    """`share` is the percentage of each card's compute and memory."""
     parts = [count(cpus, "CPU")]
     if memory_bytes is not None:
         parts.append(f"{describe_size(memory_bytes)} of memory")
     parts.append(f"{count(len(gpus), 'GPU')} (device {','.join(map(str, gpus))})" if gpus else "no GPU")
-    return ", ".join(parts)
+    shared = f" at {share[0]}% of compute and {share[1]}% of memory" if gpus and share != (100, 100) else ""
+    return ", ".join(parts) + shared
 
 
 Size = Annotated[

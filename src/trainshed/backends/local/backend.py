@@ -35,6 +35,9 @@ class LocalBackend:
     def nodes(self) -> Sequence[Node]:
         return [self._node]
 
+    def confinement_problem(self) -> str | None:
+        return "This release cannot confine jobs."
+
     def addresses(self, taken: Collection[Addresses]) -> Addresses:
         return Addresses("127.0.0.1", pick_port({addresses.master_port for addresses in taken}), interface="lo")
 

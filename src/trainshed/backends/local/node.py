@@ -2,7 +2,6 @@
 
 import math
 import os
-import platform
 from pathlib import Path
 
 import psutil
@@ -14,7 +13,7 @@ from trainshed.scheduler.model import Node
 def detect_node(cpus: float | None, memory_bytes: int | None, gpus: int | None) -> Node:
     """Whatever is given replaces what would be detected."""
     return Node(
-        name=platform.node() or "local",
+        name="local",
         millicpus=round((_count_cpus() if cpus is None else cpus) * 1000),
         memory_bytes=psutil.virtual_memory().total if memory_bytes is None else memory_bytes,
         gpus=tuple(range(_count_gpus() if gpus is None else gpus)),

@@ -1,0 +1,84 @@
+"""The tables of jobs."""
+
+from typing import Any
+
+from sqlalchemy import BigInteger, ForeignKey, Index, UniqueConstraint
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from trainshed.db.base import Base, Owned
+from trainshed.db.people import ProjectRow, TenantRow, UserRow
+from trainshed.db.resources import QueueRow
+
+
+class JobRow(Owned, Base):
+    __tablename__ = "jobs"
+    __table_args__ = (
+        UniqueConstraint("owner_id", "request_key"),
+        Index(None, "status", "priority", "serial"),
+        Index(None, "tenant_id", "serial"),
+        Index(None, "tenant_id", "name"),
+    )
+
+    #: The order of submission. Users see only `id`.
+    serial: Mapped[int] = mapped_column(primary_key=True)
+    id: Mapped[str] = mapped_column(unique=True)
+    queue_id: Mapped[int] = mapped_column(ForeignKey("queues.id"))
+    name: Mapped[str]
+    priority: Mapped[int]
+    spec: Mapped[dict[str, Any]]
+    #: What the spec's resources came to, with defaults filled in.
+    gang: Mapped[list[Any]]
+    #: The client's Idempotency-Key, and a hash of what was sent with it.
+    request_key: Mapped[str | None]
+    request_sha256: Mapped[str | None]
+
+    status: Mapped[str]
+    message: Mapped[str]
+    attempt: Mapped[int] = mapped_column(default=0)
+    retries_spent: Mapped[int] = mapped_column(default=0)
+    #: A user asked for a stop, so the job is not queued again however its attempt ends.
+    stop_requested: Mapped[bool] = mapped_column(default=False)
+    #: Over the attempts that have ended.
+    run_seconds: Mapped[float] = mapped_column(default=0.0)
+    evaluation_job_id: Mapped[str | None]
+    created_at: Mapped[float]
+    started_at: Mapped[float | None]
+    ended_at: Mapped[float | None]
+
+    tenant: Mapped[TenantRow] = relationship()
+    project: Mapped[ProjectRow] = relationship()
+    queue: Mapped[QueueRow] = relationship()
+    owner: Mapped[UserRow] = relationship()
+    attempts: Mapped[list["AttemptRow"]] = relationship(order_by="AttemptRow.number")
+
+
+class AttemptRow(Owned, Base):
+    __tablename__ = "attempts"
+
+    job_serial: Mapped[int] = mapped_column(ForeignKey("jobs.serial"), primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    placement: Mapped[list[Any]]
+    addresses: Mapped[dict[str, Any]]
+    #: How many of the set-up's progress lines have become events.
+    progress_lines: Mapped[int] = mapped_column(default=0)
+    #: Set as soon as the attempt is stopping; `ended_at` only when all its processes are gone.
+    end_reason: Mapped[str | None]
+    end_message: Mapped[str | None]
+    exit_code: Mapped[int | None]
+    failed_replica: Mapped[str | None]
+    last_step: Mapped[int | None] = mapped_column(BigInteger)
+    total_steps: Mapped[int | None] = mapped_column(BigInteger)
+    started_at: Mapped[float | None]
+    ended_at: Mapped[float | None]
+
+
+class EventRow(Owned, Base):
+    __tablename__ = "events"
+    __table_args__ = (Index(None, "job_serial", "id"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    job_serial: Mapped[int] = mapped_column(ForeignKey("jobs.serial"))
+    attempt: Mapped[int]
+    time: Mapped[float]
+    type: Mapped[str]
+    message: Mapped[str]

@@ -1,0 +1,18 @@
+"""Who may do what. What a caller may not even know of is not refused here: it is not found."""
+
+from trainshed.services.context import Caller
+from trainshed.spec.errors import Forbidden
+from trainshed.spec.roles import Role
+
+
+def require(caller: Caller, role: Role, action: str) -> None:
+    """`action` completes "You may not ...", as in "create queues"."""
+    if not caller.role.includes(role):
+        raise Forbidden(f"As a {caller.role} you may not {action}. That needs the role {role}.", code="role_too_low")
+
+
+def require_owner(caller: Caller, owner_id: int, action: str) -> None:
+    """For a member's own things, which the tenant's managers may change too."""
+    require(caller, Role.MEMBER, action)
+    if owner_id != caller.user_id and not caller.role.includes(Role.MANAGER):
+        raise Forbidden(f"You may not {action} of someone else. Ask its owner or a manager.", code="not_owner")
