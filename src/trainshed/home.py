@@ -57,8 +57,15 @@ class Home:
                 f"Cannot use {self.path} as the data folder: {error.strerror}. Set TRAINSHED_HOME to a writable folder."
             ) from None
 
+    def user_home(self, user_id: int) -> Path:
+        """The lasting home folder of one user's confined jobs."""
+        return self.path / "users" / str(user_id)
+
+    def holds(self, path: str) -> bool:
+        return Path(os.path.realpath(path)).is_relative_to(self.path)
+
     def is_home(self) -> bool:
-        return self._lock_file.is_file() and self.database_file.is_file()
+        return self._lock_file.is_file() and self.owner_token_file.is_file()
 
     def claim(self) -> None:
         """Makes this process the home's one server, until it ends."""

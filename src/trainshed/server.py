@@ -61,9 +61,9 @@ def open_platform(
     with ExitStack() as stack:
         node = detect_node(settings.cpus, settings.memory, settings.gpus)
         backend = stack.enter_context(closing(LocalBackend(node, home.jobs, home.doorbell)))
-        db = stack.enter_context(closing(Database(home.database_file)))
+        db = stack.enter_context(closing(Database(settings.database_url or home.database_file)))
         upgrade(db)
-        ctx = Context(home, settings, db, backend.nodes, wake=partial(ring, home.doorbell), clock=clock)
+        ctx = Context(home, settings, db, backend.nodes, backend.confinement_problem, wake=partial(ring, home.doorbell), clock=clock)
         remove_drafts(ctx)
         yield ctx, stack.enter_context(closing(Controller(ctx, backend, _host())))
 

@@ -26,6 +26,10 @@ class Settings(Input):
     gpus: Annotated[Whole, Field(ge=0, le=1024)] | None = None
     max_code_size: Size = 2**30
     """The most that the files of one code snapshot may add up to."""
+    allow_unconfined: bool = False
+    """Where the sandbox does not work, run members' jobs without it instead of refusing them."""
+    database_url: str | None = Field(default=None, repr=False)
+    """A PostgreSQL database, as postgresql://USER:PASSWORD@HOST/NAME, in place of SQLite in the home."""
     max_upload_size: Size = 8 * 2**30
 
 

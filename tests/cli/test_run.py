@@ -112,7 +112,7 @@ def test_run_says_that_it_waits(site):
     holder = site.submit(until_exists(site.cwd / "go"), resources={"cpu": 16})
     eventually(lambda: site.status(holder) == "running")
     run = site.popen("run", "true")
-    assert any(line.startswith("Waiting for resources") for line in run.stderr)
+    assert any(line.startswith("Waiting. ") for line in run.stderr)
     (site.cwd / "go").touch()
     run.communicate()
     assert run.returncode == 0

@@ -58,7 +58,7 @@ def test_an_ignored_folder_that_is_named_as_the_code_is_sent(tmp_path):
 
 
 def test_environments_homes_and_special_files_stay_behind(tmp_path):
-    make(tmp_path, {"a.py": "", "env/pyvenv.cfg": "", "home/server.lock": "", "home/trainshed.db": ""})
+    make(tmp_path, {"a.py": "", "env/pyvenv.cfg": "", "home/server.lock": "", "home/owner.token": ""})
     os.mkfifo(tmp_path / "pipe")
     assert list(members(tmp_path)) == ["a.py"]
 

@@ -19,7 +19,7 @@ _JSON_LINES = "application/jsonl"
 @router.post("", status_code=201, openapi_extra=json_body(DatasetImport))
 def add_dataset(ctx: Ctx, caller: Who, body: JsonBody) -> Dataset:
     """Imports an uploaded file as a dataset's next version."""
-    return datasets.add_dataset(ctx, caller, parse_input(DatasetImport, body))
+    return datasets.add_dataset(ctx, caller, body)
 
 
 @router.get("")

@@ -6,6 +6,9 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Response
 from fastapi.concurrency import run_in_threadpool
 
+from trainshed.services import explanations, priorities
+from trainshed.spec.changes import PriorityChange
+from trainshed.spec.explanation import Explanation
 from trainshed.api.requests import Ctx, JsonBody, RequestKey, Who
 from trainshed.api.schemas import json_body
 from trainshed.api.waiting import watching
@@ -79,7 +82,19 @@ def stop_job(ctx: Ctx, caller: Who, job_id: str) -> Job:
 @router.post("/{job_id}/resubmit", status_code=201, openapi_extra=json_body(Resubmission, required=False))
 def resubmit_job(ctx: Ctx, caller: Who, job_id: str, body: JsonBody, request_key: RequestKey = None) -> Job:
     """Queues a new job with this one's spec, snapshot and dataset versions."""
-    return submission.resubmit_job(ctx, caller, job_id, parse_input(Resubmission, body).changes, request_key)
+    return submission.resubmit_job(ctx, caller, job_id, body, request_key)
+
+
+@router.post("/{job_id}/priority", openapi_extra=json_body(PriorityChange))
+def set_priority(ctx: Ctx, caller: Who, job_id: str, body: JsonBody) -> Job:
+    """Only while the job waits."""
+    return priorities.set_priority(ctx, caller, job_id, body)
+
+
+@router.get("/{job_id}/explanation")
+def explain_job(ctx: Ctx, caller: Who, job_id: str) -> Explanation:
+    """Why a job waits and what would start it now; or where it was placed and how it ended."""
+    return explanations.explain_job(ctx, caller, job_id)
 
 
 @router.get("/{job_id}/events")

@@ -23,6 +23,10 @@ def json_body(*models: type[BaseModel], required: bool = True) -> dict[str, Any]
     return {"requestBody": {"required": required, "content": {"application/json": {"schema": schema}}}}
 
 
+def json_changes() -> dict[str, Any]:
+    return {"requestBody": {"required": True, "content": {"application/json": {"schema": {"type": "object"}}}}}
+
+
 def describe_api(app: FastAPI) -> dict[str, Any]:
     description = app.openapi()
     _, bodies = models_json_schema([(model, "validation") for model in _BODIES], ref_template=_REFERENCE)

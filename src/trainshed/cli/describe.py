@@ -1,7 +1,8 @@
 """A job, in words."""
 
 import shlex
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 from trainshed.cli.output import local_time, print_fields
 from trainshed.spec.units import describe_duration, describe_resources
@@ -36,6 +37,11 @@ def resources(replica: "Replica") -> str:
     return describe_resources(replica.cpu, replica.memory_bytes, replica.gpus, share)
 
 
+def mounts(spec: Mapping[str, Any]) -> str | None:
+    described = (f"{m['storage']} at {m['path']}{' (read-only)' * m['read_only']}" for m in spec.get("mounts", ()))
+    return ", ".join(described) or None
+
+
 def print_job(job: "Job") -> None:
     command = job.spec.get("command")
     print_fields(
@@ -51,7 +57,9 @@ def print_job(job: "Job") -> None:
             "Fine-tune": job.spec.get("finetune_job"),
             "Dataset": job.spec.get("dataset"),
             "Evaluation": job.evaluation_job,
-            "Owner": f"{job.owner}, in project {job.project}",
+            "Environment": job.spec.get("environment"),
+            "Mounts": mounts(job.spec),
+            "Owner": f"{job.owner}, in project {job.project} of tenant {job.tenant}",
             "Queue": f"{job.queue}, at {job.priority} priority",
             "Attempt": job.attempt or None,
             **{f"Replica {replica.name}": resources(replica) for replica in job.replicas},

@@ -23,7 +23,7 @@ def follow_job(client: Client, job: Job, file: TextIO) -> Job:
     """Prints the output to `file` and what the platform does as remarks, until the job has ended."""
     with detaching(job):
         if _keeps_waiting(client, job):
-            say("Waiting for resources. `trainshed job list` shows what is running.")
+            say(f"Waiting. {client.jobs.explain(job.id).summary}\nMore: trainshed job explain {job.id}")
         ended = print_stream(client.logs.stream(job.id, follow=True), file, prefixed=has_replicas(job), narrate=True)
     say(describe.ending(ended))
     return ended

@@ -89,12 +89,14 @@ def list_jobs(
     if not page.items:
         say("No jobs match." if status or cursor else "No jobs yet. Start one with: trainshed run -- python train.py")
         return
-    header = ("ID", "NAME", "KIND", "STATUS", "PROGRESS", "RUN TIME", "SUBMITTED")
+    header = ("ID", "NAME", "KIND", "OWNER", "QUEUE", "STATUS", "PROGRESS", "RUN TIME", "SUBMITTED")
     rows = [
         (
             job.id,
             job.name,
             job.kind,
+            job.owner,
+            job.queue,
             job.status,
             describe.progress(job),
             describe_duration(job.run_seconds) if job.started_at else None,

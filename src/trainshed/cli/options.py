@@ -21,6 +21,10 @@ Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="PATH=VALUE", help="Change a setting, as in --set parameters.epochs=2. Repeatable."),
 ]
+MountOptions = Annotated[
+    list[str] | None,
+    typer.Option("--mount", metavar="STORAGE:PATH[:ro]", help="Mount a storage, as in --mount data:/data. Repeatable."),
+]
 
 
 def connect() -> "Client":
@@ -41,6 +45,16 @@ def read_changes(settings: Iterable[str] | None) -> dict[str, Any]:
     from trainshed.spec.jobfile import read_setting
 
     return dict(map(read_setting, settings or ()))
+
+
+def read_mounts(options: list[str] | None) -> list[dict[str, Any]] | None:
+    mounts = []
+    for option in options or ():
+        storage, colon, path = option.removesuffix(":ro").partition(":")
+        if not colon:
+            raise InvalidInput(f"--mount {option!r} is not STORAGE:PATH, such as data:/data.", field="mounts")
+        mounts.append({"storage": storage, "path": path, "read_only": option.endswith(":ro")})
+    return mounts or None
 
 
 def given(values: dict[str, Any]) -> dict[str, Any]:

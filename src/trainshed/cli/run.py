@@ -1,12 +1,14 @@
 """`trainshed run`: submit a job and follow it to its end."""
 
 import os
+import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from trainshed.cli.options import MountOptions, read_mounts
 from trainshed.cli import describe
 from trainshed.cli.options import AsJson, Project, Settings, connect, given, read_changes
 from trainshed.cli.output import print_json, say
@@ -31,6 +33,15 @@ def run(
     env: Annotated[
         list[str] | None, typer.Option(metavar="NAME[=VALUE]", help="Set a variable, or pass yours on. Repeatable.")
     ] = None,
+    secrets: Annotated[
+        list[str] | None,
+        typer.Option("--secret", metavar="[VARIABLE=]NAME", help="Give the job a stored secret. Repeatable."),
+    ] = None,
+    flavor: Annotated[str | None, typer.Option(metavar="NAME", help="In place of --gpu, --cpu and --memory.")] = None,
+    min_available: Annotated[int | None, typer.Option(help="The fewest replicas to start with.")] = None,
+    environment: Annotated[str | None, typer.Option(metavar="NAME", help="A registered environment.")] = None,
+    mounts: MountOptions = None,
+    pool: Annotated[str | None, typer.Option(metavar="NAME", help="The only pool to run in.")] = None,
     priority: Annotated[str | None, typer.Option(help="low, medium or high.")] = None,
     retries: Annotated[int | None, typer.Option(help="Further attempts after a failure.")] = None,
     timeout: Annotated[str | None, typer.Option(metavar="DURATION", help="Stop after this long, as in 6h.")] = None,
@@ -59,6 +70,12 @@ def run(
         "grace_period": grace_period,
         "project": project,
         "queue": queue,
+        "pool": pool,
+        "flavor": flavor,
+        "min_available": min_available,
+        "environment": environment,
+        "mounts": read_mounts(mounts),
+        **dict(map(_secret, secrets or ())),
     }
     draft = _draft(command, file).with_changes(given(flags) | _variables(env or []) | read_changes(settings))
     if snapshot and isinstance(draft.data, dict) and not draft.data.get("code"):
@@ -78,6 +95,7 @@ def run(
 def announce(job: "Job") -> None:
     """For a job that is not followed. Only its id goes to standard output, for `id=$(trainshed ...)`."""
     say(f"Job {describe.label(job)} is queued. Follow it with: trainshed job logs -f {job.id}")
+    _remark_on_surroundings(job)
     print(job.id)
 
 
@@ -91,6 +109,14 @@ def _draft(command: list[str] | None, file: Path | None) -> "Draft":
     # One quoted argument, such as 'python prepare.py && python train.py', is a line for the shell.
     is_shell_line = len(command) == 1 and len(command[0].split()) > 1 and not os.path.exists(command[0])
     return Draft({"kind": "training", "command": command[0] if is_shell_line else command}, folder=Path.cwd())
+
+
+def _secret(option: str) -> tuple[str, str]:
+    """A secret called hf-token is given as HF_TOKEN, unless the option names another variable."""
+    variable, equals, name = option.partition("=")
+    if not equals:
+        variable, name = option if option.isidentifier() else re.sub(r"\W", "_", option).upper(), option
+    return f"secrets.{variable}", name
 
 
 def _variables(assignments: list[str]) -> dict[str, Any]:
@@ -114,6 +140,7 @@ def _follow(client: "Client", job: "Job", as_json: bool) -> "Job":
     with detaching(job):
         where = " to run in a snapshot" if "code" in job.spec else ""
         say(f"Job {describe.label(job)} is queued{where}. Ctrl-C detaches.")
+        _remark_on_surroundings(job)
         _remark_on_omissions(client, job)
     job = last = follow_job(client, job, file)
     if job.evaluation_job is not None:
@@ -129,16 +156,24 @@ def _follow(client: "Client", job: "Job", as_json: bool) -> "Job":
     return job
 
 
+def _remark_on_surroundings(job: "Job") -> None:
+    """These may come from the project's policy, so the submitter need not know them."""
+    if job.kind == "training" and ("environment" in job.spec or not job.spec["submitter_env"]):
+        say(f"Environment: {job.spec.get('environment') or 'none named, so the Python that runs the server'}.")
+    if mounts := describe.mounts(job.spec):
+        say(f"Mounts: {mounts}.")
+
+
 def _remark_on_omissions(client: "Client", job: "Job") -> None:
     """What the same command would have had if run directly, and the job does not get."""
-    passed = {**job.spec["env"], **job.spec["submitter_env"]}
+    passed = {**job.spec["env"], **job.spec["submitter_env"], **job.spec["secrets"]}
     left = sorted(name for name in os.environ if name.startswith(("HF_", "WANDB_")) and name not in passed)
     if job.kind != "training":
         left = [name for name in left if not name.startswith("HF_HUB_")]  # the engine gets the server's
     if left:
         say(f"Not passed on: {', '.join(left)}. Add --env NAME for any that the job needs.")
-    asked = [job.spec["resources"], *(role["resources"] for role in job.spec.get("roles", {}).values())]
-    if job.kind == "training" and not any("gpu" in resources for resources in asked):
+    parts = [job.spec, *job.spec.get("roles", {}).values()]
+    if job.kind == "training" and not any("gpu" in part["resources"] or "flavor" in part for part in parts):
         gpus = sum(node.gpu for node in client.whoami().nodes)
         if gpus:
             say(f"The job gets no GPU. The server has {count(gpus, 'GPU')}; ask for one with --gpu 1.")

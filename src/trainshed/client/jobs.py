@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 from urllib.parse import quote
 
+from trainshed.spec.explanation import Explanation
 from trainshed.client.connection import Connection, Outage
 from trainshed.client.draft import Draft
 from trainshed.client.submitting import prepared
@@ -68,6 +69,14 @@ class Jobs:
     def stop(self, job_id: str) -> Job:
         """Returns at once. The job is `stopping` until its processes are gone."""
         return self._connection.call(Job, "POST", f"{job_path(job_id)}/stop")
+
+    def set_priority(self, job_id: str, priority: str | int) -> Job:
+        """Only while the job waits."""
+        return self._connection.call(Job, "POST", f"{job_path(job_id)}/priority", body={"priority": priority})
+
+    def explain(self, job_id: str) -> Explanation:
+        """Why a job waits and what would start it now; or where it was placed and how it ended."""
+        return self._connection.call(Explanation, "GET", f"{job_path(job_id)}/explanation")
 
     def wait(
         self, job_id: str, *, timeout_seconds: float | None = None, on_progress: Callable[[Job], None] | None = None

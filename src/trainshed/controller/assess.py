@@ -50,7 +50,7 @@ def _final_outcome(stop: Outcome | None, natural: Outcome | None, replicas: Sequ
     if stop is None:
         return natural or interruption(replicas)
     # A job that finished before the stop reached it has succeeded. For a failure, the last records know the cause best.
-    was_asked = stop.reason in (EndReason.STOPPED, EndReason.TIMEOUT)
+    was_asked = stop.reason in (EndReason.STOPPED, EndReason.TIMEOUT, EndReason.PREEMPTED, EndReason.EVICTED)
     if natural is not None and (natural.reason is EndReason.COMPLETED or not was_asked):
         return natural
     return replace(stop, exit_code=first_exit_code(replicas))

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 
+from trainshed.controller.admission import Admission
+from trainshed.scheduler.model import Node
 from trainshed.agent.records import open_doorbell
 from trainshed.backends.protocol import AttemptKey, Backend, Observation, Phase
 from trainshed.controller.assess import assess, deadline
@@ -24,7 +26,7 @@ from trainshed.spec.status import EndReason
 
 logger = logging.getLogger(__name__)
 
-#: Only what cannot ring waits for this: a supervisor that was killed, or a pass that failed.
+#: Only what cannot ring waits for this: a supervisor that was killed, a GPU that others have let go, or a pass that failed.
 _FALLBACK_SECONDS = 1.0
 _LOG_END_BYTES = 2**14
 
@@ -35,6 +37,8 @@ class Controller:
         self._starter = Starter(ctx, backend, host)
         self._doorbell = open_doorbell(ctx.home.doorbell)
         self._thread = threading.Thread(target=self._run, name="controller", daemon=True)
+        self._admission = Admission(ctx, backend)
+        self._nodes: Sequence[Node] = ()
         self._closing = False
 
     def start(self) -> None:
@@ -49,7 +53,7 @@ class Controller:
         self._starter.close()
         os.close(self._doorbell)
 
-    def run_pass(self) -> float | None:
+    def run_pass(self, *, rang: bool = True) -> float | None:
         """Returns the seconds until another pass is due, or None if only a ring can bring news."""
         active = attempts.active_attempts(self._ctx)
         # Which starts are over is settled before looking, or one that ends meanwhile would seem to have failed.
@@ -57,8 +61,13 @@ class Controller:
         observed = self._backend.observe([attempt.key for attempt in settled])
         ended = {attempt.key for attempt in settled if self._try_advance(attempt, observed[attempt.key])}
         active = [attempt for attempt in active if attempt.key not in ended]
-        self._admit(active)
-        if not active:
+        nodes = self._backend.nodes()
+        if rang or ended or nodes != self._nodes:
+            for attempt in self._admission.run_round(nodes, active):
+                active.append(attempt)
+                self._starter.begin(attempt)
+            self._nodes = nodes
+        if not active and not any(node.busy_gpus for node in nodes):
             return None
         waits = [due - self._ctx.clock() for due in map(deadline, active) if due is not None]
         return max(min([_FALLBACK_SECONDS, *waits]), 0.01)
@@ -66,14 +75,16 @@ class Controller:
     def _run(self) -> None:
         with selectors.DefaultSelector() as selector:
             selector.register(self._doorbell, selectors.EVENT_READ)
+            rang = True
             while not self._closing:
                 try:
-                    wait_seconds = self.run_pass()
+                    wait_seconds, rang = self.run_pass(rang=rang), False
                 except Exception:
                     logger.exception("A pass of the controller failed, and will be tried again")
                     wait_seconds = _FALLBACK_SECONDS
                 if selector.select(wait_seconds):
                     os.read(self._doorbell, 2**16)  # all rings so far call for one pass
+                    rang = True
 
     def _is_being_started(self, attempt: ActiveAttempt) -> bool:
         start = self._starter.get(attempt.key)
@@ -114,16 +125,6 @@ class Controller:
         if update is not None:
             self._ctx.wake()  # a deadline has begun, or a replica that never started will not ring
         return False
-
-    def _admit(self, active: list[ActiveAttempt]) -> None:
-        held = [slot for attempt in active for slot in attempt.placement]
-        with self._ctx.db.read() as session, closing(attempts.waiting_jobs(session)) as waiting:
-            placements = schedule(self._backend.nodes(), held, waiting)
-        for job_id, placement in placements.items():
-            addresses = self._backend.addresses([attempt.addresses for attempt in active])
-            if (attempt := attempts.admit(self._ctx, job_id, placement, addresses)) is not None:
-                active.append(attempt)
-                self._starter.begin(attempt)
 
     def _log_end(self, key: AttemptKey, replica: str) -> str:
         log = self._ctx.folder(key.job_id).replica(key.number, replica).model_log

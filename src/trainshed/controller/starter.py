@@ -8,7 +8,9 @@ from trainshed.backends.protocol import AttemptKey, Backend
 from trainshed.diagnosis.outcome import Outcome
 from trainshed.launch.compile import compile_launch
 from trainshed.launch.model import Host, LaunchContext
-from trainshed.services.attempts import ActiveAttempt, launch_inputs
+from trainshed.services.attempts import ActiveAttempt
+from trainshed.services.launching import launch_inputs
+from trainshed.spec.errors import TrainshedError
 from trainshed.services.context import Context
 from trainshed.spec.status import EndReason
 from trainshed.storage.snapshots import Cancelled
@@ -58,6 +60,8 @@ class Starter:
             self._start(attempt, start.cancelled)
         except Cancelled:
             pass
+        except TrainshedError as error:
+            start.failure = Outcome(EndReason.START_FAILED, f"Could not start. {error.message}")
         except Exception as error:
             logger.exception("Could not start job %s", attempt.key.job_id)
             start.failure = Outcome(EndReason.START_FAILED, f"Could not start: {error}.")
@@ -67,9 +71,9 @@ class Starter:
 
     def _start(self, attempt: ActiveAttempt, cancelled: threading.Event) -> None:
         key, folder = attempt.key, self._ctx.folder(attempt.key.job_id)
-        inputs = launch_inputs(self._ctx, attempt)
+        inputs = launch_inputs(self._ctx, key.job_id, attempt.spec)
         context = LaunchContext(
-            key.job_id, key.number, folder, attempt.placement, attempt.addresses, inputs, self._host
+            key.job_id, key.number, folder, attempt.holder.placement, attempt.addresses, inputs, self._host
         )
         launch = compile_launch(attempt.spec, context)
         stage(folder, key.number, inputs.snapshot, launch.files, cancelled)

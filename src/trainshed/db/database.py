@@ -1,24 +1,24 @@
 """Opens the database and hands out transactions."""
 
-import sqlite3
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sqlalchemy import URL, Connection, create_engine, event
 from sqlalchemy.orm import Session
+
+from trainshed.db import postgresql, sqlite
 
 
 class Database:
-    def __init__(self, file: Path) -> None:
-        # The file holds jobs' environments, and its journal takes its mode.
-        file.touch(mode=0o600)
-        self.engine = create_engine(URL.create("sqlite", database=str(file)), pool_size=8, max_overflow=-1)
-        event.listen(self.engine, "connect", _configure)
-        event.listen(self.engine, "begin", _begin)
+    def __init__(self, place: Path | str) -> None:
+        """`place` is a SQLite file or a PostgreSQL address."""
+        self.engine = sqlite.connect(place) if isinstance(place, Path) else postgresql.connect(place)
+        #: For messages: without a password.
+        self.name = str(place) if isinstance(place, Path) else f"the database {self.engine.url.database!r}"
         self._writer = self.engine.execution_options(writing=True)
-        # SQLite has one writer at a time. Queueing here is fair and quick; its own busy handler sleeps and polls.
+        # One writer at a time, on either database, so that what a transaction has read still holds when it commits.
+        # Queueing here is fair and quick; SQLite's own busy handler sleeps and polls.
         self._write_lock = threading.Lock()
 
     @contextmanager
@@ -41,14 +41,3 @@ class Database:
 
 def after_commit(session: Session, action: Callable[[], None]) -> None:
     session.info.setdefault("after_commit", []).append(action)
-
-
-def _configure(connection: sqlite3.Connection, record: object) -> None:
-    # The driver would begin transactions late, and not at all for reads and schema changes. `_begin` does it instead.
-    connection.isolation_level = None
-    for setting in ("busy_timeout = 10000", "journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
-        connection.execute(f"PRAGMA {setting}")
-
-
-def _begin(connection: Connection) -> None:
-    connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writing") else "BEGIN")

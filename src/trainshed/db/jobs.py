@@ -7,7 +7,6 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from trainshed.db.base import Base, Owned
 from trainshed.db.people import ProjectRow, TenantRow, UserRow
-from trainshed.db.resources import QueueRow
 
 
 class JobRow(Owned, Base):
@@ -22,12 +21,12 @@ class JobRow(Owned, Base):
     #: The order of submission. Users see only `id`.
     serial: Mapped[int] = mapped_column(primary_key=True)
     id: Mapped[str] = mapped_column(unique=True)
-    queue_id: Mapped[int] = mapped_column(ForeignKey("queues.id"))
+    queue: Mapped[str]
     name: Mapped[str]
     priority: Mapped[int]
     spec: Mapped[dict[str, Any]]
-    #: What the spec's resources came to, with defaults filled in.
-    gang: Mapped[list[Any]]
+    #: What the scheduler is asked for, with flavors and defaults filled in.
+    request: Mapped[dict[str, Any]]
     #: The client's Idempotency-Key, and a hash of what was sent with it.
     request_key: Mapped[str | None]
     request_sha256: Mapped[str | None]
@@ -47,7 +46,6 @@ class JobRow(Owned, Base):
 
     tenant: Mapped[TenantRow] = relationship()
     project: Mapped[ProjectRow] = relationship()
-    queue: Mapped[QueueRow] = relationship()
     owner: Mapped[UserRow] = relationship()
     attempts: Mapped[list["AttemptRow"]] = relationship(order_by="AttemptRow.number")
 
@@ -58,6 +56,10 @@ class AttemptRow(Owned, Base):
     job_serial: Mapped[int] = mapped_column(ForeignKey("jobs.serial"), primary_key=True)
     number: Mapped[int] = mapped_column(primary_key=True)
     placement: Mapped[list[Any]]
+    #: Each node's score, or why it could not take the job, when the attempt was placed.
+    node_verdicts: Mapped[list[Any]]
+    #: The waiting job that it was preempted for.
+    evicted_for: Mapped[str | None]
     addresses: Mapped[dict[str, Any]]
     #: How many of the set-up's progress lines have become events.
     progress_lines: Mapped[int] = mapped_column(default=0)

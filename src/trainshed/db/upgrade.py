@@ -15,16 +15,15 @@ from trainshed.spec.errors import Unavailable
 
 def upgrade(database: Database) -> None:
     """In one transaction, so an upgrade that is cut short leaves the database as it was."""
-    file = database.engine.url.database
     try:
         with database.write() as session:
             config = alembic_config(session.connection())
             known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
             if MigrationContext.configure(session.connection()).get_current_revision() not in {None, *known}:
-                raise Unavailable(f"{file} was written by a newer Trainshed. Upgrade this installation to open it.")
+                raise Unavailable(f"A newer Trainshed has written {database.name}. Upgrade this installation.")
             command.upgrade(config, "head")
     except DatabaseError as error:
-        raise Unavailable(f"Cannot open {file}: {error.orig}. Free disk space, or restore it from a copy.") from None
+        raise Unavailable(f"Cannot open {database.name}: {error.orig}. Free disk space, or restore it from a copy.") from None
 
 
 def alembic_config(connection: Connection) -> Config:

@@ -1,11 +1,14 @@
 """The transactions by which the controller moves attempts along. It acts for no caller."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from trainshed.scheduler.model import Eviction, Holder, NodeVerdict, Start
+from trainshed.services.cluster import ACTIVE_ATTEMPTS, holder_of, request_of
+from trainshed.services.jobs import job_by_id
 from trainshed.backends.protocol import AttemptKey
 from trainshed.db.jobs import AttemptRow, JobRow
 from trainshed.diagnosis.outcome import Outcome
@@ -15,7 +18,6 @@ from trainshed.services.context import Context
 from trainshed.services.datasets import records_file
 from trainshed.services.lifecycle import FAULTS, begin_stopping, record_event, status_after, transition
 from trainshed.services.submission import queue_evaluation
-from trainshed.services.views import dump_parts, load_gang, load_placement
 from trainshed.spec.parse import JobSpec, load_spec
 from trainshed.spec.replies import Progress
 from trainshed.spec.status import ACTIVE, EndReason, Status
@@ -28,10 +30,8 @@ class ActiveAttempt:
     """An attempt that holds resources, as the database last had it."""
 
     key: AttemptKey
-    status: Status
-    tenant_id: int
     spec: JobSpec
-    placement: Placement
+    holder: Holder
     addresses: Addresses
     started_at: float | None
     #: The running time of the job's earlier attempts.
@@ -53,54 +53,57 @@ class Update:
 
 
 def active_attempts(ctx: Context) -> list[ActiveAttempt]:
-    is_current = (AttemptRow.job_serial == JobRow.serial) & (AttemptRow.number == JobRow.attempt)
-    query = select(JobRow, AttemptRow).join(AttemptRow, is_current).where(JobRow.status.in_(ACTIVE))
     with ctx.db.read() as session:
-        return [_active(job, attempt) for job, attempt in session.execute(query)]
+        return [_active(ctx, job, attempt) for job, attempt in session.execute(ACTIVE_ATTEMPTS)]
 
 
-def waiting_jobs(session: Session) -> Generator[tuple[str, Gang], None, None]:
-    """By priority, then in the order of submission. Rows are fetched only as far as they are read."""
-    query = select(JobRow.id, JobRow.gang).where(JobRow.status == Status.QUEUED)
-    for priority in (3, 2, 1):
-        with session.connection().execute(query.where(JobRow.priority == priority).order_by(JobRow.serial)) as rows:
-            yield from ((job_id, load_gang(gang)) for job_id, gang in rows)
-
-
-def admit(ctx: Context, job_id: str, placement: Placement, addresses: Addresses) -> ActiveAttempt | None:
+def admit(ctx: Context, start: Start, addresses: Addresses, verdicts: Iterable[NodeVerdict]) -> ActiveAttempt | None:
     """Stores the intent to start an attempt. None if the job was stopped since it was scheduled."""
     with ctx.db.write() as session:
-        job = _job(session, job_id)
+        job = job_by_id(session, start.job_id)
         if job.status != Status.QUEUED:
             return None
         job.attempt += 1
-        attempt = AttemptRow(job_serial=job.serial, number=job.attempt, progress_lines=0, **job.ownership())
-        attempt.placement, attempt.addresses = dump_parts(placement), asdict(addresses)
+        attempt = AttemptRow(
+            job_serial=job.serial,
+            number=job.attempt,
+            placement=[asdict(slot) for slot in start.placement],
+            node_verdicts=[asdict(verdict) for verdict in verdicts],
+            addresses=asdict(addresses),
+            progress_lines=0,
+            **job.ownership(),
+        )
         session.add(attempt)
         which = "Starting" if job.attempt == 1 else f"Starting attempt {job.attempt}"
-        transition(ctx, session, job, Status.STARTING, f"{which} with {describe_placement(placement)}.")
-        return _active(job, attempt)
+        asked = sum(demand.replicas for demand in request_of(job).gang)
+        fewer = f", of the {asked} replicas that it asked for" if len(start.placement) < asked else ""
+        transition(ctx, session, job, Status.STARTING, f"{which} with {describe_placement(start.placement)}{fewer}.")
+        return _active(ctx, job, attempt)
 
 
-def launch_inputs(ctx: Context, attempt: ActiveAttempt) -> Inputs:
-    spec = attempt.spec
-    if isinstance(spec, TrainingSpec):
-        snapshot = spec.code and ctx.blobs(attempt.tenant_id).find(spec.code)
-        if spec.code and not snapshot:
-            raise FileNotFoundError(f"the snapshot {spec.code} has been removed from the server's data folder")
-        return Inputs(snapshot=snapshot or None)
-    with ctx.db.read() as session:
-        dataset = records_file(ctx, session, attempt.tenant_id, spec.dataset) if spec.dataset else None
-        if not isinstance(spec, EvaluationSpec) or spec.finetune_job is None:
-            return Inputs(dataset=dataset)
-        base = _job(session, spec.finetune_job).spec["model"]
-    return Inputs(dataset=dataset, tuned=TunedModel(base, ctx.folder(spec.finetune_job)))
+def preempt(ctx: Context, eviction: Eviction) -> None:
+    with ctx.db.write() as session:
+        job, claimant = job_by_id(session, eviction.job_id), job_by_id(session, eviction.claimant)
+        if claimant.status != Status.QUEUED:  # it was stopped since it was scheduled
+            return
+        whom = f"job {claimant.id}" if claimant.tenant_id == job.tenant_id else "another tenant's job"
+        why = f"the queue {job.queue!r} held more than its share" if eviction.reclaimed else "it has a higher priority"
+        job.attempts[-1].evicted_for = claimant.id
+        begin_stopping(ctx, session, job, EndReason.PREEMPTED, f"Preempted for {whom}, because {why}.")
+    ctx.wake()
+
+
+def evict(ctx: Context, job_id: str, node: str) -> None:
+    with ctx.db.write() as session:
+        message = f"Evicted, because the node {node} is being drained."
+        begin_stopping(ctx, session, job_by_id(session, job_id), EndReason.EVICTED, message)
+    ctx.wake()
 
 
 def apply_update(ctx: Context, key: AttemptKey, update: Update, progress: Progress | None = None) -> None:
     """The job is read afresh here, since a user may have stopped it after the controller looked."""
     with ctx.db.write() as session:
-        job = _job(session, key.job_id)
+        job = job_by_id(session, key.job_id)
         attempt = job.attempts[-1]
         for line in update.progress[attempt.progress_lines :]:
             record_event(ctx, session, job, "progress", line)
@@ -142,18 +145,12 @@ def _conclude(ctx: Context, session: Session, job: JobRow, outcome: Outcome) -> 
     transition(ctx, session, job, status, message)
 
 
-def _job(session: Session, job_id: str) -> JobRow:
-    return session.scalars(select(JobRow).where(JobRow.id == job_id)).one()
-
-
-def _active(job: JobRow, attempt: AttemptRow) -> ActiveAttempt:
-    placement = load_placement(attempt.placement)
+def _active(ctx: Context, job: JobRow, attempt: AttemptRow) -> ActiveAttempt:
+    holder = holder_of(job, attempt, ctx.clock())
     return ActiveAttempt(
-        key=AttemptKey(job.id, attempt.number, tuple(slot.replica for slot in placement)),
-        status=Status(job.status),
-        tenant_id=job.tenant_id,
+        key=AttemptKey(job.id, attempt.number, tuple(slot.replica for slot in holder.placement)),
         spec=load_spec(job.spec),
-        placement=placement,
+        holder=holder,
         addresses=Addresses(**attempt.addresses),
         started_at=attempt.started_at,
         earlier_seconds=job.run_seconds,

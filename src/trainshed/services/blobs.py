@@ -2,6 +2,8 @@
 
 from contextlib import AbstractContextManager
 
+from trainshed.services.permissions import require
+from trainshed.spec.roles import Role
 from trainshed.services.context import Caller, Context
 from trainshed.spec.errors import NotFound
 from trainshed.spec.replies import Blob
@@ -16,4 +18,5 @@ def get_blob(ctx: Context, caller: Caller, digest: str) -> Blob:
 
 
 def receive_blob(ctx: Context, caller: Caller, digest: str) -> AbstractContextManager[Upload]:
+    require(caller, Role.MEMBER, "upload files")
     return ctx.blobs(caller.tenant_id).receive(digest, ctx.settings.max_upload_size)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from sqlalchemy.orm import Session
 
+from trainshed.services.launching import is_confined
 from trainshed.scheduler.demands import gang_for
 from trainshed.scheduler.model import Gang, Placement
 from trainshed.scheduler.placement import place, why_never
@@ -21,15 +22,10 @@ from trainshed.spec.tuning import EvaluationSettings, EvaluationSpec, FinetuneSp
 from trainshed.storage.snapshots import check_snapshot
 
 
-def check_fit(ctx: Context, spec: JobSpec) -> tuple[Gang, Placement]:
-    """What the job needs, and what idle nodes would give it. A job that could never start is refused."""
-    nodes = ctx.nodes()
-    gang = gang_for(spec, nodes)
-    placement = place(gang, nodes)
-    if placement is None:
-        field, message = why_never(gang, nodes)
-        raise InvalidInput(f"{field}: {message}", code="never_fits", field=field)
-    return gang, placement
+def check_sandbox(ctx: Context, caller: Caller, spec: JobSpec) -> None:
+    is_confined(ctx, caller.role)
+    if spec.mounts and (problem := ctx.confinement_problem()) is not None:
+        raise InvalidInput(f"mounts: they need the sandbox. {problem}", code="cannot_confine", field="mounts")
 
 
 def check_files(ctx: Context, caller: Caller, spec: JobSpec) -> None:
@@ -77,6 +73,8 @@ def _pin_finetune(session: Session, caller: Caller, reference: str, settings: Ev
     with _about("finetune_job"):
         job = resolve_job(session, caller, reference, project=None)
         spec = load_spec(job.spec)
+        if job.tenant_id != caller.tenant_id:
+            raise InvalidInput(f"{job.id} is a job of the tenant {job.tenant.name!r}. Evaluate it in that tenant.")
         if not isinstance(spec, FinetuneSpec):
             raise InvalidInput(f"{job.id} is not a fine-tune but a job of the kind {spec.kind}.")
         if job.status != Status.SUCCEEDED:

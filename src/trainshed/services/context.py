@@ -20,9 +20,12 @@ class Context:
     settings: Settings
     db: Database
     nodes: Callable[[], Sequence[Node]]
+    confinement_problem: Callable[[], str | None]
     #: Asks the controller for a pass.
     wake: Callable[[], None]
     changes: Changes = field(default_factory=Changes)
+    #: Each queue's recent use. The controller writes it; it starts afresh with the server.
+    served: dict[str, float] = field(default_factory=dict)
     clock: Callable[[], float] = time.time
 
     def folder(self, job_id: str) -> JobFolder:

@@ -9,6 +9,10 @@ from pathlib import Path
 from sqlalchemy import Select, func, select
 from sqlalchemy.orm import Session
 
+from trainshed.services.audit import audit
+from trainshed.services.permissions import require
+from trainshed.spec.roles import Role
+from trainshed.spec.parse import parse_input
 from trainshed.datasets.importer import Imported, import_file
 from trainshed.db.datasets import DatasetRow
 from trainshed.db.people import ProjectRow
@@ -22,8 +26,10 @@ from trainshed.spec.replies import Page
 _DRAFT_PREFIX = "draft-"
 
 
-def add_dataset(ctx: Context, caller: Caller, request: DatasetImport) -> Dataset:
+def add_dataset(ctx: Context, caller: Caller, body: object) -> Dataset:
     """Content equal to the newest version gives that version, so a request that is sent again adds nothing."""
+    require(caller, Role.MEMBER, "add datasets")
+    request = parse_input(DatasetImport, body)
     with ctx.db.read() as session:
         project_id = find_named(session, caller, ProjectRow, request.project).id
     imported, skipped_sha256 = _import(ctx, caller, request)
@@ -51,6 +57,7 @@ def add_dataset(ctx: Context, caller: Caller, request: DatasetImport) -> Dataset
             )
             session.add(row)
             session.flush()
+            audit(ctx, session, caller, "dataset.add", f"{row.name}@{row.version}", tenant_id=row.tenant_id)
         return _view(row)
 
 

@@ -4,19 +4,20 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from trainshed.services.cluster import request_of
 from trainshed.db.jobs import JobRow
 from trainshed.jobfolder.lines import LineReader, tail_offset
 from trainshed.scheduler.model import replica_name
 from trainshed.services.context import Caller, Context
 from trainshed.services.jobs import events_after, find_job
-from trainshed.services.views import job_view, load_gang, replica_names
+from trainshed.services.views import job_view, replica_names
 from trainshed.spec.errors import InvalidInput, NotFound
 from trainshed.spec.fields import suggest
 from trainshed.spec.logs import Output
 from trainshed.spec.replies import Event, Job
 from trainshed.spec.status import ENDED, Status
 
-_CURSOR = re.compile(r"\d{1,18}\.\d{1,9}(\.\d{1,18})*", re.ASCII)
+_CURSOR = re.compile(r"\d{1,9}\.\d{1,9}(\.\d{1,18})*", re.ASCII)
 #: Events of these types come after the output of their attempt.
 _CLOSING = {Status.STOPPING, Status.QUEUED, *ENDED}
 
@@ -118,7 +119,7 @@ def _check_selection(selection: Selection, job: JobRow) -> None:
     attempt, replica = selection.attempt, selection.replica
     if attempt is not None and attempt > job.attempt:
         raise NotFound(f"attempt: this job has no attempt {attempt}. It has had {job.attempt}.", field="attempt")
-    names = [replica_name(demand.role, index) for demand in load_gang(job.gang) for index in range(demand.replicas)]
+    names = [replica_name(demand.role, index) for demand in request_of(job).gang for index in range(demand.replicas)]
     if replica is not None and replica not in names:
         message = f"replica: this job has no replica {replica[:100]!r}. {suggest(replica, names[:10])}"
         raise NotFound(message, field="replica")

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import select
+from sqlalchemy import Select, select
 from sqlalchemy.orm import Session, selectinload
 
+from trainshed.services.audit import audit
+from trainshed.services.permissions import require_owner, visible_tenant
 from trainshed.db.jobs import EventRow, JobRow
 from trainshed.db.people import ProjectRow
 from trainshed.services.accounts import find_named
@@ -13,22 +15,27 @@ from trainshed.services.lifecycle import begin_stopping, transition
 from trainshed.services.views import event_view, job_view
 from trainshed.spec.errors import InvalidInput, NotFound
 from trainshed.spec.replies import Event, Job, Page
-from trainshed.spec.status import ACTIVE, EndReason, Status
+from trainshed.spec.status import ACTIVE, ENDED, EndReason, Status
 
 _MAX_NAMESAKES_SHOWN = 5
 
 
 def find_job(session: Session, caller: Caller, job_id: str) -> JobRow:
-    """Every way to a job by its id leads through here. Another tenant's job does not exist."""
-    job = session.scalar(select(JobRow).where(JobRow.id == job_id, JobRow.tenant_id == caller.tenant_id))
+    """Every way to a job by its id leads through here. Only for an administrator do other tenants' jobs exist."""
+    job = session.scalar(_visible_jobs(caller).where(JobRow.id == job_id))
     if job is None:
         raise NotFound(f"There is no job {job_id[:100]!r}. `trainshed job list` shows the jobs.", code="unknown_job")
     return job
 
 
+def job_by_id(session: Session, job_id: str) -> JobRow:
+    """For the controller, which acts for no caller."""
+    return session.scalars(select(JobRow).where(JobRow.id == job_id)).one()
+
+
 def resolve_job(session: Session, caller: Caller, reference: str, project: str | None) -> JobRow:
     """By id, or by a name that only one job has."""
-    query = select(JobRow).where(JobRow.tenant_id == caller.tenant_id)
+    query = _visible_jobs(caller)
     if project is not None:
         query = query.where(JobRow.project_id == find_named(session, caller, ProjectRow, project).id)
     if job := session.scalar(query.where(JobRow.id == reference)):
@@ -59,7 +66,7 @@ def list_jobs(
     ctx: Context, caller: Caller, *, statuses: Sequence[Status], project: str | None, limit: int, cursor: str | None
 ) -> Page[Job]:
     """Newest first. A cursor keeps its place while jobs are added."""
-    query = select(JobRow).where(JobRow.tenant_id == caller.tenant_id).order_by(JobRow.serial.desc())
+    query = _visible_jobs(caller).order_by(JobRow.serial.desc())
     if statuses:
         query = query.where(JobRow.status.in_(statuses))
     with ctx.db.read() as session:
@@ -86,6 +93,9 @@ def stop_job(ctx: Context, caller: Caller, job_id: str) -> Job:
     """Returns at once; a running job is `stopping` until its processes are gone. An ended job is left as it is."""
     with ctx.db.write() as session:
         job = find_job(session, caller, job_id)
+        require_owner(caller, job.owner_id, "stop a job")
+        if job.status not in ENDED and not job.stop_requested:
+            audit(ctx, session, caller, "job.stop", job.id, tenant_id=job.tenant_id)
         if job.status == Status.QUEUED:
             job.stop_requested = True
             transition(ctx, session, job, Status.STOPPED, f"Stopped by {caller.user} while it was waiting.")
@@ -95,6 +105,11 @@ def stop_job(ctx: Context, caller: Caller, job_id: str) -> Job:
         view = job_view(ctx, caller, job)
     ctx.wake()
     return view
+
+
+def _visible_jobs(caller: Caller) -> Select[JobRow]:
+    query = select(JobRow)
+    return query if visible_tenant(caller) is None else query.where(JobRow.tenant_id == caller.tenant_id)
 
 
 def _serial_of(session: Session, caller: Caller, cursor: str) -> int:

@@ -16,3 +16,8 @@ def require_owner(caller: Caller, owner_id: int, action: str) -> None:
     require(caller, Role.MEMBER, action)
     if owner_id != caller.user_id and not caller.role.includes(Role.MANAGER):
         raise Forbidden(f"You may not {action} of someone else. Ask its owner or a manager.", code="not_owner")
+
+
+def visible_tenant(caller: Caller) -> str | None:
+    """The one tenant whose things the caller may see; None for an administrator, who sees all."""
+    return None if caller.role is Role.ADMIN else caller.tenant

@@ -3,22 +3,34 @@
 import hashlib
 import json
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from trainshed.scheduler.model import Node
+from trainshed.scheduler.refusal import preview
+from trainshed.services.audit import audit
+from trainshed.services.cluster import request_columns, request_of
+from trainshed.services.permissions import require
+from trainshed.services.planning import Plan, plan_job
+from trainshed.services.secrets import check_secrets
+from trainshed.spec.changes import Resubmission
+from trainshed.spec.errors import Forbidden
+from trainshed.spec.job import BaseJobSpec
+from trainshed.spec.parse import parse_input
+from trainshed.spec.roles import Role
 from trainshed.db.jobs import JobRow
 from trainshed.db.people import ProjectRow
 from trainshed.db.resources import QueueRow
 from trainshed.services.accounts import find_named
-from trainshed.services.checks import check_files, check_fit, pin_references
+from trainshed.services.checks import check_files, check_sandbox, pin_references
 from trainshed.services.context import Caller, Context
 from trainshed.services.jobs import find_job
 from trainshed.services.lifecycle import record_event
-from trainshed.services.views import dump_parts, job_view, replica_views
+from trainshed.services.views import job_view, replica_views
 from trainshed.spec.changes import apply_changes
 from trainshed.spec.errors import Conflict
 from trainshed.spec.parse import JobSpec, dump_spec, load_spec, parse_spec
@@ -35,38 +47,45 @@ _ID_LENGTH = 8
 
 
 def check_job(ctx: Context, caller: Caller, data: object) -> JobCheck:
-    spec = parse_spec(data)
-    _, placement = check_fit(ctx, spec)
-    check_files(ctx, caller, spec)
+    spec, nodes = _read_spec(ctx, caller, data), ctx.nodes()
     with ctx.db.read() as session:
-        spec, _ = _resolve(session, caller, spec)
-    return JobCheck(spec=dump_spec(spec), replicas=replica_views(placement))
+        plan, _ = _resolve(ctx, session, caller, spec, nodes)
+    check_sandbox(ctx, caller, plan.spec)
+    return JobCheck(spec=dump_spec(plan.spec), replicas=replica_views(preview(plan.idle_cluster, plan.request)))
 
 
 def submit_job(ctx: Context, caller: Caller, data: object, request_key: str | None = None) -> Job:
     """With a `request_key`, a request that is sent again gives the job that it made the first time."""
-    spec = parse_spec(data)
-    gang, _ = check_fit(ctx, spec)
-    check_files(ctx, caller, spec)
+    spec, nodes = _read_spec(ctx, caller, data), ctx.nodes()
+    request_sha256 = hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest() if request_key else None
+    with ctx.db.read() as session:
+        if earlier := _earlier_job(session, caller, request_key, request_sha256):
+            return job_view(ctx, caller, earlier)
+        plan, project_id = _resolve(ctx, session, caller, spec, nodes)
+    check_sandbox(ctx, caller, plan.spec)
     if isinstance(spec, TrainingSpec) and spec.code is not None:
         ctx.blobs(caller.tenant_id).keep(spec.code)
-    request_sha256 = hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest() if request_key else None
+
+    columns: dict[str, Any] = {"tenant_id": caller.tenant_id, "project_id": project_id, "owner_id": caller.user_id}
+    columns |= request_columns(plan.request) | {"request_key": request_key, "request_sha256": request_sha256}
     with ctx.db.write() as session:
-        job = _earlier_job(session, caller, request_key, request_sha256) if request_key else None
+        job = _earlier_job(session, caller, request_key, request_sha256)  # the same request may be here twice at once
         if job is None:
-            spec, columns = _resolve(session, caller, spec)
-            columns |= {"gang": dump_parts(gang), "request_key": request_key, "request_sha256": request_sha256}
-            job = _enqueue(ctx, session, spec, f"Submitted by {caller.user}.", columns)
+            job = _enqueue(ctx, session, plan.spec, f"Submitted by {caller.user}.", columns)
+            audit(ctx, session, caller, "job.create", job.id, tenant_id=job.tenant_id, detail=job.name)
         view = job_view(ctx, caller, job)
     ctx.wake()
     return view
 
 
-def resubmit_job(ctx: Context, caller: Caller, job_id: str, changes: Mapping[str, Any], request_key: str | None) -> Job:
-    """A new job with the same spec, snapshot and dataset versions."""
+def resubmit_job(ctx: Context, caller: Caller, job_id: str, body: object, request_key: str | None) -> Job:
+    """A new job of the caller's, with the same spec, snapshot and dataset versions, and the caller's secrets."""
     with ctx.db.read() as session:
-        data = find_job(session, caller, job_id).spec
-    return submit_job(ctx, caller, apply_changes(data, changes), request_key)
+        job = find_job(session, caller, job_id)
+        if caller.role is Role.ADMIN and job.owner.role != Role.ADMIN:
+            message = f"As an administrator's job, {job.owner.name}'s code would run unconfined. Let them resubmit it."
+            raise Forbidden(message, code="would_run_unconfined")
+    return submit_job(ctx, caller, apply_changes(job.spec, parse_input(Resubmission, body).changes), request_key)
 
 
 def queue_evaluation(ctx: Context, session: Session, finetune: JobRow) -> None:
@@ -74,29 +93,33 @@ def queue_evaluation(ctx: Context, session: Session, finetune: JobRow) -> None:
     spec = load_spec(finetune.spec)
     if not isinstance(spec, FinetuneSpec) or spec.evaluate is None:
         return
-    shared = {"project", "queue", "priority", "resources", "env", "submitter_env", "retries", "grace_period"}
     evaluation = EvaluationSpec(
         name=f"{finetune.name[:45]}-eval",
         finetune_job=finetune.id,
-        **spec.model_dump(mode="json", include=shared),
+        **spec.model_dump(mode="json", include=set(BaseJobSpec.model_fields) - {"name", "timeout"}),
         **spec.evaluate.model_dump(mode="json"),
     )
-    columns = {"queue_id": finetune.queue_id, "gang": finetune.gang, **finetune.ownership()}
+    columns = request_columns(request_of(finetune)) | finetune.ownership()
     finetune.evaluation_job_id = _enqueue(ctx, session, evaluation, f"Queued by fine-tune {finetune.id}.", columns).id
 
 
-def _resolve(session: Session, caller: Caller, spec: JobSpec) -> tuple[JobSpec, dict[str, Any]]:
-    """The spec with its references pinned, and the columns that say whose the job is."""
-    columns = {
-        "tenant_id": caller.tenant_id,
-        "owner_id": caller.user_id,
-        "project_id": find_named(session, caller, ProjectRow, spec.project).id,
-        "queue_id": find_named(session, caller, QueueRow, spec.queue).id,
-    }
-    return pin_references(session, caller, spec), columns
+def _read_spec(ctx: Context, caller: Caller, data: object) -> JobSpec:
+    require(caller, Role.MEMBER, "submit jobs")
+    spec = parse_spec(data)
+    check_files(ctx, caller, spec)
+    return spec
 
 
-def _earlier_job(session: Session, caller: Caller, request_key: str, request_sha256: str | None) -> JobRow | None:
+def _resolve(ctx: Context, session: Session, caller: Caller, spec: JobSpec, nodes: Sequence[Node]) -> tuple[Plan, int]:
+    """The plan, with every name in the spec checked, and the project's id."""
+    project_id = find_named(session, caller, ProjectRow, spec.project).id
+    check_secrets(session, owner_id=caller.user_id, project_id=project_id, names=spec.secrets.values())
+    return plan_job(ctx, session, caller, project_id, pin_references(session, caller, spec), nodes), project_id
+
+
+def _earlier_job(session: Session, caller: Caller, request_key: str | None, request_sha256: str | None) -> JobRow | None:
+    if not request_key:
+        return None
     job = session.scalar(select(JobRow).where(JobRow.owner_id == caller.user_id, JobRow.request_key == request_key))
     if job is not None and job.request_sha256 != request_sha256:
         message = f"This Idempotency-Key already made job {job.id}, from another spec. Use a new key for a new job."
@@ -108,7 +131,6 @@ def _enqueue(ctx: Context, session: Session, spec: JobSpec, message: str, column
     job = JobRow(
         id=_new_id(session),
         name=spec.name or _default_name(spec),
-        priority=spec.priority.level,
         spec=dump_spec(spec),
         status=Status.QUEUED,
         message=message,

@@ -1,27 +1,16 @@
-"""Job rows -> what callers are shown, and the scheduler's types to and from their stored form."""
+"""Job rows -> what callers are shown."""
 
 from collections.abc import Iterable
 from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
+from trainshed.services.cluster import load_placement
 from trainshed.db.jobs import AttemptRow, EventRow, JobRow
 from trainshed.jobfolder.metrics import read_progress
 from trainshed.scheduler.model import Demand, Gang, Placement, Slot
 from trainshed.services.context import Caller, Context
 from trainshed.spec.replies import Event, Job, Progress, Replica
-
-
-def dump_parts(parts: Gang | Placement) -> list[Any]:
-    return [asdict(part) for part in parts]
-
-
-def load_gang(stored: list[Any]) -> Gang:
-    return tuple(Demand(**demand) for demand in stored)
-
-
-def load_placement(stored: list[Any]) -> Placement:
-    return tuple(Slot(**{**slot, "gpus": tuple(slot["gpus"])}) for slot in stored)
 
 
 def replica_names(attempt: AttemptRow) -> tuple[str, ...]:
@@ -45,7 +34,7 @@ def job_view(ctx: Context, caller: Caller, job: JobRow) -> Job:
         attempt=job.attempt,
         tenant=job.tenant.name,
         project=job.project.name,
-        queue=job.queue.name,
+        queue=job.queue,
         owner=job.owner.name,
         priority=job.spec["priority"],
         created_at=moment(job.created_at),

@@ -7,7 +7,11 @@ from typing import Any
 from pydantic import Field, JsonValue
 
 from trainshed.spec.errors import InvalidInput
-from trainshed.spec.fields import Input
+from trainshed.spec.fields import Input, PriorityName
+
+
+class PriorityChange(Input):
+    priority: PriorityName
 
 
 class Resubmission(Input):

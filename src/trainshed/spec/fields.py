@@ -104,6 +104,10 @@ VariableName = Annotated[
     str, AfterValidator(matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable name. Use letters, digits and _"))
 ]
 Digest = Annotated[str, AfterValidator(matching(_DIGEST, "a content hash (sha256: and 64 hex digits)"))]
+EntryName = Annotated[
+    Text,
+    AfterValidator(matching(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}", "a name. Use 1 to 63 of a-z, 0-9, '.', '_' and '-'")),
+]
 
 _DATASET_NAME = r"\w[\w.-]{0,62}"
 _DATASET_NAME_RULE = "1 to 63 letters, digits, '.', '_' or '-', starting with a letter or a digit"
@@ -130,6 +134,9 @@ class Priority(StrEnum):
         return list(Priority).index(self) + 1
 
 
-def read_priority(value: Any) -> Any:
+def _read_priority(value: Any) -> Any:
     by_level = {str(priority.level): priority for priority in Priority}
     return by_level.get(str(value), any_case(value))
+
+
+PriorityName = Annotated[Priority, BeforeValidator(_read_priority)]

@@ -1,5 +1,6 @@
 """What every kind of job has in common."""
 
+import itertools
 from datetime import timedelta
 from pathlib import PurePosixPath
 from typing import Annotated, Self
@@ -15,11 +16,15 @@ from trainshed.spec.fields import (
     VariableName,
     Whole,
     key_error,
-    read_priority,
+    EntryName,
+    PriorityName,
 )
 from trainshed.spec.units import Duration, Size
 
 MAX_REPLICAS = 1024
+MAX_MOUNTS = 8
+
+_SYSTEM_FOLDERS = frozenset({"bin", "dev", "etc", "lib", "lib32", "lib64", "proc", "run", "sbin", "sys", "usr"})
 
 #: What a job of an administrator on the server's own machine keeps of its submitter's environment.
 INHERITED_VARIABLES = (
@@ -47,32 +52,73 @@ def _check_absolute(path: str) -> str:
 
 AbsolutePath = Annotated[str, AfterValidator(_check_absolute)]
 ReplicaCount = Annotated[Whole, Field(ge=1, le=MAX_REPLICAS)]
+Cpus = Annotated[Number, Field(ge=0.01, le=100_000)]
+Gpus = Annotated[Whole, Field(ge=0, le=1024)]
+
+
+def _check_mount_path(path: str) -> str:
+    parts = PurePosixPath(_check_absolute(path)).parts[1:]
+    if not parts or ".." in parts or parts[0] in _SYSTEM_FOLDERS:
+        raise ValueError(f"{path!r} cannot be mounted on. Choose a path of its own, such as /data")
+    return "/" + "/".join(parts)
+
+
+class MountSpec(Input):
+    storage: EntryName
+    path: Annotated[str, Field(max_length=1000), AfterValidator(_check_mount_path)]
+    """Where the job sees it."""
+    read_only: bool = False
+
+
+def _check_mounts(mounts: list[MountSpec]) -> list[MountSpec]:
+    if len(mounts) > MAX_MOUNTS:
+        raise ValueError(f"a job has at most {MAX_MOUNTS} mounts")
+    for one, other in itertools.permutations(mounts, 2):
+        if one.storage == other.storage:
+            raise ValueError(f"the storage {one.storage!r} is mounted twice. Mount it once")
+        if PurePosixPath(one.path).is_relative_to(other.path):
+            raise ValueError(f"{one.path} clashes with {other.path}. Give each storage a path outside the others")
+    return mounts
+
+
+Mounts = Annotated[list[MountSpec], AfterValidator(_check_mounts)]
 
 
 class Resources(Input):
     """What one replica is given."""
 
-    cpu: Annotated[Number, Field(ge=0.01, le=100_000)] | None = None
+    cpu: Cpus | None = None
     """CPUs, possibly a fraction. A training job gets one, or its GPUs' share of the node's."""
     memory: Size | None = None
-    """Memory that the scheduler sets aside for the replica."""
-    gpu: Annotated[Whole, Field(ge=0, le=1024)] | None = None
+    """Is set aside for the replica, and is its limit. Without it there is no limit."""
+    gpu: Gpus | None = None
     """Whole GPUs. A training job gets none; a fine-tune or an evaluation gets one where there is one."""
+
+    @property
+    def is_given(self) -> bool:
+        return any(value is not None for _, value in self)
 
 
 class BaseJobSpec(Input):
-    unsupported_keys = frozenset(
-        {"flavor", "image", "environment", "requirements", "mounts", "secrets", "hang_timeout", "on_hang", "notify"}
-    )
+    unsupported_keys = frozenset({"image", "requirements", "hang_timeout", "on_hang", "notify"})
 
     name: DisplayName | None = None
     """For display: 2 to 50 characters in any script. Several jobs may share a name."""
     project: Text = "default"
-    queue: Text = "default"
-    priority: Annotated[Priority, BeforeValidator(read_priority)] = Priority.MEDIUM
+    queue: EntryName | None = None
+    """Without it, the project's default queue."""
+    pool: EntryName | None = None
+    """The only pool that it may run in."""
+    priority: PriorityName = Priority.MEDIUM
     """Also 1, 2 or 3, where 3 is high. Higher priorities start first."""
     resources: Resources = Field(default_factory=Resources)
+    flavor: EntryName | None = None
+    """In place of `resources`."""
     replicas: ReplicaCount = 1
+    mounts: Mounts = Field(default_factory=list)
+    """Without it, the project's default mounts."""
+    secrets: dict[VariableName, Text] = Field(default_factory=dict)
+    """Variables, each with the name of a stored secret."""
     env: dict[VariableName, Text] = Field(default_factory=dict)
     retries: Annotated[Whole, Field(ge=0, le=1000)] = 0
     """Further attempts after a failure."""
@@ -85,8 +131,13 @@ class BaseJobSpec(Input):
 
     @model_validator(mode="after")
     def _check_common(self) -> Self:
-        for name in self.env.keys() & _SET_BY_PLATFORM.keys():
-            raise key_error(f"env.{name}", f"Trainshed sets this variable itself. {_SET_BY_PLATFORM[name]}")
+        for key, names in (("env", self.env), ("secrets", self.secrets)):
+            for name in names.keys() & _SET_BY_PLATFORM.keys():
+                raise key_error(f"{key}.{name}", f"Trainshed sets this variable itself. {_SET_BY_PLATFORM[name]}")
+        for name in self.env.keys() & self.secrets.keys():
+            raise key_error(f"secrets.{name}", "is also under `env`. Remove one of them")
+        if self.flavor is not None and self.resources.is_given:
+            raise key_error("flavor", "give either `flavor` or `resources`, not both")
         if self.timeout == timedelta(0):
             raise key_error("timeout", "0 would stop the job at once. Leave it out to have no time limit")
         return self

@@ -22,7 +22,7 @@ Path = tuple[str, ...]
 _TAG = "tag:yaml.org,2002:"
 _MAX_VALUES = 50_000
 #: Scalars in and under these keys stay as written: `PYTHON_VERSION: 3.10` is not 3.1.
-_TEXT_KEYS = {"name", "project", "queue", "command", "env", "code", "model", "baseline", "dataset", "finetune_job"}
+_TEXT_KEYS = {"name", "project", "queue", "command", "env", "code", "model", "baseline", "dataset", "finetune_job", "pool", "flavor", "environment", "secrets"}
 _DECIMAL = re.compile(r"[-+]?(0|[1-9][0-9_]{0,30})")
 
 
@@ -55,7 +55,7 @@ def read_setting(assignment: str) -> tuple[str, Any]:
     if not equals or not all(path.split(".")):
         raise InvalidInput(f"--set {assignment!r} is not PATH=VALUE, such as --set parameters.epochs=2.", field="set")
     parts = tuple(path.split("."))
-    if parts[0] in _TEXT_KEYS and not (path in ("command", "env") and text.startswith(("[", "{"))):
+    if parts[0] in _TEXT_KEYS and not (path in ("command", "env", "secrets") and text.startswith(("[", "{"))):
         return path, text
     node = _compose(text, f"--set {path}")
     return path, None if node is None else _Builder(JobFile(f"--set {path}")).build(node, parts)

@@ -133,7 +133,7 @@ class Event(Reply):
     time: datetime
     attempt: int
     type: str
-    """The status that the job entered, or `progress`."""
+    """The status that the job entered, or `progress` or `priority`."""
     message: str
 
 

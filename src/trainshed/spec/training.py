@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, PlainValidator, model_validator
 
-from trainshed.spec.fields import Input, any_case, as_text, key_error, matching, suggest
+from trainshed.spec.fields import EntryName, Input, any_case, as_text, key_error, matching, suggest
 from trainshed.spec.job import MAX_REPLICAS, AbsolutePath, BaseJobSpec, ReplicaCount, Resources
 
 MAX_CODE_FILES = 200_000
@@ -27,6 +27,7 @@ class RoleSpec(Input):
     replicas: ReplicaCount = 1
     resources: Resources = Field(default_factory=Resources)
     """What differs from the job's resources."""
+    flavor: EntryName | None = None
 
 
 class TrainingSpec(BaseJobSpec):
@@ -41,6 +42,10 @@ class TrainingSpec(BaseJobSpec):
     """Appended to the command as --name=value."""
     roles: dict[str, RoleSpec] = Field(default_factory=dict)
     """In place of `replicas`, where roles differ. PyTorch has `master` and `worker`."""
+    min_available: ReplicaCount | None = None
+    """The fewest replicas to start with, if not all fit. WORLD_SIZE tells the job how many it got."""
+    environment: EntryName | None = None
+    """A conda or virtual environment that an administrator has registered."""
     code: str | None = None
     """A folder to snapshot. The client uploads it and sends the server its content hash."""
     workdir: AbsolutePath | None = None
@@ -50,6 +55,11 @@ class TrainingSpec(BaseJobSpec):
     def role_names(self) -> tuple[str, ...]:
         """In the order of their ranks."""
         return ("master", "worker") if self.framework == "pytorch" else ("worker",)
+
+    @property
+    def replica_count(self) -> int:
+        """As asked for."""
+        return sum(role.replicas for role in self.roles.values()) or self.replicas
 
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:
@@ -63,6 +73,10 @@ class TrainingSpec(BaseJobSpec):
                 raise key_error(f"roles.{name}", f"{owner} has no such role. {suggest(name, self.role_names)}")
             if name == "master" and role.replicas != 1:
                 raise key_error("roles.master.replicas", "there is one master. Put the other replicas under `worker`")
-        if sum(role.replicas for role in self.roles.values()) > MAX_REPLICAS:
+            if (role.flavor or self.flavor) and role.resources.is_given:
+                raise key_error(f"roles.{name}.resources", "give either `flavor` or `resources`, not both")
+        if (self.min_available or 1) > self.replica_count:
+            raise key_error("min_available", f"{self.min_available} is more than the job's {self.replica_count} replicas")
+        if self.replica_count > MAX_REPLICAS:
             raise key_error("roles", f"a job has at most {MAX_REPLICAS} replicas")
         return self

@@ -1,0 +1,56 @@
+"""Asks the scheduler, and stores what it decides."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from trainshed.backends.protocol import Backend
+from trainshed.scheduler.explain import node_verdicts
+from trainshed.scheduler.fairness import accrue
+from trainshed.scheduler.model import Cluster, Holder, Node
+from trainshed.scheduler.schedule import schedule
+from trainshed.services import attempts
+from trainshed.services.attempts import ActiveAttempt
+from trainshed.services.cluster import load_cluster, node_settings, waiting_requests
+from trainshed.services.context import Context
+
+
+class Admission:
+    def __init__(self, ctx: Context, backend: Backend) -> None:
+        self._ctx, self._backend = ctx, backend
+        #: Who has held resources since the last round, for the queues' fair shares.
+        self._holders: tuple[Holder, ...] = ()
+        self._since = ctx.clock()
+
+    def run_round(self, nodes: Sequence[Node], active: Sequence[ActiveAttempt]) -> list[ActiveAttempt]:
+        """Begins evictions, and returns the attempts that are to be started."""
+        ctx, holders = self._ctx, tuple(attempt.holder for attempt in active)
+        with ctx.db.read() as session:
+            waiting = waiting_requests(session)
+            if not waiting and not holders and not self._holders:
+                return []
+            cluster = self._with_recent_use(load_cluster(ctx, session, nodes, holders))
+            draining = {name for name, chosen in node_settings(session).items() if chosen.draining}
+        for holder in holders:
+            if not holder.stopping and (drained := draining.intersection(slot.node for slot in holder.placement)):
+                attempts.evict(ctx, holder.request.job_id, min(drained))
+
+        decisions, requests = schedule(cluster, waiting), {request.job_id: request for request in waiting}
+        for eviction in decisions.evictions:
+            attempts.preempt(ctx, eviction)
+        admitted: list[ActiveAttempt] = []
+        for start in decisions.starts:
+            addresses = self._backend.addresses([attempt.addresses for attempt in (*active, *admitted)])
+            verdicts = node_verdicts(replace(cluster, holders=self._holders), requests[start.job_id])
+            if (attempt := attempts.admit(ctx, start, addresses, verdicts)) is not None:
+                admitted.append(attempt)
+                self._holders += (attempt.holder,)
+            else:
+                ctx.wake()  # it was stopped meanwhile, and its place is free for another
+        return admitted
+
+    def _with_recent_use(self, cluster: Cluster) -> Cluster:
+        now = self._ctx.clock()
+        served = accrue(replace(cluster, holders=self._holders), max(now - self._since, 0))
+        self._ctx.served.update(served)
+        self._holders, self._since = cluster.holders, now
+        return replace(cluster, served=served)

@@ -1,0 +1,163 @@
+"""Creating, changing and showing pools, queues, flavors, environments and storages. They differ only in details."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from trainshed.db.jobs import JobRow
+from trainshed.db.people import TenantRow
+from trainshed.db.resources import EntryRow, PolicyRow
+from trainshed.scheduler.model import Cluster, Node
+from trainshed.services import amounts
+from trainshed.services.audit import audit
+from trainshed.services.cluster import load_busy_cluster, node_settings
+from trainshed.services.context import Caller, Context
+from trainshed.services.entries import DEFAULT, NOUNS, entries, entry_row, new_row, usable_entry
+from trainshed.services.permissions import require, visible_tenant
+from trainshed.spec.catalog import EntrySpec, EnvironmentSpec, PoolSpec, QueueSpec, StorageSpec
+from trainshed.spec.errors import Conflict, InvalidInput, NotFound
+from trainshed.spec.fields import suggest
+from trainshed.spec.parse import parse_input
+from trainshed.spec.roles import Role
+from trainshed.spec.status import ENDED, Status
+
+Kind = type[EntrySpec]
+#: An entry as its reply type takes it.
+Shown = dict[str, Any]
+
+
+def list_entries(ctx: Context, caller: Caller, kind: Kind) -> list[Shown]:
+    nodes = ctx.nodes()
+    with ctx.db.read() as session:
+        return _show(ctx, session, caller, list(entries(session, kind, visible_tenant(caller)).values()), nodes)
+
+
+def get_entry(ctx: Context, caller: Caller, kind: Kind, name: str) -> Shown:
+    nodes = ctx.nodes()
+    with ctx.db.read() as session:
+        return _show(ctx, session, caller, [_find(session, caller, kind, name)[0]], nodes)[0]
+
+
+def create_entry(ctx: Context, caller: Caller, kind: Kind, data: object) -> Shown:
+    noun = NOUNS[kind]
+    require(caller, Role.ADMIN, f"create {noun}s")
+    spec = parse_input(kind, data)
+    with ctx.db.write() as session:
+        if entry_row(session, noun, spec.name) is not None:
+            message = f"There is already a {noun} {spec.name!r}. Change it with `trainshed {noun} update`."
+            raise Conflict(message, code="name_taken", field="name")
+        _check(ctx, session, spec)
+        session.add(new_row(spec))
+        audit(ctx, session, caller, f"{noun}.create", spec.name, tenant_id=None, detail=json.dumps(data))
+    ctx.wake()
+    return get_entry(ctx, caller, kind, spec.name)
+
+
+def update_entry(ctx: Context, caller: Caller, kind: Kind, name: str, changes: object) -> Shown:
+    """Keys that are left out stay, and a null restores the default. Running jobs keep what they were given."""
+    noun = NOUNS[kind]
+    with ctx.db.write() as session:
+        _, row = _find(session, caller, kind, name)
+        require(caller, Role.ADMIN, f"change {noun}s")
+        if not isinstance(changes, Mapping) or changes.get("name", name) != name:
+            raise InvalidInput(f"Send the settings to change as a JSON object. A {noun} cannot be renamed.")
+        spec = parse_input(kind, {**row.settings, **changes})
+        _check(ctx, session, spec)
+        row.settings = spec.model_dump(mode="json")
+        audit(ctx, session, caller, f"{noun}.update", name, tenant_id=None, detail=json.dumps(changes))
+    ctx.wake()
+    return get_entry(ctx, caller, kind, name)
+
+
+def delete_entry(ctx: Context, caller: Caller, kind: Kind, name: str) -> Shown:
+    """Only the name goes: an environment's or a storage's files stay."""
+    noun, shown = NOUNS[kind], get_entry(ctx, caller, kind, name)
+    require(caller, Role.ADMIN, f"delete {noun}s")
+    with ctx.db.write() as session:
+        spec, row = _find(session, caller, kind, name)
+        if (user := _user_of(session, spec)) is not None:
+            raise Conflict(f"The {noun} {name!r} cannot be deleted: {user}.", code="in_use")
+        session.delete(row)
+        audit(ctx, session, caller, f"{noun}.delete", name, tenant_id=None)
+    return shown
+
+
+def _find(session: Session, caller: Caller, kind: Kind, name: str) -> tuple[EntrySpec, EntryRow]:
+    noun = NOUNS[kind]
+    spec, row = entries(session, kind, visible_tenant(caller)).get(name), entry_row(session, noun, name)
+    if spec is None or row is None:
+        message = f"There is no {noun} {name[:100]!r}. `trainshed {noun} list` shows them."
+        raise NotFound(message, code=f"unknown_{noun}")
+    return spec, row
+
+
+def _check(ctx: Context, session: Session, spec: EntrySpec) -> None:
+    known = list(session.scalars(select(TenantRow.name)))
+    for tenant in set(spec.tenants).difference(known):
+        raise InvalidInput(f"tenants: there is no tenant {tenant[:100]!r}. {suggest(tenant, known)}", field="tenants")
+    match spec:
+        case QueueSpec(pool=str(pool)):
+            for tenant in spec.tenants or [None]:
+                usable_entry(session, PoolSpec, pool, tenant, "pool")
+        case EnvironmentSpec() if not os.path.exists(os.path.join(spec.path, "bin", "python")):
+            message = f"path: {spec.path} has no bin/python. Give the root of a conda or virtual environment."
+            raise InvalidInput(message, field="path")
+        case StorageSpec() if not os.path.isdir(spec.path):
+            raise InvalidInput(f"path: there is no folder {spec.path} on the server's machine.", field="path")
+        case StorageSpec() | EnvironmentSpec() if ctx.home.holds(spec.path):
+            raise InvalidInput(f"path: {spec.path} lies in the server's home, which no job may see.", field="path")
+
+
+def _user_of(session: Session, spec: EntrySpec) -> str | None:
+    """What depends on an entry, and what to do about it."""
+    noun = NOUNS[type(spec)]
+    if isinstance(spec, PoolSpec):
+        if spec.name == DEFAULT:
+            return "new nodes join it"
+        if any(chosen.pool == spec.name for chosen in node_settings(session).values()):
+            return "it has nodes. Move them with `trainshed node update NODE --pool POOL`"
+        if any(queue.pool == spec.name for queue in entries(session, QueueSpec).values()):
+            return "a queue runs its jobs there. Change that queue first"
+    if any(_names(settings, noun, spec.name) for settings in session.scalars(select(PolicyRow.settings))):
+        return "a policy names it. See `trainshed policy list`"
+    if noun != "flavor":  # a job has had its flavor's sizes since it was submitted
+        for job_id, stored in session.execute(select(JobRow.id, JobRow.spec).where(JobRow.status.not_in(ENDED))):
+            if _names(stored, noun, spec.name):
+                return f"job {job_id} uses it. Wait for that job, or stop it"
+    return None
+
+
+def _names(settings: Mapping[str, Any], noun: str, name: str) -> bool:
+    return any(each.get(noun) == name for each in (settings, *settings.get("mounts", ())))
+
+
+def _show(ctx: Context, session: Session, caller: Caller, specs: list[EntrySpec], nodes: Sequence[Node]) -> list[Shown]:
+    cluster = load_busy_cluster(ctx, session, nodes)
+    shown = []
+    for spec in specs:
+        tenants = [tenant for tenant in spec.tenants if visible_tenant(caller) in (None, tenant)]
+        shown.append(spec.model_dump(mode="json") | {"tenants": tenants} | _state(session, cluster, spec))
+    return shown
+
+
+def _state(session: Session, cluster: Cluster, spec: EntrySpec) -> Shown:
+    match spec:
+        case PoolSpec():
+            nodes = [node for node in cluster.nodes if node.pool == spec.name]
+            return {
+                "nodes": [node.name for node in nodes],
+                "total": amounts.total(map(amounts.capacity, nodes)),
+                "free": amounts.total(amounts.free(cluster, node) for node in nodes),
+            }
+        case QueueSpec():
+            holders = [holder for holder in cluster.holders if holder.request.queue == spec.name]
+            waiting = select(func.count()).where(JobRow.status == Status.QUEUED, JobRow.queue == spec.name)
+            used = amounts.held(slot for holder in holders for slot in holder.placement)
+            return {"used": used, "running": len(holders), "waiting": session.scalar(waiting)}
+        case StorageSpec():
+            return {"read_only": not spec.is_writable}
+    return {}

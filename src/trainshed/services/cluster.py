@@ -1,0 +1,113 @@
+"""The database's and the back end's facts, in the scheduler's terms."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from trainshed.db.jobs import AttemptRow, JobRow
+from trainshed.db.resources import EntryRow
+from trainshed.scheduler.model import TRAINING, Cluster, Demand, Holder, Node, Placement, Pool, Queue, Request, Slot
+from trainshed.services.context import Context
+from trainshed.services.entries import DEFAULT, entries
+from trainshed.spec.catalog import PoolSpec, QueueSpec
+from trainshed.spec.status import ACTIVE, Status
+
+NODE = "node"
+
+_CURRENT_ATTEMPT = (AttemptRow.job_serial == JobRow.serial) & (AttemptRow.number == JobRow.attempt)
+ACTIVE_ATTEMPTS = select(JobRow, AttemptRow).join(AttemptRow, _CURRENT_ATTEMPT).where(JobRow.status.in_(ACTIVE))
+
+
+@dataclass(frozen=True)
+class NodeSettings:
+    """What an administrator has chosen for a node."""
+
+    pool: str = DEFAULT
+    scenario: str = TRAINING
+    cordoned: bool = False
+    draining: bool = False
+    reserved_gpus: Sequence[int] = ()
+
+
+def node_settings(session: Session) -> dict[str, NodeSettings]:
+    rows = session.execute(select(EntryRow.name, EntryRow.settings).where(EntryRow.kind == NODE))
+    return {name: NodeSettings(**settings) for name, settings in rows}
+
+
+def load_cluster(ctx: Context, session: Session, nodes: Sequence[Node], holders: Iterable[Holder] = ()) -> Cluster:
+    """`nodes` come from the back end, which is asked before the transaction begins."""
+    chosen = node_settings(session)
+    return Cluster(
+        nodes=tuple(_with_settings(node, chosen.get(node.name, NodeSettings())) for node in nodes),
+        pools={name: Pool(name, frozenset(pool.tenants)) for name, pool in entries(session, PoolSpec).items()},
+        queues={name: _queue(queue) for name, queue in entries(session, QueueSpec).items()},
+        holders=tuple(holders),
+        served=dict(ctx.served),
+    )
+
+
+def load_busy_cluster(ctx: Context, session: Session, nodes: Sequence[Node]) -> Cluster:
+    """With the jobs that hold resources."""
+    holders = [holder_of(job, attempt, ctx.clock()) for job, attempt in session.execute(ACTIVE_ATTEMPTS)]
+    return load_cluster(ctx, session, nodes, holders)
+
+
+def waiting_requests(session: Session) -> list[Request]:
+    columns = JobRow.id, JobRow.serial, JobRow.queue, JobRow.priority, JobRow.request
+    return [_request(*row) for row in session.execute(select(*columns).where(JobRow.status == Status.QUEUED))]
+
+
+def request_of(job: JobRow) -> Request:
+    return _request(job.id, job.serial, job.queue, job.priority, job.request)
+
+
+def request_columns(request: Request) -> dict[str, Any]:
+    """A request's stored form. What is searched or changed has a column of its own."""
+    rest = asdict(request)
+    del rest["job_id"], rest["serial"]
+    return {"queue": rest.pop("queue"), "priority": rest.pop("priority"), "request": rest}
+
+
+def holder_of(job: JobRow, attempt: AttemptRow, now: float) -> Holder:
+    return Holder(
+        request_of(job),
+        load_placement(attempt.placement),
+        run_seconds=0.0 if attempt.started_at is None else max(now - attempt.started_at, 0),
+        stopping=job.status == Status.STOPPING,
+        evicted_for=attempt.evicted_for,
+    )
+
+
+def load_placement(stored: list[Any]) -> Placement:
+    return tuple(Slot(**{**slot, "gpus": tuple(slot["gpus"])}) for slot in stored)
+
+
+def _request(job_id: str, serial: int, queue: str, priority: int, stored: Mapping[str, Any]) -> Request:
+    rest: dict[str, Any] = {**stored, "gang": tuple(Demand(**demand) for demand in stored["gang"])}
+    return Request(job_id=job_id, serial=serial, queue=queue, priority=priority, **rest)
+
+
+def _with_settings(node: Node, chosen: NodeSettings) -> Node:
+    return replace(
+        node,
+        pool=chosen.pool,
+        scenario=chosen.scenario,
+        cordoned=chosen.cordoned or chosen.draining,
+        reserved_gpus=frozenset(chosen.reserved_gpus).intersection(node.gpus),
+    )
+
+
+def _queue(spec: QueueSpec) -> Queue:
+    return Queue(
+        name=spec.name,
+        weight=spec.weight,
+        max_millicpus=None if spec.max_cpu is None else round(spec.max_cpu * 1000),
+        max_memory_bytes=spec.max_memory,
+        max_gpus=spec.max_gpu,
+        reclaimable=spec.reclaim,
+        pool=spec.pool,
+        tenants=frozenset(spec.tenants),
+    )

@@ -1,0 +1,78 @@
+"""What the names in a stored spec stand for at the moment that an attempt starts."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from trainshed.db.jobs import JobRow
+from trainshed.launch.model import Inputs, Mount, TunedModel
+from trainshed.services.context import Context
+from trainshed.services.datasets import records_file
+from trainshed.services.entries import usable_entry
+from trainshed.services.jobs import job_by_id
+from trainshed.services.secrets import reveal_secrets
+from trainshed.spec.catalog import EnvironmentSpec, StorageSpec
+from trainshed.spec.errors import Unavailable
+from trainshed.spec.job import MountSpec
+from trainshed.spec.parse import JobSpec
+from trainshed.spec.roles import Role
+from trainshed.spec.training import TrainingSpec
+from trainshed.spec.tuning import EvaluationSpec
+
+
+def is_confined(ctx: Context, role: Role) -> bool:
+    """Whether a job of someone with this role runs confined. Raises Unavailable if it must and cannot."""
+    if role is Role.ADMIN:
+        return False
+    problem = ctx.confinement_problem()
+    if problem is not None and not ctx.settings.allow_unconfined:
+        opt_out = "Or an administrator sets `allow_unconfined: true`, which gives every member the server's account."
+        raise Unavailable(f"This job must be confined, and cannot be. {problem} {opt_out}", code="cannot_confine")
+    return problem is None
+
+
+def launch_inputs(ctx: Context, job_id: str, spec: JobSpec) -> Inputs:
+    """Rights are checked afresh: a storage may have been withdrawn, or a role changed, while the job waited."""
+    with ctx.db.read() as session:
+        job = job_by_id(session, job_id)
+        role = Role(job.owner.role)
+        values = reveal_secrets(
+            ctx, session, owner_id=job.owner_id, project_id=job.project_id, names=spec.secrets.values()
+        )
+        inputs = replace(
+            _files(ctx, session, job, spec),
+            mounts=tuple(_mount(session, job.tenant.name, mount) for mount in spec.mounts),
+            secrets={variable: values[name] for variable, name in spec.secrets.items()},
+            user_home=None if role is Role.ADMIN else ctx.home.user_home(job.owner_id),
+        )
+    if role is not Role.ADMIN and names_host_paths(spec):
+        raise Unavailable("It names paths of the server's machine, and its owner is no longer an administrator.")
+    return replace(inputs, confined=is_confined(ctx, role))
+
+
+def names_host_paths(spec: JobSpec) -> bool:
+    models = (getattr(spec, field, None) or "" for field in ("model", "baseline"))
+    return bool(spec.submitter_env or getattr(spec, "workdir", None)) or any(model.startswith("/") for model in models)
+
+
+def _files(ctx: Context, session: Session, job: JobRow, spec: JobSpec) -> Inputs:
+    if isinstance(spec, TrainingSpec):
+        snapshot = ctx.blobs(job.tenant_id).find(spec.code) if spec.code else None
+        if spec.code and snapshot is None:
+            raise Unavailable(f"The snapshot {spec.code} has been removed from the server's home.")
+        if spec.environment is None:
+            return Inputs(snapshot=snapshot)
+        environment = usable_entry(session, EnvironmentSpec, spec.environment, job.tenant.name, "environment")
+        return Inputs(snapshot=snapshot, environment=Path(environment.path))
+    dataset = records_file(ctx, session, job.tenant_id, spec.dataset) if spec.dataset else None
+    if not isinstance(spec, EvaluationSpec) or spec.finetune_job is None:
+        return Inputs(dataset=dataset)
+    base = job_by_id(session, spec.finetune_job).spec["model"]
+    return Inputs(dataset=dataset, tuned=TunedModel(base, ctx.folder(spec.finetune_job)))
+
+
+def _mount(session: Session, tenant: str, mount: MountSpec) -> Mount:
+    storage = usable_entry(session, StorageSpec, mount.storage, tenant, "mounts")
+    return Mount(Path(storage.path), mount.path, read_only=mount.read_only or not storage.is_writable)
