@@ -88,6 +88,8 @@ def test_a_bad_submission_is_refused_and_leaves_nothing(http, path, content, sta
     ("path", "status", "field"),
     [
         ("/jobs/absent", 404, None),
+        ("/jobs/a%00b", 404, None),
+        ("/jobs/find?job=a%00b", 404, None),
         ("/jobs/absent/logs/stream", 404, None),
         ("/jobs?status=done", 422, "status"),
         ("/jobs?limit=0", 422, "limit"),
@@ -106,7 +108,8 @@ def test_every_error_has_one_form(http, path, status, field):
 
 def test_pages_hold_their_place_while_jobs_are_added(http):
     made = [http.post("/jobs", json=JOB).json()["id"] for _ in range(4)]
-    first = http.get("/jobs?status=&limit=2&cursor=").json()
+    assert http.get("/jobs?status=&limit=&cursor=").json()["items"][0]["id"] == made[-1]
+    first = http.get("/jobs?limit=2").json()
     http.post("/jobs", json=JOB)
     second = http.get("/jobs", params={"limit": 2, "cursor": first["next_cursor"]}).json()
     assert [job["id"] for job in first["items"] + second["items"]] == made[::-1]

@@ -92,6 +92,7 @@ def test_the_first_failure_stops_the_rest_and_is_named(site):
     )
     assert (job.status, job.end_reason, job.exit_code, job.failed_replica) == ("failed", "error", 1, "worker-0")
     assert "rank 1" in job.message
+    assert site.client.logs.preview(job.id).name == "attempt-1/worker-0/model.log"
     assert not is_alive(site.lines(job, replica="master-0")[0])
 
 

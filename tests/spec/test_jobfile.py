@@ -62,6 +62,11 @@ def test_files_as_people_save_them_mean_the_same(content):
         ("name: x", "name", "Use 2 to 50", 3),
         ("timeout: soon", "timeout", "such as 90s", 3),
         ("timeout: 0", "timeout", "Leave it out", 3),
+        ("replicas: 2\nenv: {MASTER_PORT: 29500}", "env.MASTER_PORT", "for each replica", 4),
+        ("replicas: 2\nmin_available: 3", "min_available", "more than the job's 2", 4),
+        ("flavor: small\nresources: {cpu: 1}", "flavor", "not both", 3),
+        ("mounts: [{storage: a, path: /usr/lib}]", "mounts.0.path", "such as /data", 3),
+        ("mounts: [{storage: a, path: /d}, {storage: b, path: /d/e}]", "mounts", "/d/e clashes with /d", 3),
         ("image: python", "image", "does not support", 3),
         ("framework: jax", "framework", "Use 'pytorch'", 3),
         ("framework: pytorch\nroles: {ps: {}}", "roles.ps", "master, worker", 4),
@@ -96,6 +101,28 @@ def test_a_refusal_names_the_field_the_cause_and_the_line(lines, field, words, l
 )
 def test_other_refusals(content, words):
     assert words in refusal(content).message
+
+
+@pytest.mark.parametrize(
+    ("command", "accepted"),
+    [
+        ("python train.py --note 'a; b | c' > log 2>&1", True),
+        ("# set up\ncd src && export A=1\ntorchrun \\\n  train.py\n", True),
+        ('python train.py "$@" | tee log', True),
+        ("python train.py | tee log", False),
+        ("python train.py  # train it", False),
+        ("python train.py\n# done", False),
+        ("python train.py\necho done", False),
+        ("python train.py &", False),
+        ("python train.py;", False),
+    ],
+)
+def test_hyperparameters_are_never_appended_to_the_wrong_command(command, accepted):
+    content = json.dumps({"kind": "training", "command": command, "hyperparameters": {"lr": 1}})
+    if accepted:
+        assert load(content).command == command
+    else:
+        assert 'Write "$@" where they belong' in refusal(content).message
 
 
 def test_several_faults_are_reported_together():

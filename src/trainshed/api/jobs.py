@@ -39,15 +39,14 @@ def list_jobs(
     ctx: Ctx,
     caller: Who,
     status: Annotated[
-        list[Status | Literal[""]], Query(default_factory=list, description="May be given several times.")
+        list[Status], Query(default_factory=list, description="May be given several times.")
     ],
     project: str | None = None,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
     cursor: str | None = None,
 ) -> Page[Job]:
     """Newest first."""
-    statuses = [each for each in status if each]
-    return jobs.list_jobs(ctx, caller, statuses=statuses, project=project, limit=limit, cursor=cursor)
+    return jobs.list_jobs(ctx, caller, statuses=status, project=project, limit=limit, cursor=cursor)
 
 
 @router.get("/find")

@@ -8,6 +8,7 @@ from typing import TextIO
 
 import typer
 
+from trainshed.client.connection import Disconnected
 from trainshed.cli import describe
 from trainshed.cli.output import StatusLine, say
 from trainshed.client.client import Client
@@ -24,7 +25,8 @@ def follow_job(client: Client, job: Job, file: TextIO) -> Job:
     with detaching(job):
         if _keeps_waiting(client, job):
             say(f"Waiting. {client.jobs.explain(job.id).summary}\nMore: trainshed job explain {job.id}")
-        ended = print_stream(client.logs.stream(job.id, follow=True), file, prefixed=has_replicas(job), narrate=True)
+        items = client.logs.stream(job.id, follow=True, on_outage=remark_on_outage)
+        ended = print_stream(items, file, prefixed=has_replicas(job), narrate=True)
     say(describe.ending(ended))
     return ended
 
@@ -49,6 +51,16 @@ def has_replicas(job: Job) -> bool:
     return max(job.spec.get("replicas", 1), sum(role.get("replicas", 1) for role in roles.values())) > 1
 
 
+def remark_on_outage() -> None:
+    say("Lost the server. The job carries on; trying again for a while.")
+
+
+class Detached(typer.Exit):
+    def __init__(self, job: Job) -> None:
+        super().__init__(130)
+        self.job = job
+
+
 @contextmanager
 def detaching(job: Job) -> Iterator[None]:
     """Ctrl-C leaves the job running."""
@@ -57,7 +69,9 @@ def detaching(job: Job) -> Iterator[None]:
     except KeyboardInterrupt:
         say(f"\nDetached. Job {describe.label(job)} carries on.")
         say(f"  Follow it:  trainshed job logs -f {job.id}\n  Stop it:    trainshed job stop {job.id}")
-        raise typer.Exit(130) from None
+        raise Detached(job) from None
+    except Disconnected as error:
+        raise Disconnected(f"{error.message} Follow the job again with: trainshed job logs -f {job.id}") from None
 
 
 def print_stream(items: Iterable[Output | Event | Job], file: TextIO, *, prefixed: bool, narrate: bool) -> Job:

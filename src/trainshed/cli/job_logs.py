@@ -26,11 +26,11 @@ def logs(
 ) -> None:
     """Print a job's own output. With several replicas, each line has its replica in front."""
     from trainshed.cli import describe
-    from trainshed.cli.follow import detaching, has_replicas, print_stream
+    from trainshed.cli.follow import detaching, has_replicas, print_stream, remark_on_outage
     from trainshed.spec.logs import Output
 
     client, found = find_job(job, name, project)
-    items = client.logs.stream(found.id, follow=follow, attempt=attempt, replica=replica, tail=tail)
+    items = client.logs.stream(found.id, follow=follow, attempt=attempt, replica=replica, tail=tail, on_outage=remark_on_outage)
     with detaching(found):
         if as_json:
             print_json({"items": [item.model_dump() for item in items if isinstance(item, Output)]})
@@ -73,6 +73,7 @@ def preview_log(
     if as_json:
         print_json(preview)
     else:
+        say(f"==> {preview.name} <==")
         sys.stdout.writelines(f"{line}\n" for line in preview.lines)
 
 

@@ -60,10 +60,20 @@ def main() -> NoReturn:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
+    except OSError as error:
+        cause = f"{error.strerror}: {error.filename}" if error.filename else str(error.strerror or error)
+        _fail(TrainshedError(f"{cause}." if _has_working_folder() else "The current folder is gone. Change to another."))
     except Exception as error:
         if os.environ.get("TRAINSHED_DEBUG"):
             raise
         _fail(TrainshedError(f"{type(error).__name__}: {error}. Set TRAINSHED_DEBUG=1 for details.", code="unexpected"))
+
+
+def _has_working_folder() -> bool:
+    try:
+        return bool(os.getcwd())
+    except OSError:
+        return False
 
 
 def _fail_usage(error: typer.TyperException) -> NoReturn:

@@ -57,6 +57,8 @@ def run(
 
     The exit code is 0 only if the job succeeded. Ctrl-C detaches and leaves the job running.
     """
+    from trainshed.cli.follow import Detached
+
     flags = {
         "name": name,
         "resources.gpu": gpu,
@@ -83,7 +85,12 @@ def run(
     client = connect()
     job = client.jobs.create(draft)
     if not detach:
-        job = _follow(client, job, as_json)
+        try:
+            job = _follow(client, job, as_json)
+        except Detached as detached:
+            if as_json:
+                print_json(client.jobs.get(detached.job.id))
+            raise
     elif not as_json:
         announce(job)
     if as_json:

@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, TypeVar
@@ -34,7 +34,8 @@ class Disconnected(Unavailable):
 class Outage:
     """Lets a loop that waits on a job sit out a restart of the server, but not its absence for good."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_start: Callable[[], None] | None = None) -> None:
+        self._on_start = on_start
         self._since: float | None = None
 
     def over(self) -> None:
@@ -46,6 +47,8 @@ class Outage:
             yield
             self.over()
         except Disconnected:
+            if self._since is None and self._on_start is not None:
+                self._on_start()
             self._since = self._since or time.monotonic()
             if time.monotonic() > self._since + _OUTAGE_SECONDS:
                 raise

@@ -6,6 +6,9 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 from urllib.parse import quote
 
+from trainshed.spec.errors import InvalidInput
+from trainshed.spec.changes import Resubmission
+from trainshed.spec.parse import parse_input
 from trainshed.spec.explanation import Explanation
 from trainshed.client.connection import Connection, Outage
 from trainshed.client.draft import Draft
@@ -20,6 +23,8 @@ _LONG_POLL_SECONDS = 20.0
 
 
 def job_path(job_id: str) -> str:
+    if not isinstance(job_id, str) or not job_id:
+        raise InvalidInput(f"Give a job's id, such as `job.id`, not {job_id!r:.40}.", field="job_id")
     return f"/jobs/{quote(job_id, safe='', errors='replace')}"
 
 
@@ -43,7 +48,7 @@ class Jobs:
 
     def resubmit(self, job_id: str, changes: Mapping[str, Any] | None = None) -> Job:
         """A new job with the same spec, snapshot and dataset versions, but for `changes`, which go by dotted path."""
-        body = {"changes": dict(changes or {})}
+        body = {"changes": parse_input(Resubmission, {"changes": dict(changes or {})}).changes}
         return self._connection.call(Job, "POST", f"{job_path(job_id)}/resubmit", body=body, headers=_once(None))
 
     def get(self, job_id: str) -> Job:

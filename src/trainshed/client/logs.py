@@ -1,7 +1,7 @@
 """`client.logs`."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from trainshed.client.connection import Connection, Disconnected, Outage
@@ -23,6 +23,7 @@ class Logs:
         attempt: int | None = None,
         replica: str | None = None,
         tail: int | None = None,
+        on_outage: Callable[[], None] | None = None,
     ) -> Iterator[Output | Event | Job]:
         """The job's output and events in order, and last the job: with `follow`, once it has ended.
 
@@ -30,7 +31,7 @@ class Logs:
         """
         query = {"follow": follow, "attempt": attempt, "replica": replica, "tail": tail}
         self._connection.call(Job, "GET", job_path(job_id))  # a server that was never there is no outage
-        path, outage = f"{job_path(job_id)}/logs/stream", Outage()
+        path, outage = f"{job_path(job_id)}/logs/stream", Outage(on_outage)
         headers: dict[str, str] = {}
         while True:
             with outage.tolerated(), self._connection.open("GET", path, query=query, headers=headers) as response:
@@ -64,7 +65,7 @@ class Logs:
     def download(self, job_id: str, folder: str | os.PathLike[str] = ".") -> Path:
         """Saves all logs as one .tar.gz in the folder, and returns its path."""
         with self._connection.open("GET", f"{job_path(job_id)}/logs/archive") as response:
-            target = Path(folder, f"{job_id}-logs.tar.gz").absolute()
+            target = Path(os.path.expanduser(folder), f"{job_id}-logs.tar.gz").absolute()
             save(response.iter_bytes(), target)
         return target
 

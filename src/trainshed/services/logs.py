@@ -20,6 +20,8 @@ class _Log:
     info: LogFile
     path: Path
     complete: bool
+    #: Its replica is the one that made the attempt fail.
+    is_cause: bool
 
 
 def list_logs(ctx: Context, caller: Caller, job_id: str) -> Page[LogFile]:
@@ -50,16 +52,16 @@ def _logs(ctx: Context, caller: Caller, job_id: str) -> list[_Log]:
             for path in filter(Path.exists, (files.runner_log, files.model_log)):
                 name = f"attempt-{attempt.number}/{replica}/{path.name}"
                 info = LogFile(name=name, attempt=attempt.number, replica=replica, size_bytes=size_of(path))
-                logs.append(_Log(info, path, complete=attempt.ended_at is not None))
+                logs.append(_Log(info, path, attempt.ended_at is not None, replica == attempt.failed_replica))
     return logs
 
 
 def _find(logs: list[_Log], name: str) -> _Log:
-    """By its name or the end of it: `model.log` is the first replica's, in the latest attempt."""
+    """By its name or the end of it: `model.log` is the latest attempt's, of the replica that failed or else the first."""
     matches = [log for log in logs if f"/{log.info.name}".endswith(f"/{name}")]
     if not logs:
         raise NotFound("This job has no logs, because it has not started.", code="unknown_log", field="file")
     if not matches:
         message = f"This job has no log {name[:100]!r}. `job list-logs` shows its logs, such as {logs[-1].info.name}."
         raise NotFound(message, code="unknown_log", field="file")
-    return max(matches, key=lambda log: log.info.attempt)
+    return max(matches, key=lambda log: (log.info.attempt, log.is_cause))

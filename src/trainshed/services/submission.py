@@ -10,6 +10,8 @@ from typing import Any
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from trainshed.spec.errors import InvalidInput
+from trainshed.spec.fields import is_digest
 from trainshed.scheduler.model import Node
 from trainshed.scheduler.refusal import preview
 from trainshed.services.audit import audit
@@ -85,7 +87,10 @@ def resubmit_job(ctx: Context, caller: Caller, job_id: str, body: object, reques
         if caller.role is Role.ADMIN and job.owner.role != Role.ADMIN:
             message = f"As an administrator's job, {job.owner.name}'s code would run unconfined. Let them resubmit it."
             raise Forbidden(message, code="would_run_unconfined")
-    return submit_job(ctx, caller, apply_changes(job.spec, parse_input(Resubmission, body).changes), request_key)
+    changes = parse_input(Resubmission, body).changes
+    if isinstance(code := changes.get("code"), str) and not is_digest(code):
+        raise InvalidInput("code: resubmitting keeps the job's code. To run other code, create a job.", field="code")
+    return submit_job(ctx, caller, apply_changes(job.spec, changes), request_key)
 
 
 def queue_evaluation(ctx: Context, session: Session, finetune: JobRow) -> None:

@@ -79,7 +79,8 @@ def _compose(text: str, name: str) -> Node | None:
         problem = ", ".join(part for part in (error.context, error.problem) if part)
         if "\t" in text.split("\n")[mark.line] and "\\t" in problem:
             problem = "it does not allow a tab here. Use spaces"
-        raise InvalidInput(f"Not valid YAML: {problem} ({name}, line {mark.line + 1})") from None
+        language = "JSON" if name.lower().endswith(".json") else "YAML"
+        raise InvalidInput(f"Not valid {language}: {problem} ({name}, line {mark.line + 1})") from None
     except ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise InvalidInput(f"Remove the control character U+{error.character:04X} ({name}, line {line})") from None

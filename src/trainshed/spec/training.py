@@ -4,10 +4,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, PlainValidator, model_validator
 
+from trainshed.spec.shell import PLACEHOLDER, takes_appended_options
 from trainshed.spec.fields import EntryName, Input, any_case, as_text, key_error, matching, suggest
 from trainshed.spec.job import MAX_REPLICAS, AbsolutePath, BaseJobSpec, ReplicaCount, Resources
 
 MAX_CODE_FILES = 200_000
+#: By these the replicas of a gang find each other.
+RANK_VARIABLES = ("RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")
 
 
 def _read_command(value: Any) -> str | list[str]:
@@ -39,7 +42,7 @@ class TrainingSpec(BaseJobSpec):
     command: Annotated[str | list[str], PlainValidator(_read_command, json_schema_input_type=str | list[str])]
     """Text runs in bash; a list is the exact argument vector."""
     hyperparameters: dict[OptionName, JsonValue] = Field(default_factory=dict)
-    """Appended to the command as --name=value."""
+    """Appended to the command as --name=value, or put where its text says "$@"."""
     roles: dict[str, RoleSpec] = Field(default_factory=dict)
     """In place of `replicas`, where roles differ. PyTorch has `master` and `worker`."""
     min_available: ReplicaCount | None = None
@@ -60,6 +63,17 @@ class TrainingSpec(BaseJobSpec):
     def replica_count(self) -> int:
         """As asked for."""
         return sum(role.replicas for role in self.roles.values()) or self.replicas
+
+    @model_validator(mode="after")
+    def _check_command(self) -> Self:
+        text = self.command if isinstance(self.command, str) and self.hyperparameters else None
+        if text is not None and PLACEHOLDER not in text and not takes_appended_options(text):
+            advice = f"Write {PLACEHOLDER} where they belong, as in: python train.py {PLACEHOLDER} | tee log"
+            raise key_error("command", f"it is not clear which part of it takes the hyperparameters. {advice}")
+        if self.replica_count > 1:
+            for name in filter(self.env.__contains__, RANK_VARIABLES):
+                raise key_error(f"env.{name}", "Trainshed sets this variable for each replica of a gang. Remove it")
+        return self
 
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:
