@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/ready
 PYTEST := $(BIN)/pytest -q -n 2 --dist worksteal
 
-.PHONY: demo test check lint format bench
+.PHONY: demo test test-postgresql check lint format bench
 
 demo: $(READY)
 	PATH="$(CURDIR)/$(BIN):$$PATH" TRAINSHED_HOME="$(CURDIR)/.demo" TRAINSHED_URL= TRAINSHED_TOKEN= bash examples/demo.sh
@@ -13,6 +13,10 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/trainshed engine install
 	$(PYTEST)
+	@$(MAKE) --no-print-directory test-postgresql
+
+test-postgresql: $(READY)
+	tests/with_postgresql.sh $(PYTEST) tests/db tests/api tests/people tests/controller tests/end_to_end/test_restart.py
 
 check: lint
 	$(PYTEST) -m "not slow and not engine"
@@ -29,6 +33,7 @@ format: $(READY)
 
 bench: $(READY)
 	$(BIN)/python benchmarks/submit_latency.py
+	$(BIN)/python benchmarks/scheduling_pass.py
 
 $(READY): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Trainshed needs Python 3.11 or later. Name one: make PYTHON=python3.11")'

@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import signal
 import subprocess
 import sys
@@ -10,7 +11,10 @@ from pathlib import Path
 
 import httpx
 import psutil
+from sqlalchemy import NullPool, create_engine
 
+from tests.databases import new_database_url
+from trainshed.db.schema import METADATA
 from trainshed import Client
 from trainshed.home import Home
 
@@ -50,7 +54,39 @@ def until_exists(path):
     return f"until [ -e '{path}' ]; do sleep 0.02; done"
 
 
-class Site:
+class User:
+    """Submits and watches jobs with `self.client`."""
+
+    def submit(self, command, **fields):
+        return self.client.jobs.create({"kind": "training", "command": command, **fields})
+
+    def finish(self, job):
+        job = self.client.jobs.wait(job.id, timeout_seconds=170)
+        assert job.ended, f"the job is still {job.status}"
+        return job
+
+    def run(self, command, **fields):
+        return self.finish(self.submit(command, **fields))
+
+    def lines(self, job, **selection):
+        return list(self.client.logs.lines(job.id, **selection))
+
+    def status(self, job):
+        return self.client.jobs.get(job.id).status
+
+    def events(self, job):
+        return self.client.jobs.events(job.id).items
+
+
+class Colleague(User):
+    """Someone other than the owner, who has a token and not the home."""
+
+    def __init__(self, url, token, tenant):
+        self.client, self.token, self.tenant = Client(url, token), token, tenant
+        self.env = {"TRAINSHED_URL": url, "TRAINSHED_TOKEN": token}
+
+
+class Site(User):
     """One home. Its server runs only once `start` is called, or a command has started it."""
 
     def __init__(self, folder, command=TRAINSHED):
@@ -59,6 +95,10 @@ class Site:
         self.cwd.mkdir(parents=True)
         self.command = command
         self.env = {**os.environ, "TRAINSHED_HOME": str(self.home.path)}
+        self.database_url = new_database_url()
+        if self.database_url:
+            self.home.create()
+            self.home.config_file.write_text(f"database_url: {self.database_url}\n")
         self.client = Client(home=self.home.path)
 
     @property
@@ -88,9 +128,9 @@ class Site:
         argv = [*self.command, *map(str, arguments)]
         return subprocess.Popen(argv, cwd=cwd or self.cwd, env=self.env | (env or {}), **options)
 
-    def cli(self, *arguments, code=0, **options):
-        process = self.popen(*arguments, **options)
-        out, err = process.communicate()
+    def cli(self, *arguments, code=0, input=None, **options):
+        process = self.popen(*arguments, stdin=subprocess.PIPE, **options)
+        out, err = process.communicate(input)
         assert process.returncode == code, f"exit code {process.returncode}\n{out[-3000:]}\n{err[-3000:]}"
         assert "Traceback" not in err
         assert "TRAINSHED_DEBUG" not in err
@@ -103,22 +143,17 @@ class Site:
         headers = {"Authorization": f"Bearer {self.address.token}"} | headers
         return httpx.Client(base_url=f"{self.address.url}/api/v1", headers=headers, trust_env=False, timeout=60)
 
-    def submit(self, command, **fields):
-        return self.client.jobs.create({"kind": "training", "command": command, **fields})
+    def colleague(self, role="member", tenant=None, name=None):
+        """In a new tenant, unless one is named."""
+        tenant = tenant or f"team-{secrets.token_hex(3)}"
+        if tenant not in {each.name for each in self.client.tenants.list().items}:
+            self.client.tenants.create(tenant)
+        user = self.client.users.create(name or f"user-{secrets.token_hex(3)}", tenant=tenant, role=role)
+        return Colleague(self.address.url, user.token, tenant)
 
-    def finish(self, job):
-        job = self.client.jobs.wait(job.id, timeout_seconds=170)
-        assert job.ended, f"the job is still {job.status}"
-        return job
-
-    def run(self, command, **fields):
-        return self.finish(self.submit(command, **fields))
-
-    def lines(self, job, **selection):
-        return list(self.client.logs.lines(job.id, **selection))
-
-    def status(self, job):
-        return self.client.jobs.get(job.id).status
-
-    def events(self, job):
-        return self.client.jobs.events(job.id).items
+    def database_text(self):
+        """Every field of every row."""
+        url = self.database_url or f"sqlite:///{self.home.database_file}"
+        engine = create_engine(url.replace("postgresql:", "postgresql+psycopg:"), poolclass=NullPool)
+        with engine.connect() as connection:
+            return repr([connection.execute(table.select()).all() for table in METADATA.sorted_tables])

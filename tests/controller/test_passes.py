@@ -6,10 +6,11 @@ from contextlib import contextmanager
 
 import pytest
 
+from tests.databases import new_database_url
 from tests.harness import eventually, until_exists
 from trainshed.home import Home
 from trainshed.launch.model import Addresses
-from trainshed.scheduler.model import Slot
+from trainshed.scheduler.model import Slot, Start
 from trainshed.server import open_platform
 from trainshed.services import attempts, jobs
 from trainshed.services.accounts import authenticate, set_up_owner
@@ -21,12 +22,13 @@ class Platform:
     def __init__(self, folder):
         self.home = Home(folder)
         self.home.create()
+        self.database_url = new_database_url()
         self.skipped_seconds = 0
 
     @contextmanager
     def running(self):
         clock = lambda: time.time() + self.skipped_seconds  # noqa: E731
-        with open_platform(self.home, Settings(cpus=1), clock) as (self.ctx, self.controller):
+        with open_platform(self.home, Settings(cpus=1, database_url=self.database_url), clock) as (self.ctx, self.controller):
             self.caller = authenticate(self.ctx, set_up_owner(self.ctx), same_machine=True)
             yield
 
@@ -45,7 +47,7 @@ class Platform:
         return self.get(job)
 
     def admit_only(self, job):
-        attempts.admit(self.ctx, job.id, (Slot("worker", 0, "node", 1000, None, ()),), Addresses("127.0.0.1", 1))
+        attempts.admit(self.ctx, Start(job.id, (Slot("worker", 0, "local", 1000, None, ()),)), Addresses("127.0.0.1", 1), ())
 
 
 @pytest.fixture

@@ -5,15 +5,18 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 from sqlalchemy import text
 
+from tests.databases import SERVER_URL, new_database_url
 from trainshed.db.database import Database
 from trainshed.db.schema import METADATA
 from trainshed.db.upgrade import upgrade
 from trainshed.spec.errors import Unavailable
 
+SQLITE_SETTINGS = {"PRAGMA journal_mode": "wal", "PRAGMA synchronous": 2, "PRAGMA foreign_keys": 1}
+
 
 @pytest.fixture
 def database(tmp_path):
-    with closing(Database(tmp_path / "odd %s?name.db")) as database:
+    with closing(Database(new_database_url() or tmp_path / "odd %s?name.db")) as database:
         upgrade(database)
         yield database
 
@@ -26,8 +29,8 @@ def test_the_migrations_give_the_declared_tables(database):
 
 def test_commits_are_durable(database):
     with database.read() as session:
-        settings = [session.scalar(text(f"PRAGMA {name}")) for name in ("journal_mode", "synchronous", "foreign_keys")]
-    assert settings == ["wal", 2, 1]
+        expected = {"SHOW synchronous_commit": "on"} if SERVER_URL else SQLITE_SETTINGS
+        assert {query: session.scalar(text(query)) for query in expected} == expected
 
 
 def test_a_newer_database_is_refused(database):

@@ -1,0 +1,122 @@
+"""Walks every route of the OpenAPI description with every role, so that a new route cannot miss its checks."""
+
+import hashlib
+import re
+from types import SimpleNamespace
+
+import pytest
+
+from tests.harness import Site
+
+#: Everything of the first tenant's has this in its name.
+MARK = "hidden"
+ROWS = b"prompt,completion\na,b\n"
+DIGEST = f"sha256:{hashlib.sha256(ROWS).hexdigest()}"
+#: These name something in the caller's own tenant, and make it if it is not there.
+MAKES_ITS_OWN = {"PUT /blobs/{digest}", "PUT /secrets/{secret}"}
+ANYONE = {"POST /login", "POST /tokens", "DELETE /tokens/{token_id}", "PUT /users/{user}/password"}
+MEMBERS = {
+    *MAKES_ITS_OWN,
+    *("POST /datasets", "POST /jobs", "POST /jobs/check", "POST /jobs/{job_id}/resubmit", "DELETE /secrets/{secret}"),
+}
+MANAGERS = {
+    *("POST /jobs/{job_id}/stop", "POST /jobs/{job_id}/priority", "GET /audit"),
+    *("POST /projects", "DELETE /projects/{project}", "POST /users", "PATCH /users/{user}"),
+}
+BODIES = {
+    "POST /jobs": {"kind": "training", "command": "true"},
+    "POST /jobs/check": {"kind": "training", "command": "true"},
+    "POST /projects": {"name": "new"},
+    "POST /tenants": {"name": "new"},
+    "POST /users": {"name": "new"},
+    "PATCH /users/{user}": {"role": "viewer"},
+    "PUT /users/{user}/password": {"password": "a long enough password"},
+    "PUT /secrets/{secret}": {"value": "a value"},
+}
+
+
+@pytest.fixture(scope="module")
+def world(tmp_path_factory, program):
+    """A tenant that has one of everything, a member's, and the only node."""
+    program("bwrap")
+    folder = tmp_path_factory.mktemp("tenancy")
+    site = Site(folder).start("--cpus=1")
+    admin, owner = site.client, site.colleague(tenant=MARK, name=f"{MARK}-user")
+    (folder / "bin").mkdir()
+    (folder / "bin" / "python").touch()
+    for catalog in (admin.pools, admin.queues, admin.flavors, admin.environments, admin.storages):
+        path = {"path": str(folder)} if catalog in (admin.environments, admin.storages) else {}
+        catalog.create(MARK, tenants=[MARK], **path)
+    admin.nodes.update("local", pool=MARK)
+    admin.policies.update(MARK, queue=MARK)
+    site.colleague(tenant=MARK, role="manager").client.projects.create(MARK)
+    (folder / "rows.csv").write_bytes(ROWS)
+    owner.client.datasets.add(MARK, folder / "rows.csv")
+    owner.client.secrets.set(MARK, "a value")
+    job = owner.run("echo output", name=MARK)
+    names = dict.fromkeys(("dataset", "name", "project", "secret", "tenant"), MARK)
+    names |= {"job_id": job.id, "digest": DIGEST, "user": f"{MARK}-user", "token_id": owner.client.tokens.create(MARK).id}
+    with site.http() as http:
+        paths = http.get("/openapi.json").json()["paths"]
+    routes = {f"{m.upper()} {p.removeprefix('/api/v1')}": about for p, ms in paths.items() for m, about in ms.items()}
+    yield SimpleNamespace(site=site, owner=owner, names=names, routes=routes)
+    site.close()
+
+
+def call(world, user, route, **query):
+    """A route with a new kind of parameter fails here until `world` has such an object."""
+    method, path = route.split()
+    names = world.names | ({"name": "local"} if path.startswith("/nodes") else {})
+    with world.site.http(Authorization=f"Bearer {user.token}") as http:
+        body = None if method == "GET" else BODIES.get(route, {})
+        return http.request(method, re.sub(r"\{(\w+)\}", lambda name: names[name[1]], path), params=query, json=body)
+
+
+def test_the_owner_does_find_all_that_is_hidden_from_others(world):
+    replies = {route: call(world, world.owner, route) for route in world.routes if re.match(r"GET .*\{", route)}
+    assert len(replies) > 15
+    assert {route: reply.json()["error"]["code"] for route, reply in replies.items() if not reply.is_success} == {
+        "GET /jobs/{job_id}/report": "no_report"
+    }
+
+
+@pytest.mark.parametrize("role", ["viewer", "member", "manager"])
+def test_another_tenants_object_answers_404_on_every_route(world, role):
+    stranger = world.site.colleague(role=role)
+    replies = {route: call(world, stranger, route) for route in world.routes.keys() - MAKES_ITS_OWN if "{" in route}
+    assert {route: reply.status_code for route, reply in replies.items() if reply.status_code != 404} == {}
+    assert replies["GET /jobs/{job_id}/report"].json()["error"]["code"] == "unknown_job"
+
+
+@pytest.mark.parametrize("role", ["viewer", "member", "manager"])
+def test_no_list_and_no_filter_shows_another_tenants_things(world, role):
+    stranger = world.site.colleague(role=role)
+    filters = {"project": MARK, "tenant": MARK, "user": f"{MARK}-user", "job": MARK, "cursor": world.names["job_id"]}
+    for route, about in world.routes.items():
+        if re.fullmatch(r"GET [^{]*", route):
+            assert MARK not in call(world, stranger, route).text, route
+            for name in filters.keys() & {parameter["name"] for parameter in about.get("parameters", ())}:
+                reply = call(world, stranger, route, **{name: filters[name]})
+                assert reply.is_client_error or reply.json()["items"] == [], (route, name)
+    with world.site.http(Authorization=f"Bearer {stranger.token}", **{"Trainshed-Tenant": MARK}) as http:
+        assert http.get("/jobs").status_code == 404
+
+
+@pytest.mark.parametrize(
+    ("role", "allowed"), [("viewer", ANYONE), ("member", ANYONE | MEMBERS), ("manager", ANYONE | MEMBERS | MANAGERS)]
+)
+def test_within_a_tenant_a_role_may_change_only_what_it_is_meant_to(world, role, allowed):
+    colleague = world.site.colleague(tenant=MARK, role=role)
+    changing = {route for route in world.routes if not route.startswith("GET")} | {"GET /audit"}
+    assert allowed <= changing
+    replies = {route: call(world, colleague, route).status_code for route in changing - allowed}
+    # Someone else's personal secret is not there at all.
+    assert {route: status for route, status in replies.items() if status != 403} in ({}, {"DELETE /secrets/{secret}": 404})
+
+
+def test_an_administrator_sees_and_stops_any_tenants_job(world):
+    job = world.owner.submit("sleep 1000")
+    assert job.id in {each.id for each in world.site.client.jobs.list().items}
+    world.site.client.jobs.stop(job.id)
+    assert world.owner.finish(job).status == "stopped"
+    assert ("admin", "job.stop", job.id) in [(e.user, e.action, e.subject) for e in world.site.client.audit.list().items]

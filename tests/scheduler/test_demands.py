@@ -1,0 +1,36 @@
+import pytest
+
+from trainshed.scheduler.demands import gang_for
+from trainshed.scheduler.model import Demand, Node
+from trainshed.spec.parse import parse_spec
+
+BOX = Node("box", millicpus=16_000, memory_bytes=2**36, gpus=(0, 1, 2, 3))
+LAPTOP = Node("laptop", millicpus=4000, memory_bytes=2**33, gpus=())
+
+
+TRAINING = {"kind": "training", "command": "x"}
+FINETUNE = {"kind": "finetune", "model": "a/b", "dataset": "d"}
+
+
+@pytest.mark.parametrize(
+    ("spec", "node", "expected"),
+    [
+        (TRAINING, BOX, [("worker", 1, 1000, 0)]),
+        (TRAINING | {"resources": {"gpu": 2}}, BOX, [("worker", 1, 8000, 2)]),
+        (TRAINING | {"framework": "pytorch", "replicas": 3}, BOX, [("master", 1, 1000, 0), ("worker", 2, 1000, 0)]),
+        (
+            TRAINING
+            | {
+                "framework": "pytorch",
+                "resources": {"cpu": 2},
+                "roles": {"worker": {"resources": {"gpu": 1}}, "master": {}},
+            },
+            BOX,
+            [("master", 1, 2000, 0), ("worker", 1, 2000, 1)],
+        ),
+        (FINETUNE, BOX, [("worker", 1, 4000, 1)]),
+        (FINETUNE, LAPTOP, [("worker", 1, 4000, 0)]),
+    ],
+)
+def test_default_resources(spec, node, expected):
+    assert [(d.role, d.replicas, d.millicpus, d.gpus) for d in gang_for(parse_spec(spec), [node])] == expected
