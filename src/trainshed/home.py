@@ -34,6 +34,7 @@ class Home:
         self.server_log = self.path / "server.log"
         self.doorbell = self.path / "doorbell"
         self.owner_token_file = self.path / "owner.token"
+        self.secret_key_file = self.path / "secrets.key"
         self.jobs = self.path / "jobs"
         self.datasets = self.path / "datasets"
         self.blobs = self.path / "blobs"

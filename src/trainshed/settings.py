@@ -10,6 +10,7 @@ from pydantic import Field
 from trainshed.spec.errors import InvalidInput
 from trainshed.spec.fields import Input, Number, Whole
 from trainshed.spec.jobfile import JobFile, read_job_file
+from trainshed.spec.network import Networks
 from trainshed.spec.parse import parse_input
 from trainshed.spec.units import Size
 
@@ -20,6 +21,8 @@ class Settings(Input):
     host: str = "127.0.0.1"
     port: Annotated[Whole, Field(ge=0, le=65535)] | None = None
     """Without it, the usual port, or any other if that is taken. 0 picks one."""
+    trusted_proxies: Networks = ()
+    """The proxies whose X-Forwarded-For is believed, so that failed logins count against the real address."""
     cpus: Annotated[Number, Field(ge=0.01, le=100_000)] | None = None
     """With `memory` and `gpus`: what the scheduler may hand out, in place of what was detected."""
     memory: Size | None = None

@@ -4,11 +4,12 @@ from typing import Any
 
 from fastapi import APIRouter, Depends, FastAPI
 
-from trainshed.api import account, blobs, datasets, jobs, logs
+from trainshed.api import account, audit, blobs, datasets, jobs, login, logs, projects, secrets, tenants, tokens, users
 from trainshed.api.errors import handle_errors
 from trainshed.api.requests import identify
 from trainshed.api.schemas import describe_api
 from trainshed.services.context import Context
+from trainshed.spec.errors import RateLimited
 from trainshed.spec.replies import ErrorReply
 from trainshed.version import __version__
 
@@ -24,6 +25,7 @@ def create_app(ctx: Context) -> FastAPI:
     )
     app.state.ctx = ctx
     handle_errors(app)
+    app.exception_handler(RateLimited)(login.ask_to_wait)
 
     # The credential is demanded here, once, so that no route can forget it.
     api = APIRouter(
@@ -33,7 +35,10 @@ def create_app(ctx: Context) -> FastAPI:
     )
     for module in (account, blobs, datasets, jobs, logs):
         api.include_router(module.router)
+    for module in (tenants, projects, users, tokens, secrets, audit):
+        api.include_router(module.router)
     app.include_router(api)
+    app.include_router(login.router, prefix=api.prefix, responses=api.responses)
 
     # Open to all: it is the same on every server, and tools fetch it before they are given a token.
     @app.get("/api/v1/openapi.json", include_in_schema=False)

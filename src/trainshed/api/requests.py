@@ -12,6 +12,7 @@ from trainshed.services.accounts import authenticate
 from trainshed.services.context import Caller, Context
 from trainshed.spec.errors import InvalidInput, TooLarge
 from trainshed.spec.parse import MAX_SPEC_BYTES
+from trainshed.spec.tenant import TENANT_HEADER
 
 _MACHINE_ID = machine_id()
 _PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-real-ip")
@@ -29,9 +30,12 @@ def identify(
     request: Request,
     ctx: Ctx,
     credentials: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))],
+    acting_in: Annotated[
+        str | None, Header(alias=TENANT_HEADER, description="The tenant to act in, for administrators.")
+    ] = None,
 ) -> Caller:
     token = credentials.credentials if credentials else None
-    return authenticate(ctx, token, same_machine=_is_same_machine(request))
+    return authenticate(ctx, token, same_machine=_is_same_machine(request), tenant=acting_in)
 
 
 def _is_same_machine(request: Request) -> bool:

@@ -9,9 +9,16 @@ from pydantic.json_schema import models_json_schema
 from trainshed.spec.changes import Resubmission
 from trainshed.spec.dataset import DatasetImport
 from trainshed.spec.parse import KINDS
+from trainshed.spec.project import ProjectChoice
+from trainshed.spec.secret import SecretValue
+from trainshed.spec.tenant import TenantCreation
+from trainshed.spec.token import Credentials, TokenCreation
+from trainshed.spec.user import PasswordChange, UserChange, UserCreation
 
 _REFERENCE = "#/components/schemas/{model}"
 _BODIES: tuple[type[BaseModel], ...] = (*KINDS.values(), Resubmission, DatasetImport)
+_BODIES += (TenantCreation, ProjectChoice, UserCreation, UserChange, PasswordChange)
+_BODIES += (TokenCreation, Credentials, SecretValue)
 
 BINARY: dict[str, Any] = {"schema": {"type": "string", "format": "binary"}}
 

@@ -1,27 +1,28 @@
 """Who a caller is, and what a fresh server starts with."""
 
-import hashlib
-import secrets
+from dataclasses import replace
 from typing import TypeVar
 
-from sqlalchemy import select
+from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from trainshed.db.people import ProjectRow, TenantRow, TokenRow, UserRow
 from trainshed.db.resources import QueueRow
 from trainshed.home import write_private
 from trainshed.services.context import Caller, Context
+from trainshed.services.credentials import draw_token, find_live_token, hash_token
+from trainshed.services.tenants import find_tenant
 from trainshed.spec.errors import InvalidInput, Unauthorized
 from trainshed.spec.fields import suggest
 from trainshed.spec.replies import NodeInfo, Whoami
 from trainshed.spec.roles import Role
+from trainshed.spec.token import TokenKind
+from trainshed.spec.user import OWNER
 from trainshed.version import __version__
 
 NamedT = TypeVar("NamedT", ProjectRow, QueueRow)
 
 _DEFAULT = "default"
-_OWNER = "admin"
-_OWNER_TOKEN = "server.json"
 
 
 def set_up_owner(ctx: Context) -> str:
@@ -32,32 +33,45 @@ def set_up_owner(ctx: Context) -> str:
     file = ctx.home.owner_token_file
     token = file.read_text().strip() if file.exists() else ""
     if not token:
-        token = f"shed_{secrets.token_urlsafe(32)}"
+        token = draw_token()
         write_private(file, token)
     with ctx.db.write() as session:
-        stored = session.scalar(select(TokenRow).where(TokenRow.name == _OWNER_TOKEN))
+        stored = session.scalar(select(TokenRow).where(TokenRow.kind == TokenKind.OWNER))
         if stored is None:
-            stored = TokenRow(owner_id=_create_defaults(session).id, name=_OWNER_TOKEN)
+            owner_id = _create_defaults(session).id
+            stored = TokenRow(owner_id=owner_id, name="server.json", kind=TokenKind.OWNER, created_at=ctx.clock())
             session.add(stored)
-        stored.sha256 = _hash(token)
+        elif stored.sha256 != hash_token(token):
+            session.execute(delete(TokenRow).where(TokenRow.parent_id == stored.id))
+            stored.created_at = ctx.clock()
+        stored.sha256 = hash_token(token)
     return token
 
 
-def authenticate(ctx: Context, token: str | None, *, same_machine: bool) -> Caller:
+def authenticate(ctx: Context, token: str | None, *, same_machine: bool, tenant: str | None = None) -> Caller:
+    """With `tenant`, an administrator acts in that tenant."""
     if not token:
-        raise Unauthorized("This server needs a token. Send `Authorization: Bearer TOKEN`, or set TRAINSHED_TOKEN.")
-    query = (
-        select(UserRow.id, UserRow.name, TenantRow.id, TenantRow.name, UserRow.role)
-        .join_from(TokenRow, UserRow)
-        .join(TenantRow)
-        .where(TokenRow.sha256 == _hash(token))
-    )
+        raise Unauthorized(
+            "This server needs a token. Run `trainshed login URL`, set TRAINSHED_TOKEN, "
+            "or send `Authorization: Bearer TOKEN`."
+        )
     with ctx.db.read() as session:
-        found = session.execute(query).first()
-    if found is None:
-        raise Unauthorized("This server does not know that token. The owner's is in server.json in its data folder.")
-    user_id, user, tenant_id, tenant, role = found
-    return Caller(user_id, user, tenant_id, tenant, Role(role), local=same_machine and role == Role.ADMIN)
+        stored = find_live_token(ctx, session, token)
+        if stored is None:
+            raise Unauthorized(
+                "This server does not know that token; it may have expired or been revoked. "
+                "Run `trainshed login URL`, or ask a manager for a new one."
+            )
+        caller = as_caller(stored.owner, token_id=stored.id, same_machine=same_machine)
+        if tenant:
+            caller = replace(caller, tenant_id=find_tenant(session, caller, tenant).id, tenant=tenant)
+    return caller
+
+
+def as_caller(user: UserRow, *, token_id: str | None = None, same_machine: bool = False) -> Caller:
+    role = Role(user.role)
+    local = same_machine and role == Role.ADMIN
+    return Caller(user.id, user.name, user.tenant_id, user.tenant.name, role, local=local, token_id=token_id)
 
 
 def whoami(ctx: Context, caller: Caller) -> Whoami:
@@ -90,11 +104,7 @@ def _create_defaults(session: Session) -> UserRow:
     tenant = TenantRow(name=_DEFAULT)
     session.add(tenant)
     session.flush()
-    owner = UserRow(tenant_id=tenant.id, name=_OWNER, role="admin")
+    owner = UserRow(tenant_id=tenant.id, name=OWNER, role="admin")
     session.add_all([owner, *(table(tenant_id=tenant.id, name=_DEFAULT) for table in (ProjectRow, QueueRow))])
     session.flush()
     return owner
-
-
-def _hash(token: str) -> str:
-    return hashlib.sha256(token.encode()).hexdigest()

@@ -9,6 +9,7 @@ from trainshed.home import Home
 from trainshed.jobfolder.layout import JobFolder
 from trainshed.scheduler.model import Node
 from trainshed.services.changes import Changes
+from trainshed.services.throttle import LoginThrottle
 from trainshed.settings import Settings
 from trainshed.spec.roles import Role
 from trainshed.storage.blobs import BlobStore
@@ -24,6 +25,7 @@ class Context:
     wake: Callable[[], None]
     changes: Changes = field(default_factory=Changes)
     clock: Callable[[], float] = time.time
+    login_throttle: LoginThrottle = field(default_factory=LoginThrottle)
 
     def folder(self, job_id: str) -> JobFolder:
         return JobFolder(self.home.jobs, job_id)
@@ -41,3 +43,5 @@ class Caller:
     role: Role
     #: An administrator on the server's own machine: the only one who may name its paths, or be shown them.
     local: bool
+    #: The token that the request came with.
+    token_id: str | None = None

@@ -53,6 +53,14 @@ class Conflict(TrainshedError):
     http_status = 409
 
 
+class RateLimited(TrainshedError):
+    """There were too many failed attempts. A later one may succeed."""
+
+    default_code = "rate_limited"
+    http_status = 429
+    retry_after_seconds = 1
+
+
 class Unavailable(TrainshedError):
     """The server cannot be reached or started, or cannot do the work just now."""
 
@@ -62,6 +70,8 @@ class Unavailable(TrainshedError):
 
 def error_class(http_status: int) -> type[TrainshedError]:
     """The class that stands for an HTTP status."""
+    if http_status == RateLimited.http_status:
+        return RateLimited
     for candidate in (InvalidInput, TooLarge, NotFound, Unauthorized, Forbidden, Conflict, Unavailable):
         if candidate.http_status == http_status:
             return candidate

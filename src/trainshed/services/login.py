@@ -1,0 +1,69 @@
+"""Exchanges a password, or a token, for a token that expires."""
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from trainshed.db.people import TokenRow, UserRow
+from trainshed.services.accounts import as_caller
+from trainshed.services.audit import audit
+from trainshed.services.context import Context
+from trainshed.services.credentials import find_live_token, is_password, issue_token
+from trainshed.spec.errors import Unauthorized
+from trainshed.spec.token import Credentials, NewToken, TokenKind
+
+LOGIN_SECONDS = 30 * 86400
+
+
+def log_in(ctx: Context, credentials: Credentials, address: str) -> NewToken:
+    """A refusal is the same whether the user is unknown, disabled, without a password or mistaken.
+
+    An attempt over the limit is not audited, or anyone could fill the disk.
+    """
+    forgive = ctx.login_throttle.attempt(ctx.clock(), user=credentials.user, address=address)
+    if credentials.token:
+        token = _by_token(ctx, credentials.token, address)
+        problem = (
+            "This server does not know that token; it may have expired or been revoked. Ask a manager for another."
+        )
+    else:
+        token = _by_password(ctx, credentials.user or "", credentials.password or "", address)
+        problem = "The user name or the password is wrong. A manager can set a new password."
+    if token is None:
+        raise Unauthorized(problem, code="login_failed")
+    forgive()
+    return token
+
+
+def _by_password(ctx: Context, name: str, password: str, address: str) -> NewToken | None:
+    with ctx.db.read() as session:
+        password_hash = session.scalar(select(UserRow.password_hash).where(UserRow.name == name))
+    is_right = is_password(password, password_hash)
+    with ctx.db.write() as session:
+        # Read again, since the account may have changed during the hashing.
+        user = session.scalar(select(UserRow).where(UserRow.name == name))
+        if user is not None and is_right and user.password_hash == password_hash and not user.disabled:
+            return _admit(ctx, session, user, None, address)
+        # An unknown name is not recorded: it may be a password, typed at the wrong prompt.
+        subject, tenant_id = (user.name, user.tenant_id) if user else ("(unknown user)", None)
+        audit(ctx, session, None, "login.fail", subject, tenant_id=tenant_id, detail=f"from {address}")
+    return None
+
+
+def _by_token(ctx: Context, token: str, address: str) -> NewToken | None:
+    with ctx.db.write() as session:
+        if parent := find_live_token(ctx, session, token):
+            return _admit(ctx, session, parent.owner, parent, address)
+        audit(ctx, session, None, "login.fail", "(unknown token)", tenant_id=None, detail=f"from {address}")
+    return None
+
+
+def _admit(ctx: Context, session: Session, user: UserRow, parent: TokenRow | None, address: str) -> NewToken:
+    expires_at = ctx.clock() + LOGIN_SECONDS
+    if parent is not None and parent.expires_at is not None:
+        expires_at = min(expires_at, parent.expires_at)
+    parent_id = parent.id if parent else None
+    name = f"login from {address}"
+    token = issue_token(ctx, session, user, name, TokenKind.LOGIN, expires_at=expires_at, parent_id=parent_id)
+    detail = f"from {address} with {f'token {parent_id}' if parent else 'a password'}, given token {token.id}"
+    audit(ctx, session, as_caller(user), "login.succeed", user.name, tenant_id=user.tenant_id, detail=detail)
+    return token

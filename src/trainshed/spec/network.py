@@ -1,0 +1,28 @@
+"""Network addresses as people write them."""
+
+import ipaddress
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def _split(value: Any) -> Any:
+    # An environment variable cannot hold a list.
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+def _check_network(text: str) -> str:
+    try:
+        return str(ipaddress.ip_network(text, strict=False))
+    except ValueError:
+        raise ValueError(f"{text[:100]!r} is not an IP address or a network, such as 127.0.0.1 or 10.0.0.0/8") from None
+
+
+Networks = Annotated[tuple[Annotated[str, AfterValidator(_check_network)], ...], BeforeValidator(_split)]
