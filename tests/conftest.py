@@ -17,6 +17,12 @@ for name in [name for name in os.environ if name.startswith("TRAINSHED_") and na
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _no_stored_login(tmp_path_factory):
+    """A developer's `trainshed login` must be neither used nor replaced."""
+    os.environ["XDG_CONFIG_HOME"] = str(tmp_path_factory.mktemp("config"))
+
+
 @pytest.fixture(scope="session")
 def shared():
     folder = ROOT.parent / "shared"

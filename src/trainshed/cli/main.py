@@ -9,7 +9,22 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from trainshed.cli import dataset, engine, job, job_logs, job_results, run, server
+from trainshed.cli import (
+    audit,
+    dataset,
+    engine,
+    job,
+    job_logs,
+    job_results,
+    login,
+    project,
+    run,
+    secret,
+    server,
+    tenant,
+    token,
+    user,
+)
 from trainshed.cli.output import say
 from trainshed.spec.errors import InvalidInput, TrainshedError
 from trainshed.version import __version__
@@ -27,6 +42,10 @@ job.app.add_typer(job_logs.app)
 job.app.add_typer(job_results.app)
 for name, module in {"job": job, "dataset": dataset, "server": server, "engine": engine}.items():
     app.add_typer(module.app, name=name, no_args_is_help=True)
+for name, module in {"tenant": tenant, "project": project, "user": user, "token": token, "secret": secret}.items():
+    app.add_typer(module.app, name=name, no_args_is_help=True)
+app.add_typer(login.app)
+app.add_typer(audit.app)
 
 
 def _print_version(wanted: bool) -> None:

@@ -4,10 +4,17 @@ import os
 from pathlib import Path
 from typing import Self
 
+from trainshed.client.audit import Audit
 from trainshed.client.connection import Connection
 from trainshed.client.datasets import Datasets
 from trainshed.client.jobs import Jobs
 from trainshed.client.logs import Logs
+from trainshed.client.projects import Projects
+from trainshed.client.secrets import Secrets
+from trainshed.client.target import choose_target
+from trainshed.client.tenants import Tenants
+from trainshed.client.tokens import Tokens
+from trainshed.client.users import Users
 from trainshed.spec.replies import Whoami
 
 
@@ -16,15 +23,33 @@ class Client:
 
     Without arguments it uses TRAINSHED_URL and TRAINSHED_TOKEN. With no URL it uses the server of `home` or
     TRAINSHED_HOME, and starts that in the background if it is not running.
+    The server of `trainshed login` comes before the default home. With `tenant` or TRAINSHED_TENANT, an
+    administrator acts in that tenant.
     """
 
     def __init__(
-        self, url: str | None = None, token: str | None = None, *, home: str | os.PathLike[str] | None = None
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        home: str | os.PathLike[str] | None = None,
+        tenant: str | None = None,
     ) -> None:
-        self._connection = Connection(url, token, None if home is None else Path(home))
+        self._connection = Connection(choose_target(url, token, None if home is None else Path(home), tenant))
         self.jobs = Jobs(self._connection)
         self.logs = Logs(self._connection)
         self.datasets = Datasets(self._connection)
+        self.tenants = Tenants(self._connection)
+        self.projects = Projects(self._connection)
+        self.users = Users(self._connection)
+        self.tokens = Tokens(self._connection)
+        self.secrets = Secrets(self._connection)
+        self.audit = Audit(self._connection)
+
+    @property
+    def url(self) -> str | None:
+        """The server's address, or None for the server of a home on this machine."""
+        return self._connection.target.url
 
     def whoami(self) -> Whoami:
         return self._connection.call(Whoami, "GET", "/whoami")

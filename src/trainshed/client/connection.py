@@ -2,19 +2,23 @@
 
 import json
 import os
+import ssl
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import IO, Any, TypeVar
 
 import httpx
 from pydantic import BaseModel, ValidationError
 
 from trainshed.client.local_server import start_server
-from trainshed.home import MACHINE_HEADER, Home, machine_id
-from trainshed.spec.errors import InvalidInput, TrainshedError, Unavailable, error_class
+from trainshed.client.target import Target, server_url
+from trainshed.home import MACHINE_HEADER, machine_id
+from trainshed.spec.errors import InvalidInput, RateLimited, TrainshedError, Unavailable, error_class
+from trainshed.spec.network import is_loopback
+from trainshed.spec.parse import parse_input
 from trainshed.spec.replies import ErrorReply
+from trainshed.spec.tenant import TENANT_HEADER, TenantChoice
 
 ReplyT = TypeVar("ReplyT", bound=BaseModel)
 
@@ -22,7 +26,6 @@ _RETRY_PAUSES_SECONDS = (0.1, 0.4, 1.0)
 _CONNECT_SECONDS = 5.0
 _OUTAGE_SECONDS = 30.0
 _GATEWAY_ERRORS = (502, 503, 504)
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 class Disconnected(Unavailable):
@@ -53,12 +56,12 @@ class Outage:
 
 
 class Connection:
-    """Connects on first use. Every request of the SDK may be sent twice without harm, so all are tried again."""
+    """Connects on first use."""
 
-    def __init__(self, url: str | None, token: str | None, home: Path | None) -> None:
-        self._url = url or (None if home else os.environ.get("TRAINSHED_URL"))
-        self._token = token or (None if home else os.environ.get("TRAINSHED_TOKEN"))
-        self._home = None if self._url else Home(home) if home else Home.from_environment()
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self._url = target.url
+        self._home = target.home
         self._http: httpx.Client | None = None
 
     def close(self) -> None:
@@ -67,13 +70,13 @@ class Connection:
             self._http = None
 
     def call(self, reply: type[ReplyT], method: str, path: str, **options: Any) -> ReplyT:
-        """`options` are those of `open`."""
+        """For a request that may be sent twice without harm: it is tried again. `options` are those of `open`."""
         for pause in _RETRY_PAUSES_SECONDS:
             try:
-                return self._call_once(reply, method, path, options)
+                return self.call_once(reply, method, path, **options)
             except Disconnected:
                 time.sleep(pause)
-        return self._call_once(reply, method, path, options)
+        return self.call_once(reply, method, path, **options)
 
     @contextmanager
     def open(
@@ -104,9 +107,12 @@ class Connection:
                     raise self._refusal(response)
                 yield response
         except httpx.TransportError as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise self._untrusted(str(error)) from None
             raise self._lost(str(error) or type(error).__name__) from None
 
-    def _call_once(self, reply: type[ReplyT], method: str, path: str, options: Mapping[str, Any]) -> ReplyT:
+    def call_once(self, reply: type[ReplyT], method: str, path: str, **options: Any) -> ReplyT:
+        """For a request whose repetition would be refused, or would make a second thing."""
         with self.open(method, path, **options) as response:
             try:
                 return reply.model_validate_json(response.read())
@@ -114,7 +120,7 @@ class Connection:
                 raise self._not_ours(response) from None
 
     def _connect(self) -> httpx.Client:
-        url, token = self._url, self._token
+        url, token = self._url, self.target.token
         if self._home is not None:
             # Looked up each time, since a restarted server may have another port. One is started only at first:
             # a server that goes away later may have been stopped on purpose.
@@ -123,15 +129,24 @@ class Connection:
                 raise self._lost("it is not running")
             url, token = address.url, token or address.token
         if self._http is None or url != self._url:
-            self._url, self._http = url, _http_client(url or "", token)
+            self._url, self._http = url, _http_client(url or "", token, self.target.tenant)
         return self._http
 
     def _lost(self, cause: str) -> Disconnected:
         if self._home is not None:
             advice = f"Its jobs carry on. Start it with `trainshed server start`, and see {self._home.server_log}."
+        elif self.target.is_stored:
+            advice = "Check that it is running. It is the server of `trainshed login`; `trainshed logout` forgets it."
         else:
-            advice = "Check that it is running and that TRAINSHED_URL is right."
+            advice = "Check that it is running and that its address (TRAINSHED_URL) is right."
         return Disconnected(f"Cannot reach the server at {self._url}: {cause}. {advice}")
+
+    def _untrusted(self, cause: str) -> Unavailable:
+        return Unavailable(
+            f"The certificate of {self._url} is not trusted: {cause}. Use the host name that it was issued for, "
+            "and if a private authority issued it, set SSL_CERT_FILE to that authority's certificate.",
+            code="untrusted_certificate",
+        )
 
     def _refusal(self, response: httpx.Response) -> TrainshedError:
         try:
@@ -140,7 +155,10 @@ class Connection:
             if response.status_code in _GATEWAY_ERRORS:
                 return self._lost(f"a proxy answered {response.status_code}")
             return self._not_ours(response)
-        return error_class(response.status_code)(error.message, code=error.code, field=error.field)
+        refusal = error_class(response.status_code)(error.message, code=error.code, field=error.field)
+        if isinstance(refusal, RateLimited) and response.headers.get("Retry-After", "").isdecimal():
+            refusal.retry_after_seconds = int(response.headers["Retry-After"])
+        return refusal
 
     def _not_ours(self, response: httpx.Response) -> Unavailable:
         return Unavailable(
@@ -148,25 +166,35 @@ class Connection:
         )
 
 
-def _http_client(url: str, token: str | None) -> httpx.Client:
-    try:
-        base = httpx.URL(url.strip().rstrip("/").removesuffix("/api/v1") + "/api/v1")
-    except httpx.InvalidURL:
-        base = httpx.URL()
-    if base.scheme not in ("http", "https") or not base.host or (base.port or 0) > 65535:
-        raise InvalidInput(f"TRAINSHED_URL: {url!r} is not an address such as http://127.0.0.1:8470.")
+def _http_client(url: str, token: str | None, tenant: str | None) -> httpx.Client:
+    base = httpx.URL(f"{server_url(url)}/api/v1")
     token = (token or "").strip()
     if not (token.isascii() and token.isprintable()):
         raise InvalidInput("TRAINSHED_TOKEN holds characters that no token has. Copy it again.")
+    headers = {MACHINE_HEADER: machine_id()}
+    if token:
+        headers["Authorization"] = f"Bearer {token}"
+    if tenant:
+        headers[TENANT_HEADER] = parse_input(TenantChoice, {"tenant": tenant}).tenant
     return httpx.Client(
         base_url=base,
-        headers={MACHINE_HEADER: machine_id(), **({"Authorization": f"Bearer {token}"} if token else {})},
+        headers=headers,
         # A proxy named in the environment must not be given a token meant for this machine.
-        trust_env=base.host not in _LOOPBACK,
+        trust_env=not is_loopback(base.host),
         # Loading the certificates is slow, and plain HTTP has none to check.
-        verify=base.scheme == "https",
+        verify=_authorities() if base.scheme == "https" else False,
         limits=httpx.Limits(max_connections=None, keepalive_expiry=2),
     )
+
+
+def _authorities() -> ssl.SSLContext | bool:
+    # httpx reads this variable only where it also takes proxies from the environment, which is not on loopback.
+    file = os.environ.get("SSL_CERT_FILE")
+    try:
+        return ssl.create_default_context(cafile=file) if file else True
+    except OSError as error:
+        cause = "it holds no PEM certificate" if isinstance(error, ssl.SSLError) else error.strerror
+        raise InvalidInput(f"SSL_CERT_FILE: cannot use {file}: {cause}. Name the authority's certificate.") from None
 
 
 def _clean(value: Any) -> Any:
