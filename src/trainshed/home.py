@@ -24,6 +24,8 @@ class ServerAddress:
     url: str
     pid: int
     token: str
+    #: Where `url` is https: a plain listener on loopback, for clients on this machine.
+    local_url: str | None = None
 
 
 class Home:
@@ -85,7 +87,7 @@ class Home:
             return False
 
     def announce(self, address: ServerAddress) -> None:
-        write_private(self._address_file, json.dumps(asdict(address)))
+        write_private(self._address_file, json.dumps({key: value for key, value in asdict(address).items() if value}))
 
     def withdraw(self) -> None:
         self._address_file.unlink(missing_ok=True)
@@ -94,7 +96,8 @@ class Home:
         """The running server. What a killed one left behind does not count: its port may be someone else's by now."""
         try:
             data = json.loads(self._address_file.read_bytes())
-            return ServerAddress(data["url"], data["pid"], data["token"]) if self.is_claimed() else None
+            address = ServerAddress(data["url"], data["pid"], data["token"], data.get("local_url"))
+            return address if self.is_claimed() else None
         except (OSError, ValueError, KeyError):
             return None
 

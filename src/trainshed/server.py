@@ -5,10 +5,12 @@ import logging
 import os
 import signal
 import socket
+import ssl
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from importlib import resources
 from pathlib import Path
@@ -17,6 +19,7 @@ import uvicorn
 
 from trainshed.agent.records import ring
 from trainshed.api.app import create_app
+from trainshed.api.tls import load_certificate, serve_encrypted
 from trainshed.backends.local.backend import LocalBackend
 from trainshed.backends.local.node import detect_node
 from trainshed.controller.loop import Controller
@@ -35,12 +38,17 @@ from trainshed.spec.errors import InvalidInput, Unavailable
 def serve(home: Home, settings: Settings, on_ready: Callable[[ServerAddress], None]) -> None:
     """Serves a home that this process has claimed, until SIGTERM or SIGINT. Jobs carry on after that."""
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
+    tls = load_certificate(settings.tls_cert, settings.tls_key) if settings.tls_cert and settings.tls_key else None
     with _listen(settings) as listener, open_platform(home, settings) as (ctx, controller):
         address = ServerAddress(_url(listener), os.getpid(), set_up_owner(ctx))
         config = uvicorn.Config(
             create_app(ctx), log_config=None, access_log=False, proxy_headers=False, timeout_graceful_shutdown=3
         )
         server = _Server(config, ctx)
+        if tls is not None:
+            # The certificate is for the public name, so commands on this machine get a plain listener of their own.
+            server.encrypted, listener = (listener, tls), _bind("127.0.0.1", 0)
+            address = replace(address, url=address.url.replace("http:", "https:"), local_url=_url(listener))
         # uvicorn raises the signal again when it has shut down, which would skip the clean-up here.
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, server.handle_exit)
@@ -72,6 +80,12 @@ class _Server(uvicorn.Server):
     def __init__(self, config: uvicorn.Config, ctx: Context) -> None:
         super().__init__(config)
         self._ctx = ctx
+        self.encrypted: tuple[socket.socket, ssl.SSLContext] | None = None
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        if self.encrypted is not None:
+            await serve_encrypted(self, *self.encrypted)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._ctx.changes.close()  # or uvicorn would wait for those who follow a job

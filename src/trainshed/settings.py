@@ -3,12 +3,12 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from trainshed.spec.errors import InvalidInput
-from trainshed.spec.fields import Input, Number, Whole
+from trainshed.spec.fields import Input, Number, Whole, key_error
 from trainshed.spec.jobfile import JobFile, read_job_file
 from trainshed.spec.network import Networks
 from trainshed.spec.parse import parse_input
@@ -21,6 +21,9 @@ class Settings(Input):
     host: str = "127.0.0.1"
     port: Annotated[Whole, Field(ge=0, le=65535)] | None = None
     """Without it, the usual port, or any other if that is taken. 0 picks one."""
+    tls_cert: Path | None = None
+    """With `tls_key`: PEM files with which `host` and `port` speak HTTPS."""
+    tls_key: Path | None = None
     trusted_proxies: Networks = ()
     """The proxies whose X-Forwarded-For is believed, so that failed logins count against the real address."""
     cpus: Annotated[Number, Field(ge=0.01, le=100_000)] | None = None
@@ -30,6 +33,12 @@ class Settings(Input):
     max_code_size: Size = 2**30
     """The most that the files of one code snapshot may add up to."""
     max_upload_size: Size = 8 * 2**30
+
+    @model_validator(mode="after")
+    def _check_tls(self) -> Self:
+        if (self.tls_cert is None) != (self.tls_key is None):
+            raise key_error("tls_key" if self.tls_cert else "tls_cert", "is missing. TLS needs tls_cert and tls_key")
+        return self
 
 
 def load_settings(flags: Mapping[str, Any], config_file: Path | None) -> Settings:
@@ -52,4 +61,7 @@ def _read(path: Path) -> JobFile:
         raise InvalidInput(f"Cannot read the configuration file {path}: {error.strerror}.", field="config") from None
     if not isinstance(file.data, dict):
         raise InvalidInput(f"{path} must be a mapping of settings, such as `port: {USUAL_PORT}`.", field="config")
+    for name in ("tls_cert", "tls_key"):
+        if isinstance(file.data.get(name), str):
+            file.data[name] = str(path.parent / os.path.expanduser(file.data[name]))
     return file

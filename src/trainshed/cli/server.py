@@ -21,6 +21,8 @@ Config = Annotated[Path | None, typer.Option(help="A YAML file of settings. [def
 Cpus = Annotated[float | None, typer.Option(help="CPUs to hand out, in place of those detected.")]
 Memory = Annotated[str | None, typer.Option(metavar="SIZE", help="Memory to hand out, in place of that detected.")]
 Gpus = Annotated[int | None, typer.Option(help="GPUs to hand out, in place of those detected.")]
+TlsCert = Annotated[Path | None, typer.Option(metavar="FILE", help="Serve HTTPS with this PEM certificate chain.")]
+TlsKey = Annotated[Path | None, typer.Option(metavar="FILE", help="The certificate's PEM private key.")]
 
 
 @app.command()
@@ -31,11 +33,14 @@ def run(
     cpus: Cpus = None,
     memory: Memory = None,
     gpus: Gpus = None,
+    tls_cert: TlsCert = None,
+    tls_key: TlsKey = None,
     as_json: AsJson = False,
 ) -> None:
     """Run the server in the foreground. Ending it leaves the jobs running."""
     home = Home.from_environment()
-    settings = _settings(home, {"host": host, "port": port, "cpus": cpus, "memory": memory, "gpus": gpus}, config)
+    flags = {"host": host, "port": port, "cpus": cpus, "memory": memory, "gpus": gpus}
+    settings = _settings(home, flags | {"tls_cert": tls_cert, "tls_key": tls_key}, config)
     home.claim()
     from trainshed.server import serve
 
@@ -50,6 +55,8 @@ def start(
     cpus: Cpus = None,
     memory: Memory = None,
     gpus: Gpus = None,
+    tls_cert: TlsCert = None,
+    tls_key: TlsKey = None,
     as_json: AsJson = False,
 ) -> None:
     """Start the server in the background."""
@@ -57,13 +64,18 @@ def start(
 
     home = Home.from_environment()
     flags = given({"host": host, "port": port, "cpus": cpus, "memory": memory, "gpus": gpus})
-    _settings(home, flags, config)
+    flags |= given({"tls_cert": tls_cert, "tls_key": tls_key})
+    settings = _settings(home, flags, config)
     if config is not None:
         flags["config"] = config.absolute()
     if flags and home.is_claimed():
         message = "A server is already running, with its own settings. Run `trainshed server stop` first."
         raise Conflict(message, code="already_running")
-    _print_status(home, start_server(home, [f"--{name}={value}" for name, value in flags.items()]), as_json)
+    if settings.tls_cert and settings.tls_key:
+        # The background server works in another folder.
+        flags |= {"tls_cert": settings.tls_cert.absolute(), "tls_key": settings.tls_key.absolute()}
+    arguments = [f"--{name.replace('_', '-')}={value}" for name, value in flags.items()]
+    _print_status(home, start_server(home, arguments), as_json)
 
 
 @app.command()
@@ -90,7 +102,19 @@ def status(as_json: AsJson = False) -> None:
 def _settings(home: Home, flags: dict[str, Any], config: Path | None) -> "Settings":
     from trainshed.settings import load_settings
 
-    return load_settings(flags, config or (home.config_file if home.config_file.is_file() else None))
+    settings = load_settings(flags, config or (home.config_file if home.config_file.is_file() else None))
+    warn_if_exposed(settings)
+    return settings
+
+
+def warn_if_exposed(settings: "Settings") -> None:
+    from trainshed.spec.network import is_loopback
+
+    if settings.tls_cert is None and not is_loopback(settings.host):
+        say(
+            f"Warning: listening on {settings.host} without TLS, so passwords and tokens cross the network in the "
+            "clear. Give --tls-cert and --tls-key, or listen on 127.0.0.1 behind a proxy or an SSH tunnel."
+        )
 
 
 def _print_status(home: Home, address: ServerAddress | None, as_json: bool) -> None:

@@ -127,7 +127,7 @@ class Connection:
             address = self._home.find_server() or (None if self._http else start_server(self._home))
             if address is None:
                 raise self._lost("it is not running")
-            url, token = address.url, token or address.token
+            url, token = address.local_url or address.url, token or address.token
         if self._http is None or url != self._url:
             self._url, self._http = url, _http_client(url or "", token, self.target.tenant)
         return self._http
