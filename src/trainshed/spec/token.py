@@ -1,12 +1,13 @@
 """What is sent and answered about API tokens and logins."""
 
+import re
 from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from trainshed.spec.fields import DisplayName, Input, key_error, matching
+from trainshed.spec.fields import DisplayName, Input, key_error
 from trainshed.spec.replies import Reply
 from trainshed.spec.units import Duration
 from trainshed.spec.user import UserName
@@ -27,7 +28,14 @@ def _check_lifetime(lifetime: timedelta) -> timedelta:
     return lifetime
 
 
-TokenId = Annotated[str, AfterValidator(matching(r"[0-9a-z]{1,32}", "a token's id. See `trainshed token list`"))]
+def _check_id(text: str) -> str:
+    # It is not quoted, because the likely mistake is to give the token itself.
+    if not re.fullmatch(r"[0-9a-z]{1,32}", text):
+        raise ValueError("is not a token's id. `trainshed token list` shows the ids")
+    return text
+
+
+TokenId = Annotated[str, AfterValidator(_check_id)]
 
 
 class TokenChoice(Input):
