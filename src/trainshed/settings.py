@@ -3,13 +3,14 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from trainshed.spec.errors import InvalidInput
-from trainshed.spec.fields import Input, Number, Whole
+from trainshed.spec.fields import Input, Number, Whole, key_error
 from trainshed.spec.jobfile import JobFile, read_job_file
+from trainshed.spec.network import Networks
 from trainshed.spec.parse import parse_input
 from trainshed.spec.units import Size
 
@@ -20,6 +21,11 @@ class Settings(Input):
     host: str = "127.0.0.1"
     port: Annotated[Whole, Field(ge=0, le=65535)] | None = None
     """Without it, the usual port, or any other if that is taken. 0 picks one."""
+    tls_cert: Path | None = None
+    """With `tls_key`: PEM files with which `host` and `port` speak HTTPS."""
+    tls_key: Path | None = None
+    trusted_proxies: Networks = ()
+    """The proxies whose X-Forwarded-For is believed, so that failed logins count against the real address."""
     cpus: Annotated[Number, Field(ge=0.01, le=100_000)] | None = None
     """With `memory` and `gpus`: what the scheduler may hand out, in place of what was detected."""
     memory: Size | None = None
@@ -31,6 +37,12 @@ class Settings(Input):
     database_url: str | None = Field(default=None, repr=False)
     """A PostgreSQL database, as postgresql://USER:PASSWORD@HOST/NAME, in place of SQLite in the home."""
     max_upload_size: Size = 8 * 2**30
+
+    @model_validator(mode="after")
+    def _check_tls(self) -> Self:
+        if (self.tls_cert is None) != (self.tls_key is None):
+            raise key_error("tls_key" if self.tls_cert else "tls_cert", "is missing. TLS needs tls_cert and tls_key")
+        return self
 
 
 def load_settings(flags: Mapping[str, Any], config_file: Path | None) -> Settings:
@@ -53,4 +65,7 @@ def _read(path: Path) -> JobFile:
         raise InvalidInput(f"Cannot read the configuration file {path}: {error.strerror}.", field="config") from None
     if not isinstance(file.data, dict):
         raise InvalidInput(f"{path} must be a mapping of settings, such as `port: {USUAL_PORT}`.", field="config")
+    for name in ("tls_cert", "tls_key"):
+        if isinstance(file.data.get(name), str):
+            file.data[name] = str(path.parent / os.path.expanduser(file.data[name]))
     return file
