@@ -69,6 +69,9 @@ class Slot:
     gpus: tuple[int, ...]
     gpu_compute_percent: int = WHOLE_CARD_PERCENT
     gpu_memory_percent: int = WHOLE_CARD_PERCENT
+    #: Given beyond its queue's share while another queue waited, because it was this job's turn. That is no loan of
+    #: idle capacity, so it is not taken back. It must be stored with the placement.
+    by_turn: bool = False
 
     @property
     def replica(self) -> str:
@@ -149,6 +152,9 @@ class Cluster:
     holders: tuple[Holder, ...] = ()
     #: Each queue's recent use, as `fairness.accrue` keeps it. It settles what whole replicas leave uneven.
     served: Mapping[str, float] = field(default_factory=dict)
+    #: The waiting jobs that earlier passes evicted for. Once a job's last victim has gone, no holder names it any
+    #: more, and only this says whose the freed resources are.
+    claimants: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)

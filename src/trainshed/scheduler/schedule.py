@@ -1,0 +1,38 @@
+"""Which waiting jobs start now, and where, and which running jobs make way."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from trainshed.scheduler.intake import Intake
+from trainshed.scheduler.model import Cluster, Decisions, Holder, Placement, Request, Start
+from trainshed.scheduler.walk import Outcome, Walk
+
+
+def schedule(cluster: Cluster, waiting: Sequence[Request]) -> Decisions:
+    """`waiting` may be in any order. An eviction only begins a stop: its claimant starts in a later pass."""
+    outcome = decide(cluster, waiting)
+    starts = tuple(Start(job_id, placement) for job_id, placement in outcome.starts.items())
+    return Decisions(starts, tuple(outcome.evictions))
+
+
+def decide(cluster: Cluster, waiting: Sequence[Request]) -> Outcome:
+    """The decisions, and what the jobs that go on waiting were promised or keep."""
+    if not waiting:
+        return Outcome()
+    intake = Intake(cluster, waiting)
+    starts: dict[str, Placement] = {}
+    pinned: dict[str, str] = {}
+    while True:
+        outcome = Walk(after_starts(cluster, waiting, starts), intake, starts, pinned).run()
+        starts |= outcome.starts
+        if outcome.moved.items() <= pinned.items():
+            return replace(outcome, starts=starts)
+        # What those jobs kept or evicted in an earlier pool was needless. The starts stand; the rest is decided anew.
+        pinned |= outcome.moved
+
+
+def after_starts(cluster: Cluster, waiting: Sequence[Request], starts: Mapping[str, Placement]) -> Cluster:
+    if not starts:
+        return cluster
+    started = tuple(Holder(request, starts[request.job_id]) for request in waiting if request.job_id in starts)
+    return replace(cluster, holders=cluster.holders + started)
