@@ -29,17 +29,22 @@ def adopt_orphans() -> None:
         raise OSError(ctypes.get_errno(), "cannot become a subreaper")
 
 
-def terminate_once(already_told: set[Process]) -> None:
+def terminate_once(already_told: set[Process], bwrap_pid: int | None, *, confined: bool) -> None:
     """Sends SIGTERM to the topmost programs that have not had it yet.
 
     Their children are theirs to stop: torchrun forwards the signal, so a second one would interrupt a worker's save,
     and a data loader's workers must outlive the save of the process that owns them. Children that lose their parent
     become topmost in turn, so call this repeatedly.
+
+    bubblewrap's own processes are passed over: the outer one would die in place of the job and lose its exit code.
     """
     children = _children_by_parent()
     pending = list(children[os.getpid()])
     while pending:
         process = pending.pop()
+        if process.pid == bwrap_pid or (confined and leads_namespace(process.pid)):
+            pending += children[process.pid]
+            continue
         program = _program_name(process.pid)
         if program in _SHELLS:
             pending += children[process.pid]
@@ -51,12 +56,24 @@ def terminate_once(already_told: set[Process]) -> None:
 
 def kill_all() -> None:
     """Sends SIGKILL to every descendant. One may fork meanwhile, so call this until no child is left."""
-    children = _children_by_parent()
-    pending = list(children[os.getpid()])
-    while pending:
-        process = pending.pop()
-        pending += children[process.pid]
+    for process in descendants():
         _send(process.pid, signal.SIGKILL)
+
+
+def descendants() -> list[Process]:
+    """Parents come before their children."""
+    children = _children_by_parent()
+    found = children.pop(os.getpid(), [])
+    for process in found:
+        found += children.pop(process.pid, [])
+    return found
+
+
+def leads_namespace(pid: int) -> bool:
+    """Whether it is process 1 of a sandbox, which only collects the others."""
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/status", "rb") as file:
+        return any(line.startswith(b"NSpid:") and line.split()[-1] == b"1" for line in file)
+    return False
 
 
 def _children_by_parent() -> defaultdict[int, list[Process]]:

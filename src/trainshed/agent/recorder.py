@@ -1,10 +1,12 @@
-"""Writes a replica's logs and metric points."""
+"""Writes a replica's logs and metric points, with its secrets masked."""
 
 import contextlib
 import os
 import stat
 import time
+from collections.abc import Collection
 
+from trainshed.agent.masking import Masker
 from trainshed.agent.records import METRICS_HEADER, ReplicaFiles
 
 _CHUNK_BYTES = 2**20
@@ -13,8 +15,11 @@ _CHUNK_BYTES = 2**20
 class Recorder:
     """Never raises for a full disk: a job must not die, or block on its pipe, because its log cannot be written."""
 
-    def __init__(self, files: ReplicaFiles) -> None:
+    def __init__(self, files: ReplicaFiles, secrets: Collection[str]) -> None:
         self._files = files
+        self._has_secrets = bool(secrets)
+        self._note_masker, self._output_masker, self._metrics_masker = (Masker(secrets) for _ in range(3))
+        self._unfinished_point = b""
         append = os.O_WRONLY | os.O_CREAT | os.O_APPEND
         self._runner_log = os.open(files.runner_log, append, 0o644)
         self._model_log = os.open(files.model_log, append, 0o644)
@@ -28,13 +33,26 @@ class Recorder:
         """A line in runner.log about what the platform did."""
         now = time.time()
         stamp = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(now)) + f".{int(now % 1 * 1000):03d}Z"
-        self._append(self._runner_log, f"{stamp} {message}\n".encode(errors="replace"))
+        self._append(self._runner_log, f"{stamp} {self.masked(message)}\n".encode())
+
+    def masked(self, message: str) -> str:
+        return self._note_masker.feed(message.encode(errors="replace"), final=True).decode(errors="replace")
 
     def setup_output(self, data: bytes) -> None:
         self._append(self._runner_log, data)
 
     def job_output(self, data: bytes) -> None:
-        self._append(self._model_log, data)
+        self._append(self._model_log, self._output_masker.feed(data))
+
+    def finish(self) -> None:
+        """Writes what is left, once no process of the job is."""
+        self._append(self._model_log, self._output_masker.feed(b"", final=True))
+        while self.collect_metrics(final=True):
+            pass
+        self._record_points(self._unfinished_point + self._metrics_masker.feed(b"", final=True))
+        if self._has_secrets:  # the job's own copy is not masked
+            with contextlib.suppress(OSError):
+                self._files.metrics_inbox.unlink()
 
     def collect_metrics(self, *, final: bool = False) -> bool:
         """Copies a chunk of new, whole lines from the job's metrics file. Returns whether more may be waiting."""
@@ -46,9 +64,17 @@ class Recorder:
             whole = data
         if whole:
             self._inbox_offset += len(whole)
-            stamp = b"%.3f " % time.time()
-            self._append(self._metrics, stamp + whole.removesuffix(b"\n").replace(b"\n", b"\n" + stamp) + b"\n")
+            masked = self._unfinished_point + self._metrics_masker.feed(whole)
+            # The masker may hold back the end of a line, and then its beginning waits too.
+            end = len(masked) if len(masked) >= _CHUNK_BYTES and b"\n" not in masked else masked.rfind(b"\n") + 1
+            self._record_points(masked[:end])
+            self._unfinished_point = masked[end:]
         return is_full
+
+    def _record_points(self, lines: bytes) -> None:
+        if lines:
+            stamp = b"%.3f " % time.time()
+            self._append(self._metrics, stamp + lines.removesuffix(b"\n").replace(b"\n", b"\n" + stamp) + b"\n")
 
     def _read_inbox(self) -> bytes:
         # Opened anew each time, since a script may replace or truncate the file instead of appending.

@@ -27,13 +27,38 @@ class ReplicaFiles:
         self.runner_log = folder / "runner.log"
         self.model_log = folder / "model.log"
         #: The job appends to the first; the supervisor copies its lines to the second, each behind its time.
-        self.metrics_inbox = folder / "metrics.jsonl"
+        #: The first has a folder to itself, which is all of the replica's folder that a confined job sees.
+        self.metrics_inbox = folder / "inbox" / "metrics.jsonl"
         self.metrics = folder / "metrics.log"
 
 
 @dataclass(frozen=True)
+class Sandbox:
+    """What a command sees under bubblewrap. Unless it is confined, that is everything and the mounts."""
+
+    program: str
+    confined: bool
+    #: Source, target, and whether it is read-only.
+    mounts: list[tuple[str, str, bool]] = field(default_factory=list)
+    #: An empty folder that becomes /tmp.
+    tmp: str = ""
+    devices: list[str] = field(default_factory=list)
+    #: These five are as in `launch.model.Confinement`.
+    writable: list[str] = field(default_factory=list)
+    readable: list[str] = field(default_factory=list)
+    environments: list[str] = field(default_factory=list)
+    interpreters: list[str] = field(default_factory=list)
+    certificates: list[str] = field(default_factory=list)
+    #: Covered where a mount or an environment holds them. No part of the first can be a mount; of the second, it can.
+    server_folders: list[str] = field(default_factory=list)
+    hidden: list[str] = field(default_factory=list)
+    #: Code that runs outside the sandbox, and so stays read-only inside a writable mount.
+    guarded: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class Plan:
-    """Everything that a supervisor needs."""
+    """Everything that a supervisor needs, but for the job's secrets."""
 
     argv: list[str]
     env: dict[str, str]
@@ -48,6 +73,10 @@ class Plan:
     server_doorbell: str
     marker: str
     description: str
+    sandbox: Sandbox | None = None
+    memory_limit_bytes: int | None = None
+    #: The cgroup under which the replica may have its own.
+    cgroup_parent: str | None = None
 
 
 @dataclass
@@ -64,6 +93,9 @@ class State:
     start_error: str | None = None
     #: The command was told to stop before it ended.
     interrupted: bool = False
+    #: The use and the limit, if the command was killed for its memory.
+    memory_used_bytes: int | None = None
+    memory_limit_bytes: int | None = None
     #: Every process of the replica is gone, and its logs are complete.
     finished: bool = False
 
@@ -84,7 +116,18 @@ def write_record(path: Path, record: Plan | State, *, durable: bool = False) -> 
 
 def read_record(path: Path, kind: type[RecordT]) -> RecordT:
     data: dict[str, Any] = json.loads(path.read_bytes())
+    if data.get("sandbox"):
+        data["sandbox"] = Sandbox(**data["sandbox"])
     return kind(**{item.name: data[item.name] for item in fields(kind) if item.name in data})
+
+
+def memory_file(content: bytes) -> int:
+    """A descriptor from which another process can read `content`, which is on no disk and has no path."""
+    descriptor = os.memfd_create("trainshed")
+    with open(descriptor, "wb", closefd=False) as file:
+        file.write(content)
+        file.seek(0)
+    return descriptor
 
 
 def ring(doorbell: Path | str) -> None:

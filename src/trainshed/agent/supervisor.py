@@ -8,10 +8,12 @@ import shlex
 import signal
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from trainshed.agent import processes
+from trainshed.agent.bubblewrap import Bubblewrap
+from trainshed.agent.memory import MemoryLimit
 from trainshed.agent.recorder import Recorder
 from trainshed.agent.records import (
     MARKER_VARIABLE,
@@ -24,6 +26,7 @@ from trainshed.agent.records import (
     ring,
     write_record,
 )
+from trainshed.agent.view import SandboxError
 
 Sink = Callable[[bytes], None]
 
@@ -33,21 +36,27 @@ _STOPPING_TICK_SECONDS = 0.05
 _LEFTOVER_GRACE_SECONDS = 5.0
 _MAX_PROGRESS_LINES = 200
 _MAX_PIPE_BYTES = 2**20
+_MAX_COMPLAINT_BYTES = 2**13
 
 
 class Supervisor:
     """Lives in a process of its own, which holds the replica's lock."""
 
-    def __init__(self, files: ReplicaFiles) -> None:
+    def __init__(self, files: ReplicaFiles, secrets: Mapping[str, str]) -> None:
         self._files = files
+        self._secrets = secrets
         self._plan = read_record(files.plan, Plan)
         self._state = State(boot_id=boot_id())
-        self._recorder = Recorder(files)
+        self._recorder = Recorder(files, secrets.values())
         self._selector = selectors.DefaultSelector()
         self._doorbell = open_doorbell(files.doorbell)
         self._has_rung = False
         self._stop_reason: str | None = None
         self._partial_progress = b""
+        self._first_output = b""
+        #: These two are set while the command runs, and not for its set-up.
+        self._bubblewrap: Bubblewrap | None = None
+        self._memory: MemoryLimit | None = None
 
     def run(self) -> None:
         write_record(self._files.state, self._state)
@@ -74,8 +83,14 @@ class Supervisor:
 
     def _set_up(self) -> None:
         self._recorder.note(f"Setting up: {shlex.join(self._plan.setup_argv)}")
-        child = self._spawn(self._plan.setup_argv, self._plan.setup_env, self._on_progress, self._recorder.setup_output)
-        if child is not None and (exit_code := self._supervise(child)) != 0 and not self._state.interrupted:
+        argv, env = self._plan.setup_argv, self._plan.setup_env
+        try:
+            # Not in the working copy: set-up is not confined, and Python would import what an earlier attempt left.
+            child = self._spawn(argv, env, "/", self._on_progress, self._recorder.setup_output)
+        except OSError as error:
+            self._fail_to_start(error, argv[0])
+            return
+        if (exit_code := self._supervise(child)) != 0 and not self._state.interrupted:
             self._state.start_error = (self._state.progress or [f"Set-up failed with exit code {exit_code}."])[-1]
 
     def _on_progress(self, data: bytes) -> None:
@@ -86,30 +101,65 @@ class Supervisor:
             self._publish()
 
     def _run_command(self) -> None:
-        started_at = time.time()
-        child = self._spawn(self._plan.argv, self._plan.env, self._recorder.job_output, None)
-        if child is not None:
+        plan, started_at = self._plan, time.time()
+        if plan.memory_limit_bytes is not None:
+            self._memory = MemoryLimit(plan.memory_limit_bytes, plan.cgroup_parent, confined=self._is_confined)
+        if (child := self._start_command()) is not None:
             self._state.started_at, self._state.ended_at = started_at, None
             self._publish()
-            self._recorder.note(f"Started process {child.pid} in {self._plan.cwd}: {shlex.join(self._plan.argv)}")
-            self._state.exit_code = self._supervise(child)
+            how = ", confined," if self._is_confined else ""
+            self._recorder.note(f"Started process {child.pid}{how} in {plan.cwd}: {shlex.join(plan.argv)}")
+            if self._memory is not None:
+                self._recorder.note(f"The memory limit is enforced {self._memory.started(child.pid)}.")
+            self._state.exit_code = exit_code = self._supervise(child)
+            if self._bubblewrap is not None and (error := self._bubblewrap.start_error(exit_code, self._first_output)):
+                self._fail_to_start(error, plan.argv[0])
+        if self._memory is not None:
+            self._memory.close()
+
+    @property
+    def _is_confined(self) -> bool:
+        return self._plan.sandbox is not None and self._plan.sandbox.confined
+
+    def _start_command(self) -> subprocess.Popen[bytes] | None:
+        plan = self._plan
+        env = {**plan.env, **self._secrets, MARKER_VARIABLE: plan.marker}
+        try:
+            if plan.sandbox is None:
+                return self._spawn(plan.argv, env, plan.cwd, self._recorder.job_output, None)
+            try:
+                self._bubblewrap = Bubblewrap(plan.sandbox, plan.argv, env, plan.cwd)
+                # bwrap itself runs outside the sandbox, so a variable such as LD_PRELOAD must not reach it.
+                return self._spawn(self._bubblewrap.argv, {}, "/", self._on_sandbox_output, None)
+            except OSError as error:
+                message = f"Cannot make the sandbox: {error}. An administrator can run `trainshed doctor` for the fix."
+                raise SandboxError(message) from None
+        except (OSError, ValueError, SandboxError) as error:
+            self._fail_to_start(error, plan.argv[0])
+            return None
+
+    def _on_sandbox_output(self, data: bytes) -> None:
+        self._first_output += data[: _MAX_COMPLAINT_BYTES - len(self._first_output)]
+        self._recorder.job_output(data)
+
+    def _fail_to_start(self, error: Exception, program: str) -> None:
+        message, self._state.exit_code = _explain_start_error(error, program, self._plan.cwd)
+        self._state.start_error, self._state.started_at = self._recorder.masked(message), None
 
     def _spawn(
-        self, argv: list[str], env: dict[str, str], on_stdout: Sink, on_stderr: Sink | None
-    ) -> subprocess.Popen[bytes] | None:
-        try:
-            child = subprocess.Popen(
-                argv,
-                env=env | {MARKER_VARIABLE: self._plan.marker},
-                cwd=self._plan.cwd,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE if on_stderr else subprocess.STDOUT,
-                start_new_session=True,
-            )
-        except OSError as error:
-            self._state.start_error, self._state.exit_code = _explain_start_error(error, argv[0], self._plan.cwd)
-            return None
+        self, argv: list[str], env: dict[str, str], cwd: str, on_stdout: Sink, on_stderr: Sink | None
+    ) -> subprocess.Popen[bytes]:
+        child = subprocess.Popen(
+            argv,
+            env=env | {MARKER_VARIABLE: self._plan.marker},
+            cwd=cwd,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE if on_stderr else subprocess.STDOUT,
+            start_new_session=True,
+            pass_fds=self._bubblewrap.descriptors if self._bubblewrap else (),
+            preexec_fn=self._memory.enter if self._memory and self._plan.cgroup_parent else None,
+        )
         for pipe, sink in ((child.stdout, on_stdout), (child.stderr, on_stderr)):
             if pipe is not None:
                 self._selector.register(pipe, selectors.EVENT_READ, sink)
@@ -121,6 +171,8 @@ class Supervisor:
         kill_at: float | None = None
         killing = False
         while self._reap(child):
+            if not killing and self._is_out_of_memory(child):
+                kill_at, killing = time.monotonic(), True
             if kill_at is None:
                 kill_at = self._stop_deadline(child)
             if kill_at is not None and time.monotonic() >= kill_at:
@@ -129,10 +181,23 @@ class Supervisor:
                 killing = True
                 processes.kill_all()
             elif kill_at is not None:
-                processes.terminate_once(told)
+                bwrap_pid = child.pid if self._bubblewrap and child.returncode is None else None
+                processes.terminate_once(told, bwrap_pid, confined=self._is_confined and self._bubblewrap is not None)
             self._wait(_IDLE_TICK_SECONDS if kill_at is None else _STOPPING_TICK_SECONDS)
+        if not killing:  # the kernel may have ended them all since the last look
+            self._is_out_of_memory(child)
         self._drain_pipes()
         return child.returncode if child.returncode >= 0 else 128 - child.returncode
+
+    def _is_out_of_memory(self, child: subprocess.Popen[bytes]) -> bool:
+        """Records it too, unless the command had already succeeded."""
+        if self._memory is None or (used_bytes := self._memory.exceeded()) is None:
+            return False
+        limit_bytes = self._plan.memory_limit_bytes
+        self._recorder.note(f"Killing every process: they use {used_bytes} bytes, and the limit is {limit_bytes}.")
+        if child.returncode != 0:
+            self._state.memory_used_bytes, self._state.memory_limit_bytes = used_bytes, limit_bytes
+        return True
 
     def _stop_deadline(self, child: subprocess.Popen[bytes]) -> float | None:
         """When to send SIGKILL, if it is time to send SIGTERM."""
@@ -206,8 +271,7 @@ class Supervisor:
 
     def _finish(self) -> None:
         state = self._state
-        while self._recorder.collect_metrics(final=True):
-            pass
+        self._recorder.finish()
         if state.start_error is not None:
             self._recorder.note(f"Could not start: {state.start_error}")
         elif state.started_at is None:
@@ -231,8 +295,12 @@ class Supervisor:
         return False
 
 
-def _explain_start_error(error: OSError, program: str, cwd: str) -> tuple[str, int | None]:
+def _explain_start_error(error: Exception, program: str, cwd: str) -> tuple[str, int | None]:
     """The message, and the exit code that a shell would give."""
+    if isinstance(error, SandboxError):
+        return str(error), None
+    if not isinstance(error, OSError):
+        return f"Cannot run {program!r}: {error}. Check the job's variables and secrets.", None
     if error.filename == cwd:
         return f"Cannot enter the working folder {cwd}: {error.strerror}.", None
     if error.errno == errno.ENOENT:

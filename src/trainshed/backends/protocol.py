@@ -35,6 +35,8 @@ class Ending(Enum):
     START_FAILED = auto()
     #: What watched over it was killed; `detail` says so.
     ABANDONED = auto()
+    #: It was killed for using more memory than its limit.
+    OUT_OF_MEMORY = auto()
     NODE_LOST = auto()
 
 
@@ -50,6 +52,9 @@ class Observation:
     ended_at: float | None = None
     exit_code: int | None = None
     detail: str = ""
+    #: Set with OUT_OF_MEMORY.
+    memory_used_bytes: int | None = None
+    memory_limit_bytes: int | None = None
 
 
 class Backend(Protocol):

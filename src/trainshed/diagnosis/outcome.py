@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from trainshed.backends.protocol import Ending, Observation, Phase
 from trainshed.spec.status import EndReason
+from trainshed.spec.units import describe_size
 
 #: A replica that crashes closes its connections before it exits, so a peer can fail sooner than the cause does.
 _LOST_PEER = re.compile(r"Connection (reset|closed) by (remote )?peer|remote process exited", re.IGNORECASE)
@@ -69,6 +70,13 @@ def _describe(cause: Observation, replicas: Sequence[Observation]) -> Outcome:
             return Outcome(EndReason.NODE_LOST, "The machine was restarted under the job.")
         case Ending.START_FAILED:
             reason, message = EndReason.START_FAILED, f"{subject} could not start. {cause.detail}"
+        case Ending.OUT_OF_MEMORY:
+            used, limit = (describe_size(size or 0) for size in (cause.memory_used_bytes, cause.memory_limit_bytes))
+            reason = EndReason.OUT_OF_MEMORY
+            message = (
+                f"{subject} ran out of memory: it used {used}, and its limit is {limit}. "
+                "Raise `resources.memory`, or use a smaller batch or fewer data loader workers."
+            )
         case Ending.ABANDONED:
             reason, message = EndReason.ERROR, f"{subject} was ended because {cause.detail}."
         case _:

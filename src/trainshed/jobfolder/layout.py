@@ -5,7 +5,8 @@ work/                            the working copy, shared by replicas and attemp
 output/                          TRAINSHED_OUTPUT_DIR, likewise
 attempts/N/generated/            configuration and engine code, as they were when the attempt started
 attempts/N/cache/REPLICA/        scratch space, removed when the attempt ends
-attempts/N/replicas/REPLICA/     logs, metrics and the supervisor's records
+attempts/N/cache/REPLICA.tmp/    a confined replica's /tmp, likewise
+attempts/N/replicas/REPLICA/     logs, metrics and the supervisor's records; the job writes only to inbox/ in it
 """
 
 import os
@@ -33,6 +34,12 @@ class JobFolder:
 
     def cache(self, attempt: int) -> Path:
         return self._attempt(attempt) / "cache"
+
+    def scratch(self, attempt: int, replica: str) -> Path:
+        return self.cache(attempt) / replica
+
+    def tmp(self, attempt: int, replica: str) -> Path:
+        return self.cache(attempt) / f"{replica}.tmp"
 
     def replica(self, attempt: int, name: str) -> ReplicaFiles:
         return ReplicaFiles(self._attempt(attempt) / "replicas" / name)

@@ -1,5 +1,7 @@
 """Any spec -> Launch."""
 
+from dataclasses import replace
+
 from trainshed.launch.evaluation import launch_evaluation
 from trainshed.launch.finetune import launch_finetune
 from trainshed.launch.model import Launch, LaunchContext
@@ -10,6 +12,11 @@ from trainshed.spec.tuning import EvaluationSpec, FinetuneSpec
 
 
 def compile_launch(spec: JobSpec, context: LaunchContext) -> Launch:
+    inputs = context.inputs
+    return replace(_by_kind(spec, context), mounts=inputs.mounts, secrets=inputs.secrets, user_home=inputs.user_home)
+
+
+def _by_kind(spec: JobSpec, context: LaunchContext) -> Launch:
     match spec:
         case TrainingSpec():
             return launch_training(spec, context)

@@ -2,33 +2,51 @@
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 
 from trainshed.launch.model import LaunchContext
 from trainshed.scheduler.model import Slot
 from trainshed.spec.job import BaseJobSpec
 
 _FROM_SERVER = ("HOME", "USER", "LOGNAME", "TZ")
+_SYSTEM_PATH = "/usr/local/cuda/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 def replica_environment(
     spec: BaseJobSpec, context: LaunchContext, slot: Slot, kind_env: Mapping[str, str], processes: int = 1
 ) -> dict[str, str]:
     """`kind_env` is what the job's kind or framework adds; the job's own `env` wins over it."""
-    host, folder = context.host, context.folder
-    return {
+    host, folder, inputs = context.host, context.folder, context.inputs
+    scratch = folder.scratch(context.attempt, slot.replica)
+    path = _SYSTEM_PATH if inputs.confined else host.env.get("PATH", os.defpath)
+    env = {
         **{name: host.env[name] for name in _FROM_SERVER if name in host.env},
-        "PATH": f"{host.python.parent}{os.pathsep}{host.env.get('PATH', os.defpath)}",
+        "PATH": path if inputs.environment else f"{host.python.parent}{os.pathsep}{path}",
         "LANG": "C.UTF-8",
         # Python would otherwise hold back output that goes to a pipe.
         "PYTHONUNBUFFERED": "1",
         "OMP_NUM_THREADS": str(max(slot.millicpus // 1000 // processes, 1)),
         "TRAINSHED_TENSORBOARD_DIR": str(folder.output / "tensorboard"),
         **spec.submitter_env,
+    }
+    if inputs.user_home or inputs.confined:
+        env["HOME"] = str(inputs.user_home or scratch)
+    if inputs.environment:
+        env = _activate(inputs.environment, env)
+    return {
+        **env,
         **kind_env,
         **spec.env,
         "TRAINSHED_JOB_ID": context.job_id,
         "TRAINSHED_ATTEMPT": str(context.attempt),
         "TRAINSHED_OUTPUT_DIR": str(folder.output),
-        "TRAINSHED_CACHE_DIR": str(folder.cache(context.attempt) / slot.replica),
+        "TRAINSHED_CACHE_DIR": str(scratch),
         "TRAINSHED_METRICS_FILE": str(folder.replica(context.attempt, slot.replica).metrics_inbox),
     }
+
+
+def _activate(root: Path, env: Mapping[str, str]) -> dict[str, str]:
+    # Tools go by these variables, so the wrong one, or the submitter's, would have them install elsewhere.
+    variable = "CONDA_PREFIX" if os.path.isdir(root / "conda-meta") else "VIRTUAL_ENV"
+    kept = {name: value for name, value in env.items() if name != "VIRTUAL_ENV" and not name.startswith("CONDA_")}
+    return kept | {variable: str(root), "PATH": f"{root / 'bin'}{os.pathsep}{env['PATH']}"}

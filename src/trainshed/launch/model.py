@@ -15,12 +15,39 @@ class Command:
 
 
 @dataclass(frozen=True)
+class Mount:
+    #: A folder that an administrator registered, and where the job sees it.
+    source: Path
+    target: str
+    read_only: bool
+
+
+@dataclass(frozen=True)
+class Confinement:
+    """All that a confined replica sees beside its mounts and the system's programs, each at its usual path."""
+
+    #: The platform's own folders and files. None may lie inside a folder that a job can write to.
+    writable: tuple[Path, ...]
+    readable: tuple[Path, ...] = ()
+    #: Roots of registered environments.
+    environments: tuple[Path, ...] = ()
+    #: Each brings its virtual environment and the installation behind that.
+    interpreters: tuple[Path, ...] = ()
+    #: Left out if they do not exist.
+    certificates: tuple[Path, ...] = ()
+    #: Shared software that must stay read-only even if a writable mount holds it.
+    guarded: tuple[Path, ...] = ()
+
+
+@dataclass(frozen=True)
 class ReplicaLaunch:
     slot: Slot
     command: Command
     cwd: Path
     #: Runs first, as the platform's work: its standard output is progress, and its failure a failure to start.
     setup: Command | None = None
+    #: Holds for the command, not for its set-up.
+    confinement: Confinement | None = None
 
 
 @dataclass(frozen=True)
@@ -31,6 +58,11 @@ class Launch:
     grace_seconds: float
     #: By path under the attempt's `generated` folder.
     files: Mapping[str, bytes] = field(default_factory=dict)
+    mounts: tuple[Mount, ...] = ()
+    #: Further variables of every command. A back end writes them to no file, and masks them in what it records.
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
+    #: The back end creates it.
+    user_home: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -68,14 +100,6 @@ class TunedModel:
 
     base: str
     folder: JobFolder
-
-
-@dataclass(frozen=True)
-class Mount:
-    #: A folder that an administrator registered, and where the job sees it.
-    source: Path
-    target: str
-    read_only: bool
 
 
 @dataclass(frozen=True)

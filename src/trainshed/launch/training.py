@@ -5,6 +5,7 @@ import re
 import shlex
 from pathlib import Path
 
+from trainshed.launch.confinement import replica_confinement
 from trainshed.launch.environment import replica_environment
 from trainshed.launch.model import Command, Launch, LaunchContext, ReplicaLaunch
 from trainshed.launch.pytorch import RANK_VARIABLES, pytorch_environment, rank_environment, torchrun_grace
@@ -21,7 +22,7 @@ def launch_training(spec: TrainingSpec, context: LaunchContext) -> Launch:
     for rank, slot in enumerate(context.placement):
         kind_env = _framework_environment(spec, context, rank, argv) | torchrun_grace(grace_seconds)
         env = replica_environment(spec, context, slot, kind_env, processes=int(kind_env.get("PET_NPROC_PER_NODE", 1)))
-        replicas.append(ReplicaLaunch(slot, Command(argv, env), cwd))
+        replicas.append(ReplicaLaunch(slot, Command(argv, env), cwd, confinement=replica_confinement(context, slot)))
     return Launch(tuple(replicas), grace_seconds)
 
 

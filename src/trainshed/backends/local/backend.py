@@ -1,4 +1,4 @@
-"""The local back end. It keeps nothing in memory: all that it knows of a replica is in the replica's folder."""
+"""The local back end. All that it knows of a replica is in the replica's folder."""
 
 import contextlib
 import fcntl
@@ -8,12 +8,16 @@ import signal
 import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
+from trainshed.agent.cgroup import delegated_parent
 from trainshed.agent.records import Plan, ReplicaFiles, State, boot_id, read_record, ring, write_record
+from trainshed.backends.local.gpus import Card, OutsideUse, device_files, read_driver
 from trainshed.backends.local.ports import pick_port
+from trainshed.backends.local.sandbox import sandbox_for, try_sandbox
 from trainshed.backends.local.spawning import Spawner
-from trainshed.backends.local.strays import find_strays, kill_strays
+from trainshed.backends.local.strays import belongs_to_a_job, find_strays, kill_strays
 from trainshed.backends.protocol import AttemptKey, Ending, Observation, Phase
 from trainshed.jobfolder.layout import JobFolder
 from trainshed.launch.model import Addresses, Launch, ReplicaLaunch
@@ -22,36 +26,50 @@ from trainshed.scheduler.model import Node
 
 class LocalBackend:
     def __init__(self, node: Node, jobs_root: Path, doorbell: Path) -> None:
-        """Supervisors ring `doorbell`, a FIFO, whenever there is something new to observe."""
+        """Supervisors ring `doorbell`, a FIFO, whenever there is something new to observe.
+
+        The folder above `jobs_root` is the server's home, which confined jobs never see.
+        """
         self._node = node
         self._jobs_root = jobs_root
         self._doorbell = doorbell
         self._boot_id = boot_id()
-        self._spawner = Spawner()
+        self._spawner = Spawner(jobs_root)
+        self._cgroup_parent = delegated_parent()
+        self._outside_use = OutsideUse(lambda pid: belongs_to_a_job(pid, jobs_root))
+        self._can_confine = False
 
     def close(self) -> None:
         self._spawner.close()
+        self._outside_use.close()
 
     def nodes(self) -> Sequence[Node]:
-        return [self._node]
+        return [replace(self._node, busy_gpus=self._outside_use.busy(self._node.gpus))]
 
     def confinement_problem(self) -> str | None:
-        return "This release cannot confine jobs."
+        # A failure is not remembered, so that the fix needs no restart.
+        problem = None if self._can_confine else try_sandbox()
+        self._can_confine = problem is None
+        return problem
 
     def addresses(self, taken: Collection[Addresses]) -> Addresses:
         return Addresses("127.0.0.1", pick_port({addresses.master_port for addresses in taken}), interface="lo")
 
     def start(self, key: AttemptKey, launch: Launch) -> None:
         folder = self._folder(key)
+        if launch.user_home is not None:
+            launch.user_home.mkdir(mode=0o700, parents=True, exist_ok=True)
         for replica in launch.replicas:
             files = folder.replica(key.number, replica.slot.replica)
-            files.folder.mkdir(parents=True, exist_ok=True)
+            files.metrics_inbox.parent.mkdir(parents=True, exist_ok=True)
             lock = os.open(files.lock, os.O_RDWR | os.O_CREAT, 0o600)
             try:
                 if _try_lock(lock, fcntl.LOCK_EX) and not files.state.exists():
-                    (folder.cache(key.number) / replica.slot.replica).mkdir(parents=True, exist_ok=True)
-                    write_record(files.plan, self._plan(key, replica, launch.grace_seconds))
-                    self._spawner.spawn(files.folder, lock)
+                    folder.scratch(key.number, replica.slot.replica).mkdir(parents=True, exist_ok=True)
+                    if replica.confinement is not None:
+                        folder.tmp(key.number, replica.slot.replica).mkdir(exist_ok=True)
+                    write_record(files.plan, self._plan(key, replica, launch))
+                    self._spawner.spawn(files.folder, lock, launch.secrets)
             finally:
                 os.close(lock)
 
@@ -79,15 +97,21 @@ class LocalBackend:
         folder = self._folder(key)
         return [(name, folder.replica(key.number, name)) for name in key.replicas]
 
-    def _plan(self, key: AttemptKey, replica: ReplicaLaunch, grace_seconds: float) -> Plan:
+    @cached_property
+    def _cards(self) -> tuple[Card, ...]:
+        return read_driver().cards
+
+    def _plan(self, key: AttemptKey, replica: ReplicaLaunch, launch: Launch) -> Plan:
         folder, slot = self._folder(key), replica.slot
+        files, gpus = device_files(slot.gpus, self._cards) if replica.confinement and slot.gpus else ([], slot.gpus)
+        tmp = folder.tmp(key.number, slot.replica)
         # NVML numbers the cards by their place on the bus; CUDA does so only when asked.
-        devices = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": ",".join(map(str, slot.gpus))}
+        devices = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": ",".join(map(str, gpus))}
         return Plan(
             argv=list(replica.command.argv),
             env={**replica.command.env, **devices},
             cwd=str(replica.cwd),
-            grace_seconds=grace_seconds,
+            grace_seconds=launch.grace_seconds,
             setup_argv=list(replica.setup.argv) if replica.setup else [],
             setup_env=dict(replica.setup.env) if replica.setup else {},
             attempt=key.number,
@@ -95,6 +119,9 @@ class LocalBackend:
             server_doorbell=str(self._doorbell),
             marker=_marker(folder.replica(key.number, slot.replica)),
             description=f"Job {key.job_id}, attempt {key.number}, replica {slot.replica}: {slot.describe()}.",
+            sandbox=sandbox_for(replica.confinement, launch.mounts, self._jobs_root, tmp, files),
+            memory_limit_bytes=slot.memory_bytes,
+            cgroup_parent=str(self._cgroup_parent) if self._cgroup_parent else None,
         )
 
     def _observe(self, name: str, files: ReplicaFiles) -> Observation:
@@ -122,17 +149,24 @@ class LocalBackend:
                 exit_code=128 + signal.SIGKILL,
                 detail="its supervisor was killed",
             )
-        ending = (
-            Ending.START_FAILED if state.start_error else Ending.INTERRUPTED if state.interrupted else Ending.EXITED
-        )
         return replace(
             seen,
             phase=Phase.GONE,
-            ending=ending,
+            ending=_ending(state),
             ended_at=state.ended_at,
             exit_code=state.exit_code,
             detail=state.start_error or "",
+            memory_used_bytes=state.memory_used_bytes,
+            memory_limit_bytes=state.memory_limit_bytes,
         )
+
+
+def _ending(state: State) -> Ending:
+    if state.start_error:
+        return Ending.START_FAILED
+    if state.interrupted:
+        return Ending.INTERRUPTED
+    return Ending.EXITED if state.memory_used_bytes is None else Ending.OUT_OF_MEMORY
 
 
 def _marker(files: ReplicaFiles) -> str:

@@ -1,0 +1,163 @@
+"""Works out the file system that a sandboxed replica sees, as entries in the order in which they are mounted."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from pathlib import Path
+
+from trainshed.agent.records import Sandbox
+from trainshed.agent.software import follow, python_folders, system_paths
+
+_ROOT = Path("/")
+
+
+class SandboxError(Exception):
+    """The sandbox cannot be made as asked. The message has the cause and the fix."""
+
+
+class Kind(Enum):
+    """Of two entries for the same source and target, the earlier kind wins."""
+
+    #: An empty, read-only folder over the source.
+    COVER = auto()
+    READ = auto()
+    WRITE = auto()
+    #: Writable, but new and this replica's alone, so that mount points can safely be made in it.
+    TMP = auto()
+    #: Bound with its devices working.
+    DEVICE = auto()
+    #: The same link as the source.
+    LINK = auto()
+    PROC = auto()
+    DEV = auto()
+
+
+@dataclass(frozen=True)
+class Entry:
+    kind: Kind
+    source: Path
+    target: Path
+
+
+def confined_view(sandbox: Sandbox) -> list[Entry]:
+    homes = [Path(os.path.realpath(path)) for path in sandbox.server_folders]
+    hidden = homes + [Path(os.path.realpath(path)) for path in sandbox.hidden]
+    guarded = [Path(os.path.realpath(path)) for path in sandbox.guarded if os.path.exists(path)]
+
+    mounts = _mounts(sandbox)
+    for mount in mounts:
+        if mount.source == _ROOT or mount.source in hidden or any(map(mount.source.is_relative_to, homes)):
+            raise SandboxError(
+                f"The folder {mount.source} is the server's own, so it cannot be mounted. "
+                "An administrator must register another folder for this storage."
+            )
+    shared = [*mounts, *_software(sandbox)]
+    entries = [
+        Entry(Kind.PROC, Path("/proc"), Path("/proc")),
+        Entry(Kind.DEV, Path("/dev"), Path("/dev")),
+        Entry(Kind.TMP, Path(os.path.realpath(sandbox.tmp)), Path("/tmp")),
+        *(Entry(Kind.DEVICE, Path(path), Path(path)) for path in sandbox.devices),
+        *(entry for path in sandbox.writable for entry in _in_place(Kind.WRITE, Path(path))),
+        *(entry for path in sandbox.readable for entry in _in_place(Kind.READ, Path(path))),
+        *shared,
+        *(entry for outer in shared for entry in _protections(outer, hidden, guarded)),
+    ]
+    return _arrange(entries)
+
+
+def open_view(sandbox: Sandbox) -> list[Entry]:
+    """The whole file system, and the mounts."""
+    mounts = sorted(_mounts(sandbox), key=lambda mount: mount.target.parts)
+    mounts = [Entry(mount.kind, mount.source, Path(os.path.realpath(mount.target))) for mount in mounts]
+    # A folder in which no mount point can be made is rebuilt from its entries. Nothing could be saved there anyway.
+    nearest = (next(path for path in (m.target, *m.target.parents) if os.path.exists(path)) for m in mounts)
+    closed = {
+        path for path, m in zip(nearest, mounts, strict=True) if path != m.target and not os.access(path, os.W_OK)
+    }
+    entries = []
+    for folder in sorted(closed | {_ROOT}):
+        if folder != _ROOT:
+            entries.append(Entry(Kind.COVER, folder, folder))
+        entries += [Entry(Kind.LINK if path.is_symlink() else Kind.DEVICE, path, path) for path in folder.iterdir()]
+    return entries + mounts
+
+
+def _mounts(sandbox: Sandbox) -> list[Entry]:
+    entries = []
+    for source, target, read_only in sandbox.mounts:
+        path = Path(target)
+        if path.root != "/" or ".." in path.parts or path == _ROOT:
+            raise SandboxError(f"Nothing can be mounted at {target!r}. Give a plain, absolute path such as /data.")
+        real = _registered(Path(source), strict=sandbox.confined)
+        entries.append(Entry(Kind.READ if read_only else Kind.WRITE, real, path))
+    return entries
+
+
+def _registered(path: Path, *, strict: bool = True) -> Path:
+    """Where a folder that an administrator named lies. It may be inside another that jobs can write to."""
+    real, links = follow(path)
+    for link in links:
+        if strict and link.parent != _ROOT and os.access(link.parent, os.W_OK):
+            raise SandboxError(
+                f"{link} is a symbolic link that a job could have made, so it is not followed. "
+                f"An administrator must register the real folder in place of {path}."
+            )
+    if not os.path.exists(real):
+        raise SandboxError(f"The folder {path} is missing or closed to the server. An administrator must restore it.")
+    return real
+
+
+def _software(sandbox: Sandbox) -> Iterator[Entry]:
+    for environment in sandbox.environments:
+        _registered(Path(environment))
+    paths = [*system_paths(), *map(Path, [*sandbox.environments, *sandbox.certificates])]
+    for python in map(Path, sandbox.interpreters):
+        paths += python_folders(python)
+        yield from (Entry(Kind.LINK, link, link) for link in follow(python)[1])
+    for path in filter(os.path.exists, paths):
+        yield from _in_place(Kind.READ, path)
+
+
+def _in_place(kind: Kind, path: Path) -> list[Entry]:
+    """Makes a path lead where it does outside."""
+    real, links = follow(path)
+    return [Entry(kind, real, real), *(Entry(Kind.LINK, link, link) for link in links)]
+
+
+def _protections(outer: Entry, hidden: list[Path], guarded: list[Path]) -> Iterator[Entry]:
+    """For what is the server's and lies inside a shared folder."""
+    if outer.kind is Kind.LINK:
+        return
+    covered = [path for path in hidden if path.is_relative_to(outer.source) and os.path.isdir(path)]
+    for path in covered:
+        yield Entry(Kind.COVER, path, outer.target / path.relative_to(outer.source))
+    for path in guarded if outer.kind is Kind.WRITE else ():
+        if outer.source.is_relative_to(path):
+            yield Entry(Kind.READ, outer.source, outer.target)
+        elif path.is_relative_to(outer.source) and not any(map(path.is_relative_to, covered)):
+            yield Entry(Kind.READ, path, outer.target / path.relative_to(outer.source))
+
+
+def _arrange(entries: Iterable[Entry]) -> list[Entry]:
+    """Outer entries first. No mount point is made in a folder that a job can change, or reached through a link."""
+    placed: dict[Path, Entry] = {}
+    for entry in sorted(entries, key=lambda entry: (entry.target.parts, entry.kind.value)):
+        outer = next((placed[path] for path in (entry.target, *entry.target.parents) if path in placed), None)
+        if outer is None or (outer.kind in (Kind.COVER, Kind.TMP) and outer.target != entry.target):
+            placed[entry.target] = entry
+            continue
+        inner = entry.target.relative_to(outer.target)
+        if entry.source != outer.source / inner or (outer.kind is Kind.LINK and inner.parts):
+            raise SandboxError(
+                f"A mount is in the way: the job needs {outer.target} for {outer.source} and {entry.target} for "
+                f"{entry.source}. Give each mount a path of its own, such as /data."
+            )
+        if not inner.parts or entry.kind is Kind.LINK or entry.kind is outer.kind is Kind.READ:
+            continue
+        if outer.kind is Kind.WRITE:
+            # A mount point cannot be renamed, so the job cannot move the entry away and put its own in that place.
+            for step in reversed(inner.parents[:-1]):
+                placed[outer.target / step] = Entry(Kind.WRITE, outer.source / step, outer.target / step)
+        placed[entry.target] = entry
+    return list(placed.values())
