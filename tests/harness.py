@@ -14,8 +14,8 @@ import psutil
 from sqlalchemy import NullPool, create_engine
 
 from tests.databases import new_database_url
-from trainshed.db.schema import METADATA
 from trainshed import Client
+from trainshed.db.schema import METADATA
 from trainshed.home import Home
 
 ROOT = Path(__file__).parent.parent

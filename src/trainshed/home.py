@@ -37,6 +37,8 @@ class Home:
         self.doorbell = self.path / "doorbell"
         self.owner_token_file = self.path / "owner.token"
         self.secret_key_file = self.path / "secrets.key"
+        #: The flags of the last server that was started on purpose, for one that starts by itself.
+        self.flags_file = self.path / "server.flags"
         self.jobs = self.path / "jobs"
         self.datasets = self.path / "datasets"
         self.blobs = self.path / "blobs"
@@ -95,6 +97,14 @@ class Home:
 
     def announce(self, address: ServerAddress) -> None:
         write_private(self._address_file, json.dumps({key: value for key, value in asdict(address).items() if value}))
+
+    def keep_announcing(self, address: ServerAddress) -> bool:
+        """For the running server. False once the home has been deleted, when no command could find it any more."""
+        if not self._lock_file.exists():
+            return False
+        if not self._address_file.exists():
+            self.announce(address)
+        return True
 
     def withdraw(self) -> None:
         self._address_file.unlink(missing_ok=True)

@@ -9,7 +9,7 @@ import ssl
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from importlib import resources
@@ -44,7 +44,7 @@ def serve(home: Home, settings: Settings, on_ready: Callable[[ServerAddress], No
         config = uvicorn.Config(
             create_app(ctx), log_config=None, access_log=False, proxy_headers=False, timeout_graceful_shutdown=3
         )
-        server = _Server(config, ctx)
+        server = _Server(config, ctx, lambda: home.keep_announcing(address))
         if tls is not None:
             # The certificate is for the public name, so commands on this machine get a plain listener of their own.
             server.encrypted, listener = (listener, tls), _bind("127.0.0.1", 0)
@@ -71,14 +71,23 @@ def open_platform(
         backend = stack.enter_context(closing(LocalBackend(node, home.jobs, home.doorbell)))
         db = stack.enter_context(closing(Database(settings.database_url or home.database_file)))
         upgrade(db)
-        ctx = Context(home, settings, db, backend.nodes, backend.confinement_problem, wake=partial(ring, home.doorbell), clock=clock)
+        ctx = Context(
+            home,
+            settings,
+            db,
+            backend.nodes,
+            backend.confinement_problem,
+            wake=partial(ring, home.doorbell),
+            clock=clock,
+        )
         remove_drafts(ctx)
         yield ctx, stack.enter_context(closing(Controller(ctx, backend, _host())))
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, ctx: Context) -> None:
+    def __init__(self, config: uvicorn.Config, ctx: Context, has_home: Callable[[], bool]) -> None:
         super().__init__(config)
+        self._has_home = has_home
         self._ctx = ctx
         self.encrypted: tuple[socket.socket, ssl.SSLContext] | None = None
 
@@ -86,6 +95,13 @@ class _Server(uvicorn.Server):
         await super().startup(sockets)
         if self.encrypted is not None:
             await serve_encrypted(self, *self.encrypted)
+
+    async def on_tick(self, counter: int) -> bool:
+        """uvicorn calls this ten times a second. True ends the server."""
+        with suppress(OSError):
+            if counter % 20 == 0 and not self._has_home():
+                return True
+        return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._ctx.changes.close()  # or uvicorn would wait for those who follow a job
@@ -98,7 +114,7 @@ def _host() -> Host:
     sources = {file.name: file.read_bytes() for file in files if file.name.endswith((".py", ".txt"))}
     root, accelerator = environment.default_root(), environment.detect_accelerator()
     engine = Engine(root, accelerator, environment.python_path(root, accelerator), sources)
-    env = {name: value for name, value in os.environ.items() if name != "TRAINSHED_TOKEN"}
+    env = {name: value for name, value in os.environ.items() if not name.startswith("TRAINSHED_")}
     return Host(Path(sys.executable), env, engine)
 
 

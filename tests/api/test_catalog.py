@@ -75,7 +75,10 @@ def test_a_flavor_sets_sizes_and_what_the_node_must_be(site):
     site.client.flavors.create("big", cpu=2, memory="1Gi", gpu=1)
     (replica,) = check(site, flavor="big").replicas
     assert (replica.cpu, replica.memory_bytes, replica.gpus) == (2, 2**30, [0])
-    for changes, words in [({"architecture": "riscv128"}, "riscv128"), ({"architecture": None, "scratch": "999Ti"}, "999")]:
+    for changes, words in [
+        ({"architecture": "riscv128"}, "riscv128"),
+        ({"architecture": None, "scratch": "999Ti"}, "999"),
+    ]:
         site.client.flavors.update("big", **changes)
         with pytest.raises(InvalidInput, match=words):
             check(site, flavor="big")

@@ -17,6 +17,7 @@ def http(site):
 def test_every_route_demands_a_credential(site, http, header):
     paths = http.get("/openapi.json").json()["paths"]
     routes = [(method, re.sub(r"\{\w+\}", "x", path)) for path, methods in paths.items() for method in methods]
+    routes.remove(("post", "/api/v1/login"))
     assert len(routes) > 20
     for method, path in routes:
         reply = http.request(method, site.address.url + path, headers={"Authorization": header}, content=b"junk")

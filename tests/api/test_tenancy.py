@@ -55,7 +55,12 @@ def world(tmp_path_factory, program):
     owner.client.secrets.set(MARK, "a value")
     job = owner.run("echo output", name=MARK)
     names = dict.fromkeys(("dataset", "name", "project", "secret", "tenant"), MARK)
-    names |= {"job_id": job.id, "digest": DIGEST, "user": f"{MARK}-user", "token_id": owner.client.tokens.create(MARK).id}
+    names |= {
+        "job_id": job.id,
+        "digest": DIGEST,
+        "user": f"{MARK}-user",
+        "token_id": owner.client.tokens.create(MARK).id,
+    }
     with site.http() as http:
         paths = http.get("/openapi.json").json()["paths"]
     routes = {f"{m.upper()} {p.removeprefix('/api/v1')}": about for p, ms in paths.items() for m, about in ms.items()}
@@ -111,7 +116,10 @@ def test_within_a_tenant_a_role_may_change_only_what_it_is_meant_to(world, role,
     assert allowed <= changing
     replies = {route: call(world, colleague, route).status_code for route in changing - allowed}
     # Someone else's personal secret is not there at all.
-    assert {route: status for route, status in replies.items() if status != 403} in ({}, {"DELETE /secrets/{secret}": 404})
+    assert {route: status for route, status in replies.items() if status != 403} in (
+        {},
+        {"DELETE /secrets/{secret}": 404},
+    )
 
 
 def test_an_administrator_sees_and_stops_any_tenants_job(world):
@@ -119,4 +127,6 @@ def test_an_administrator_sees_and_stops_any_tenants_job(world):
     assert job.id in {each.id for each in world.site.client.jobs.list().items}
     world.site.client.jobs.stop(job.id)
     assert world.owner.finish(job).status == "stopped"
-    assert ("admin", "job.stop", job.id) in [(e.user, e.action, e.subject) for e in world.site.client.audit.list().items]
+    assert ("admin", "job.stop", job.id) in [
+        (e.user, e.action, e.subject) for e in world.site.client.audit.list().items
+    ]

@@ -15,7 +15,10 @@ def test_a_job_from_check_to_stop(site):
     by_name = ("--project", "default", "--job", "[b]名字[/b]")
 
     assert "is still" in site.cli("job", "wait", *by_name, "--timeout", "0.2s", code=1).stdout
-    assert f"{job}  [b]名字[/b]  training  admin  default  running" in site.cli("job", "list", "--status", "running").stdout
+    assert (
+        f"{job}  [b]名字[/b]  training  admin  default  running"
+        in site.cli("job", "list", "--status", "running").stdout
+    )
     assert site.json("job", "stop", *by_name, "--wait")["status"] == "stopped"
     assert site.json("job", "wait", job, code=1)["end_reason"] == "stopped"
     assert "Stopped by admin." in site.cli("job", "info", job).stdout

@@ -1,5 +1,6 @@
 import contextlib
 import json
+import shutil
 import signal
 import socket
 import stat
@@ -43,11 +44,20 @@ def test_commands_that_start_a_server_at_once_share_one(own_site):
     assert len(own_site.client.jobs.list().items) == 3
 
 
-def test_a_killed_servers_address_is_not_trusted(own_site):
-    old = own_site.start().address
+def test_a_killed_servers_address_is_not_trusted_and_its_flags_are_kept(own_site):
+    old = own_site.start("--gpus=3").address
     own_site.kill()
     assert own_site.json("job", "list")["items"] == []
     assert own_site.address.pid != old.pid
+    assert own_site.client.whoami().nodes[0].gpu == 3
+
+
+def test_a_server_stays_findable_or_ends(own_site):
+    address = own_site.start().address
+    (own_site.home.path / "server.json").unlink()
+    assert eventually(lambda: own_site.address) == address
+    shutil.rmtree(own_site.home.path)
+    eventually(lambda: not is_alive(address.pid))
 
 
 def test_a_taken_port_is_named_or_passed_over(own_site):

@@ -28,7 +28,10 @@ class Platform:
     @contextmanager
     def running(self):
         clock = lambda: time.time() + self.skipped_seconds  # noqa: E731
-        with open_platform(self.home, Settings(cpus=1, database_url=self.database_url), clock) as (self.ctx, self.controller):
+        with open_platform(self.home, Settings(cpus=1, database_url=self.database_url), clock) as (
+            self.ctx,
+            self.controller,
+        ):
             self.caller = authenticate(self.ctx, set_up_owner(self.ctx), same_machine=True)
             yield
 
@@ -47,7 +50,9 @@ class Platform:
         return self.get(job)
 
     def admit_only(self, job):
-        attempts.admit(self.ctx, Start(job.id, (Slot("worker", 0, "local", 1000, None, ()),)), Addresses("127.0.0.1", 1), ())
+        attempts.admit(
+            self.ctx, Start(job.id, (Slot("worker", 0, "local", 1000, None, ()),)), Addresses("127.0.0.1", 1), ()
+        )
 
 
 @pytest.fixture

@@ -45,6 +45,7 @@ def test_every_descendant_is_gone_before_its_resources_go_to_the_next_job(own_si
 def test_what_a_finished_command_leaves_behind_is_ended(site):
     job = site.run("setsid sleep 1000 & echo $!")
     assert job.status == "succeeded"
+    assert "left 1 program running" in job.message
     assert not is_alive(site.lines(job)[0])
 
 
@@ -74,7 +75,18 @@ time.sleep(1000)
 """
 
 
-@pytest.mark.parametrize("line", ["{}; echo next step", "{} | tee copy.log", "sh -c '{}; true'; true"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "{}; echo next step",
+        "{} 2>&1 | grep --line-buffered . | tee copy.log",
+        "sh -c '{}; true'; true",
+        "yes | {}",
+        "{} & trap 'kill $!; wait $!' TERM; wait",
+        "trap true TERM; {}; true",
+        "trap true EXIT; {} & wait",
+    ],
+)
 def test_sigterm_reaches_a_script_behind_a_shell_once_and_spares_its_helpers(site, line):
     (site.cwd / "saver.py").write_text(SAVER)
     job = site.submit(line.format(f"{sys.executable} saver.py"), workdir=str(site.cwd))
@@ -82,6 +94,13 @@ def test_sigterm_reaches_a_script_behind_a_shell_once_and_spares_its_helpers(sit
     site.client.jobs.stop(job.id)
     assert site.finish(job).status == "stopped"
     assert site.lines(job) == ["ready", "saving", "saved, loader alive: True"]
+
+
+def test_what_a_shells_trap_starts_is_left_to_finish(site):
+    job = site.submit("trap 'sleep 0.5 && echo saved; exit' TERM; echo ready; sleep 1000 & wait")
+    first_line(site, job)
+    site.client.jobs.stop(job.id)
+    assert (site.finish(job).status, site.lines(job)) == ("stopped", ["ready", "saved"])
 
 
 def test_the_first_failure_stops_the_rest_and_is_named(site):
@@ -112,6 +131,11 @@ ECHO = "import json, sys; print(json.dumps(sys.argv[1:]))"
 def test_arguments_arrive_unchanged(site):
     assert json.loads(site.lines(site.run(python(ECHO, *ARGUMENTS)))[0]) == ARGUMENTS
     assert json.loads(site.cli("run", "--", *python(ECHO, *ARGUMENTS)).stdout) == ARGUMENTS
+
+
+def test_hyperparameters_go_where_a_script_asks_for_them(site):
+    job = site.run('printf "%s\\n" "$@" | tac; echo done', hyperparameters={"lr": 0.1, "note": "a b"})
+    assert site.lines(job) == ["--note=a b", "--lr=0.1", "done"]
 
 
 def test_a_command_given_as_text_expands_variables(site):

@@ -83,7 +83,7 @@ def test_the_rank_that_crashed_is_named_and_not_the_one_that_lost_it(site, submi
     assert (job.status, job.failed_replica) == ("failed", "worker-0")
 
 
-# Longer than the 30 s after which torchrun kills its workers by default.
+# Longer than the 30 s after which a torchrun that has been signalled kills its workers.
 SLOW_SAVE = """
 import os, signal, sys, time
 def save(*_):

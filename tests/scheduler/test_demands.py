@@ -1,7 +1,7 @@
 import pytest
 
 from trainshed.scheduler.demands import gang_for
-from trainshed.scheduler.model import Demand, Node
+from trainshed.scheduler.model import Node
 from trainshed.spec.parse import parse_spec
 
 BOX = Node("box", millicpus=16_000, memory_bytes=2**36, gpus=(0, 1, 2, 3))

@@ -35,7 +35,10 @@ def test_preemption_spends_no_retry_and_lets_the_victim_save(own_site):
     assert (site.finish(victim).status, site.finish(victim).attempt) == ("succeeded", 4)
     assert site.lines(victim).count("saved") == 3
     requeued = [event.message for event in site.events(victim) if event.type == "queued"][-1]
-    assert requeued == f"Preempted for job {urgent.id}, because it has a higher priority. Queued again, with no retry spent."
+    assert (
+        requeued
+        == f"Preempted for job {urgent.id}, because it has a higher priority. Queued again, with no retry spent."
+    )
 
 
 def test_lent_capacity_is_taken_back_with_one_eviction(own_site):
@@ -162,7 +165,7 @@ def test_a_gpu_that_a_colleague_uses_outside_the_platform_is_not_handed_out(own_
     site, cards = own_site, tmp_path / "cards.json"
 
     def set_outsiders(*pids):
-        cards.with_suffix(".new").write_text(json.dumps(CARDS(pids)))
+        cards.with_suffix(".new").write_text(json.dumps({"cards": [{"compute": pids}, {}]}))
         cards.with_suffix(".new").replace(cards)
 
     set_outsiders(os.getpid())

@@ -5,15 +5,11 @@ import ctypes
 import os
 import signal
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 _PR_SET_CHILD_SUBREAPER = 36
 _LIBC = ctypes.CDLL(None, use_errno=True)
-
-# A shell does not pass SIGTERM on to the command that it waits for.
-_SHELLS = frozenset({"bash", "sh", "dash", "zsh", "ksh", "ash"})
-# In `python train.py | tee log`, ending tee would break the pipe under a script that is saving. It ends by itself.
-_PIPE_READERS = frozenset({"tee"})
 
 
 @dataclass(frozen=True)
@@ -29,40 +25,15 @@ def adopt_orphans() -> None:
         raise OSError(ctypes.get_errno(), "cannot become a subreaper")
 
 
-def terminate_once(already_told: set[Process], bwrap_pid: int | None, *, confined: bool) -> None:
-    """Sends SIGTERM to the topmost programs that have not had it yet.
-
-    Their children are theirs to stop: torchrun forwards the signal, so a second one would interrupt a worker's save,
-    and a data loader's workers must outlive the save of the process that owns them. Children that lose their parent
-    become topmost in turn, so call this repeatedly.
-
-    bubblewrap's own processes are passed over: the outer one would die in place of the job and lose its exit code.
-    """
-    children = _children_by_parent()
-    pending = list(children[os.getpid()])
-    while pending:
-        process = pending.pop()
-        if process.pid == bwrap_pid or (confined and leads_namespace(process.pid)):
-            pending += children[process.pid]
-            continue
-        program = _program_name(process.pid)
-        if program in _SHELLS:
-            pending += children[process.pid]
-        if process not in already_told and program not in _PIPE_READERS:
-            already_told.add(process)
-            _send(process.pid, signal.SIGTERM)
-            _send(process.pid, signal.SIGCONT)  # a suspended process acts on SIGTERM only once it runs
-
-
 def kill_all() -> None:
     """Sends SIGKILL to every descendant. One may fork meanwhile, so call this until no child is left."""
     for process in descendants():
-        _send(process.pid, signal.SIGKILL)
+        send(process.pid, signal.SIGKILL)
 
 
 def descendants() -> list[Process]:
     """Parents come before their children."""
-    children = _children_by_parent()
+    children = children_by_parent()
     found = children.pop(os.getpid(), [])
     for process in found:
         found += children.pop(process.pid, [])
@@ -71,12 +42,10 @@ def descendants() -> list[Process]:
 
 def leads_namespace(pid: int) -> bool:
     """Whether it is process 1 of a sandbox, which only collects the others."""
-    with contextlib.suppress(OSError), open(f"/proc/{pid}/status", "rb") as file:
-        return any(line.startswith(b"NSpid:") and line.split()[-1] == b"1" for line in file)
-    return False
+    return _status(pid, "NSpid")[-1:] == [b"1"]
 
 
-def _children_by_parent() -> defaultdict[int, list[Process]]:
+def children_by_parent() -> defaultdict[int, list[Process]]:
     children: defaultdict[int, list[Process]] = defaultdict(list)
     for name in os.listdir("/proc"):
         if name.isdigit():
@@ -87,7 +56,7 @@ def _children_by_parent() -> defaultdict[int, list[Process]]:
     return children
 
 
-def _program_name(pid: int) -> str:
+def program_name(pid: int) -> str:
     # The executable, not the command's name, which for a script is the script's.
     try:
         return os.path.basename(os.readlink(f"/proc/{pid}/exe")).removesuffix(" (deleted)")
@@ -95,6 +64,33 @@ def _program_name(pid: int) -> str:
         return ""
 
 
-def _send(pid: int, number: signal.Signals) -> None:
+def arguments(pid: int) -> list[str]:
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/cmdline", "rb") as file:
+        return os.fsdecode(file.read(2**12)).split("\0")
+    return []
+
+
+def pipes(pid: int, descriptors: Iterable[int]) -> list[str]:
+    """Those of the descriptors that are pipes, each by a name that both its ends share."""
+    names = []
+    for descriptor in descriptors:
+        with contextlib.suppress(OSError):
+            names.append(os.readlink(f"/proc/{pid}/fd/{descriptor}"))
+    return [name for name in names if name.startswith("pipe:")]
+
+
+def signals(pid: int, key: str) -> set[int]:
+    """The signals that a process catches (`SigCgt`) or ignores (`SigIgn`)."""
+    mask = int(next(iter(_status(pid, key)), b"0"), 16)
+    return {number for number in range(1, 32) if mask >> (number - 1) & 1}
+
+
+def _status(pid: int, key: str) -> list[bytes]:
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/status", "rb") as file:
+        return next((line.split()[1:] for line in file if line.startswith(f"{key}:".encode())), [])
+    return []
+
+
+def send(pid: int, number: signal.Signals) -> None:
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.kill(pid, number)

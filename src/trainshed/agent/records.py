@@ -96,6 +96,8 @@ class State:
     #: The use and the limit, if the command was killed for its memory.
     memory_used_bytes: int | None = None
     memory_limit_bytes: int | None = None
+    #: How many programs the command left running when it ended.
+    leftovers: int = 0
     #: Every process of the replica is gone, and its logs are complete.
     finished: bool = False
 

@@ -26,6 +26,7 @@ from trainshed.agent.records import (
     ring,
     write_record,
 )
+from trainshed.agent.termination import Termination
 from trainshed.agent.view import SandboxError
 
 Sink = Callable[[bytes], None]
@@ -34,6 +35,8 @@ _IDLE_TICK_SECONDS = 0.25
 _STOPPING_TICK_SECONDS = 0.05
 #: For processes that a finished command leaves behind. They get less than the grace period, as nobody asked to stop.
 _LEFTOVER_GRACE_SECONDS = 5.0
+#: For helpers that end by themselves just after the command, such as that of Python's multiprocessing.
+_SETTLE_SECONDS = 0.5
 _MAX_PROGRESS_LINES = 200
 _MAX_PIPE_BYTES = 2**20
 _MAX_COMPLAINT_BYTES = 2**13
@@ -167,7 +170,7 @@ class Supervisor:
 
     def _supervise(self, child: subprocess.Popen[bytes]) -> int:
         """Returns the child's exit code, once all its descendants are gone too."""
-        told: set[processes.Process] = set()
+        termination = Termination()
         kill_at: float | None = None
         killing = False
         while self._reap(child):
@@ -181,13 +184,18 @@ class Supervisor:
                 killing = True
                 processes.kill_all()
             elif kill_at is not None:
-                bwrap_pid = child.pid if self._bubblewrap and child.returncode is None else None
-                processes.terminate_once(told, bwrap_pid, confined=self._is_confined and self._bubblewrap is not None)
+                termination.advance(lambda pid: self._is_sandbox_itself(pid, child))
             self._wait(_IDLE_TICK_SECONDS if kill_at is None else _STOPPING_TICK_SECONDS)
         if not killing:  # the kernel may have ended them all since the last look
             self._is_out_of_memory(child)
         self._drain_pipes()
+        self._state.leftovers = 0 if self._state.interrupted else len(termination.told)
         return child.returncode if child.returncode >= 0 else 128 - child.returncode
+
+    def _is_sandbox_itself(self, pid: int, child: subprocess.Popen[bytes]) -> bool:
+        if self._bubblewrap is None:
+            return False
+        return (pid == child.pid and child.returncode is None) or (self._is_confined and processes.leads_namespace(pid))
 
     def _is_out_of_memory(self, child: subprocess.Popen[bytes]) -> bool:
         """Records it too, unless the command had already succeeded."""
@@ -203,6 +211,8 @@ class Supervisor:
         """When to send SIGKILL, if it is time to send SIGTERM."""
         grace_seconds = self._plan.grace_seconds
         if child.returncode is not None:
+            if time.time() < (self._state.ended_at or 0) + _SETTLE_SECONDS:
+                return None
             grace_seconds = min(grace_seconds, _LEFTOVER_GRACE_SECONDS)
             why = "the command left processes behind"
         elif self._should_stop():
@@ -305,6 +315,10 @@ def _explain_start_error(error: Exception, program: str, cwd: str) -> tuple[str,
         return f"Cannot enter the working folder {cwd}: {error.strerror}.", None
     if error.errno == errno.ENOENT:
         hint = " Give the program and its arguments as separate words." if " " in program else ""
+        if program.endswith((".py", ".sh")) and not hint:
+            hint = (
+                f" A script needs its interpreter in front: {'python' if program.endswith('.py') else 'bash'} {program}"
+            )
         return f"Command not found: {program!r}. Check its spelling, its #! line and the job's PATH.{hint}", 127
     if error.errno in (errno.EACCES, errno.ENOEXEC):
         return f"{program!r} is not executable. Put its interpreter in front, as in `python train.py`.", 126

@@ -4,10 +4,27 @@ from typing import Any
 
 from fastapi import APIRouter, Depends, FastAPI
 
-from trainshed.api import account, audit, blobs, datasets, jobs, login, logs, projects, secrets, tenants, tokens, users
+from trainshed.api import (
+    account,
+    audit,
+    blobs,
+    catalog,
+    datasets,
+    jobs,
+    login,
+    logs,
+    nodes,
+    policies,
+    projects,
+    secrets,
+    tenants,
+    tokens,
+    users,
+)
 from trainshed.api.errors import handle_errors
 from trainshed.api.requests import identify
 from trainshed.api.schemas import describe_api
+from trainshed.api.tidy import TidyAddress
 from trainshed.services.context import Context
 from trainshed.spec.errors import RateLimited
 from trainshed.spec.replies import ErrorReply
@@ -24,6 +41,7 @@ def create_app(ctx: Context) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.ctx = ctx
+    app.add_middleware(TidyAddress)
     handle_errors(app)
     app.exception_handler(RateLimited)(login.ask_to_wait)
 
@@ -33,9 +51,8 @@ def create_app(ctx: Context) -> FastAPI:
         dependencies=[Depends(identify)],
         responses={"4XX": {"model": ErrorReply, "description": "The request was refused."}},
     )
-    for module in (account, blobs, datasets, jobs, logs):
-        api.include_router(module.router)
-    for module in (tenants, projects, users, tokens, secrets, audit):
+    work, resources = (blobs, datasets, jobs, logs), (catalog, nodes, policies)
+    for module in (account, *work, *resources, tenants, projects, users, tokens, secrets, audit):
         api.include_router(module.router)
     app.include_router(api)
     app.include_router(login.router, prefix=api.prefix, responses=api.responses)

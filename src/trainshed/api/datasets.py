@@ -8,7 +8,6 @@ from trainshed.api.schemas import BINARY, json_body
 from trainshed.services import datasets
 from trainshed.spec.dataset import Dataset, DatasetImport
 from trainshed.spec.fields import DatasetReference
-from trainshed.spec.parse import parse_input
 from trainshed.spec.replies import Page
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])

@@ -1,21 +1,19 @@
 """Jobs."""
 
 import time
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 from fastapi.concurrency import run_in_threadpool
 
-from trainshed.services import explanations, priorities
-from trainshed.spec.changes import PriorityChange
-from trainshed.spec.explanation import Explanation
 from trainshed.api.requests import Ctx, JsonBody, RequestKey, Who
 from trainshed.api.schemas import json_body
 from trainshed.api.waiting import watching
-from trainshed.services import jobs, results, submission
-from trainshed.spec.changes import Resubmission
+from trainshed.services import explanations, jobs, priorities, results, submission
+from trainshed.spec.changes import PriorityChange, Resubmission
+from trainshed.spec.explanation import Explanation
 from trainshed.spec.metrics import Metrics
-from trainshed.spec.parse import KINDS, parse_input
+from trainshed.spec.parse import KINDS
 from trainshed.spec.replies import Event, Job, JobCheck, Page, Report
 from trainshed.spec.status import Status
 
@@ -38,9 +36,7 @@ def check_job(ctx: Ctx, caller: Who, spec: JsonBody) -> JobCheck:
 def list_jobs(
     ctx: Ctx,
     caller: Who,
-    status: Annotated[
-        list[Status], Query(default_factory=list, description="May be given several times.")
-    ],
+    status: Annotated[list[Status], Query(default_factory=list, description="May be given several times.")],
     project: str | None = None,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
     cursor: str | None = None,

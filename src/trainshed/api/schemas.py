@@ -6,25 +6,18 @@ from fastapi import FastAPI
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from trainshed.spec.changes import Resubmission
-from trainshed.spec.dataset import DatasetImport
 from trainshed.spec.parse import KINDS
-from trainshed.spec.project import ProjectChoice
-from trainshed.spec.secret import SecretValue
-from trainshed.spec.tenant import TenantCreation
-from trainshed.spec.token import Credentials, TokenCreation
-from trainshed.spec.user import PasswordChange, UserChange, UserCreation
 
 _REFERENCE = "#/components/schemas/{model}"
-_BODIES: tuple[type[BaseModel], ...] = (*KINDS.values(), Resubmission, DatasetImport)
-_BODIES += (TenantCreation, ProjectChoice, UserCreation, UserChange, PasswordChange)
-_BODIES += (TokenCreation, Credentials, SecretValue)
+#: Those that `json_body` has referred to.
+_BODIES: list[type[BaseModel]] = []
 
 BINARY: dict[str, Any] = {"schema": {"type": "string", "format": "binary"}}
 
 
 def json_body(*models: type[BaseModel], required: bool = True) -> dict[str, Any]:
     """For a route's `openapi_extra`."""
+    _BODIES.extend(model for model in models if model not in _BODIES)
     choices = [{"$ref": _REFERENCE.format(model=model.__name__)} for model in models]
     schema = choices[0] if len(choices) == 1 else {"oneOf": choices}
     return {"requestBody": {"required": required, "content": {"application/json": {"schema": schema}}}}

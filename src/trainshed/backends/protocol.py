@@ -52,6 +52,8 @@ class Observation:
     ended_at: float | None = None
     exit_code: int | None = None
     detail: str = ""
+    #: How many programs the command left running, which were then ended.
+    leftovers: int = 0
     #: Set with OUT_OF_MEMORY.
     memory_used_bytes: int | None = None
     memory_limit_bytes: int | None = None

@@ -75,7 +75,7 @@ class Noun:
 
 def unset_keys(options: list[str] | None, settings: Mapping[str, Any]) -> dict[str, None]:
     """`--unset max-gpu` as {"max_gpu": None}. A repeatable option is named in the singular, as it is typed."""
-    keys = {}
+    keys: dict[str, None] = {}
     for option in options or ():
         key = option.removeprefix("--").replace("-", "_")
         key = key if key in settings else f"{key}s"

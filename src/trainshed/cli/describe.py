@@ -19,7 +19,7 @@ def label(job: "Job") -> str:
 
 def ending(job: "Job") -> str:
     took = f" after {describe_duration(job.run_seconds)}" if job.started_at else ""
-    return f"Job {label(job)} {job.status}{took}." + ("" if job.status == "succeeded" else f" {job.message}")
+    return f"Job {label(job)} {job.status}{took}." + f" {job.message}".removeprefix(" Completed.")
 
 
 def progress(job: "Job", *, bar: bool = False) -> str | None:

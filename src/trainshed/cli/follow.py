@@ -8,10 +8,10 @@ from typing import TextIO
 
 import typer
 
-from trainshed.client.connection import Disconnected
 from trainshed.cli import describe
 from trainshed.cli.output import StatusLine, say
 from trainshed.client.client import Client
+from trainshed.client.connection import Disconnected
 from trainshed.spec.logs import Output
 from trainshed.spec.replies import Event, Job
 from trainshed.spec.status import Status

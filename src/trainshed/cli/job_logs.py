@@ -30,7 +30,9 @@ def logs(
     from trainshed.spec.logs import Output
 
     client, found = find_job(job, name, project)
-    items = client.logs.stream(found.id, follow=follow, attempt=attempt, replica=replica, tail=tail, on_outage=remark_on_outage)
+    items = client.logs.stream(
+        found.id, follow=follow, attempt=attempt, replica=replica, tail=tail, on_outage=remark_on_outage
+    )
     with detaching(found):
         if as_json:
             print_json({"items": [item.model_dump() for item in items if isinstance(item, Output)]})

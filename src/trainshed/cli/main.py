@@ -13,14 +13,22 @@ from trainshed.cli import (
     audit,
     dataset,
     engine,
+    environment,
+    flavor,
     job,
     job_logs,
     job_results,
+    job_scheduling,
     login,
+    node,
+    policy,
+    pool,
     project,
+    queue,
     run,
     secret,
     server,
+    storage,
     tenant,
     token,
     user,
@@ -38,12 +46,11 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command(context_settings={"allow_interspersed_args": False})(run.run)
-job.app.add_typer(job_logs.app)
-job.app.add_typer(job_results.app)
-for name, module in {"job": job, "dataset": dataset, "server": server, "engine": engine}.items():
-    app.add_typer(module.app, name=name, no_args_is_help=True)
-for name, module in {"tenant": tenant, "project": project, "user": user, "token": token, "secret": secret}.items():
-    app.add_typer(module.app, name=name, no_args_is_help=True)
+for module in (job_logs, job_results, job_scheduling):
+    job.app.add_typer(module.app)
+_RESOURCES = (queue, pool, node, flavor, environment, storage, policy)
+for module in (job, dataset, secret, server, engine, *_RESOURCES, tenant, project, user, token):
+    app.add_typer(module.app, name=module.__name__.rpartition(".")[2], no_args_is_help=True)
 app.add_typer(login.app)
 app.add_typer(audit.app)
 
@@ -81,7 +88,9 @@ def main() -> NoReturn:
         sys.exit(1)
     except OSError as error:
         cause = f"{error.strerror}: {error.filename}" if error.filename else str(error.strerror or error)
-        _fail(TrainshedError(f"{cause}." if _has_working_folder() else "The current folder is gone. Change to another."))
+        _fail(
+            TrainshedError(f"{cause}." if _has_working_folder() else "The current folder is gone. Change to another.")
+        )
     except Exception as error:
         if os.environ.get("TRAINSHED_DEBUG"):
             raise

@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 
 
 def _quota(queue: "Queue") -> str | None:
-    counted = [count(limit, noun) for limit, noun in ((queue.max_cpu, "CPU"), (queue.max_gpu, "GPU")) if limit is not None]
+    counted = [
+        count(limit, noun) for limit, noun in ((queue.max_cpu, "CPU"), (queue.max_gpu, "GPU")) if limit is not None
+    ]
     return ", ".join([*counted, *filter(None, [queue.max_memory])]) or None
 
 
@@ -50,4 +52,6 @@ def save(
     as_json: AsJson = False,
 ) -> None:
     quota = {"max_cpu": max_cpu, "max_gpu": max_gpu, "max_memory": max_memory}
-    noun.save(ctx, name, {"tenants": tenants, "weight": weight, **quota, "reclaim": reclaim, "pool": pool}, unset, as_json)
+    noun.save(
+        ctx, name, {"tenants": tenants, "weight": weight, **quota, "reclaim": reclaim, "pool": pool}, unset, as_json
+    )

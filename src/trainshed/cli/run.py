@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from trainshed.cli.options import MountOptions, read_mounts
 from trainshed.cli import describe
-from trainshed.cli.options import AsJson, Project, Settings, connect, given, read_changes
+from trainshed.cli.options import AsJson, MountOptions, Project, Settings, connect, given, read_changes, read_mounts
 from trainshed.cli.output import print_json, say
 from trainshed.spec.errors import InvalidInput
 from trainshed.spec.units import count

@@ -1,5 +1,6 @@
 """`trainshed server`: the server of TRAINSHED_HOME, on this machine."""
 
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -7,7 +8,7 @@ import typer
 
 from trainshed.cli.options import AsJson, given
 from trainshed.cli.output import print_json, say
-from trainshed.home import Home, ServerAddress
+from trainshed.home import Home, ServerAddress, write_private
 from trainshed.spec.errors import Conflict
 
 if TYPE_CHECKING:
@@ -39,9 +40,11 @@ def run(
 ) -> None:
     """Run the server in the foreground. Ending it leaves the jobs running."""
     home = Home.from_environment()
-    flags = {"host": host, "port": port, "cpus": cpus, "memory": memory, "gpus": gpus}
-    settings = _settings(home, flags | {"tls_cert": tls_cert, "tls_key": tls_key}, config)
+    flags: dict[str, Any] = {"host": host, "port": port, "cpus": cpus, "memory": memory, "gpus": gpus}
+    flags |= {"tls_cert": tls_cert, "tls_key": tls_key}
+    settings = _settings(home, flags, config)
     home.claim()
+    write_private(home.flags_file, json.dumps(_as_arguments(flags | {"config": config})))
     from trainshed.server import serve
 
     serve(home, settings, on_ready=lambda address: _print_status(home, address, as_json))
@@ -63,18 +66,13 @@ def start(
     from trainshed.client.local_server import start_server
 
     home = Home.from_environment()
-    flags = given({"host": host, "port": port, "cpus": cpus, "memory": memory, "gpus": gpus})
-    flags |= given({"tls_cert": tls_cert, "tls_key": tls_key})
-    settings = _settings(home, flags, config)
-    if config is not None:
-        flags["config"] = config.absolute()
-    if flags and home.is_claimed():
+    flags: dict[str, Any] = {"host": host, "port": port, "cpus": cpus, "memory": memory, "gpus": gpus}
+    flags |= {"tls_cert": tls_cert, "tls_key": tls_key}
+    _settings(home, flags, config)
+    arguments = _as_arguments(flags | {"config": config})
+    if arguments and home.is_claimed():
         message = "A server is already running, with its own settings. Run `trainshed server stop` first."
         raise Conflict(message, code="already_running")
-    if settings.tls_cert and settings.tls_key:
-        # The background server works in another folder.
-        flags |= {"tls_cert": settings.tls_cert.absolute(), "tls_key": settings.tls_key.absolute()}
-    arguments = [f"--{name.replace('_', '-')}={value}" for name, value in flags.items()]
     _print_status(home, start_server(home, arguments), as_json)
 
 
@@ -97,6 +95,12 @@ def status(as_json: AsJson = False) -> None:
     _print_status(home, address, as_json)
     if address is None:
         raise typer.Exit(1)
+
+
+def _as_arguments(flags: dict[str, Any]) -> list[str]:
+    """Paths are made absolute, since a background server works in another folder."""
+    values = {name: value.absolute() if isinstance(value, Path) else value for name, value in given(flags).items()}
+    return [f"--{name.replace('_', '-')}={value}" for name, value in values.items()]
 
 
 def _settings(home: Home, flags: dict[str, Any], config: Path | None) -> "Settings":

@@ -10,11 +10,13 @@ from trainshed.client.datasets import Datasets
 from trainshed.client.jobs import Jobs
 from trainshed.client.logs import Logs
 from trainshed.client.projects import Projects
+from trainshed.client.resources import Catalog, Nodes, Policies
 from trainshed.client.secrets import Secrets
 from trainshed.client.target import choose_target
 from trainshed.client.tenants import Tenants
 from trainshed.client.tokens import Tokens
 from trainshed.client.users import Users
+from trainshed.spec.catalog import Environment, Flavor, Pool, Queue, Storage
 from trainshed.spec.replies import Whoami
 
 
@@ -39,6 +41,13 @@ class Client:
         self.jobs = Jobs(self._connection)
         self.logs = Logs(self._connection)
         self.datasets = Datasets(self._connection)
+        self.queues = Catalog(self._connection, "/queues", Queue)
+        self.pools = Catalog(self._connection, "/pools", Pool)
+        self.flavors = Catalog(self._connection, "/flavors", Flavor)
+        self.environments = Catalog(self._connection, "/environments", Environment)
+        self.storages = Catalog(self._connection, "/storages", Storage)
+        self.nodes = Nodes(self._connection)
+        self.policies = Policies(self._connection)
         self.tenants = Tenants(self._connection)
         self.projects = Projects(self._connection)
         self.users = Users(self._connection)

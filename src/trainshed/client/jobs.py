@@ -6,15 +6,14 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 from urllib.parse import quote
 
-from trainshed.spec.errors import InvalidInput
-from trainshed.spec.changes import Resubmission
-from trainshed.spec.parse import parse_input
-from trainshed.spec.explanation import Explanation
 from trainshed.client.connection import Connection, Outage
 from trainshed.client.draft import Draft
 from trainshed.client.submitting import prepared
+from trainshed.spec.changes import Resubmission
+from trainshed.spec.errors import InvalidInput
+from trainshed.spec.explanation import Explanation
 from trainshed.spec.metrics import Metrics
-from trainshed.spec.parse import JobSpec
+from trainshed.spec.parse import JobSpec, parse_input
 from trainshed.spec.replies import Event, Job, JobCheck, Page, Report
 
 JobLike = Draft | JobSpec | Mapping[str, Any]

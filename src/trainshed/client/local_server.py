@@ -20,9 +20,14 @@ _STOP_SECONDS = 30.0
 _POLL_SECONDS = 0.02
 
 
-def start_server(home: Home, flags: Sequence[str] = ()) -> ServerAddress:
-    """Returns once the home has a server. If several callers start one at once, all get the one that won."""
+def start_server(home: Home, flags: Sequence[str] | None = None) -> ServerAddress:
+    """Returns once the home has a server. If several callers start one at once, all get the one that won.
+
+    With no `flags` at all, the last server's are taken, so that a crash does not change the port or the resources.
+    """
     home.create()
+    if flags is None:
+        flags = json.loads(home.flags_file.read_bytes()) if home.flags_file.exists() else []
     give_up_at = time.monotonic() + _START_SECONDS
     child: subprocess.Popen[bytes] | None = None
     with tempfile.TemporaryFile() as report:

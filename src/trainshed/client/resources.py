@@ -35,10 +35,10 @@ class Catalog(_Named[ReplyT]):
     """Pools, queues, flavors, environments or storages. Their settings are in `trainshed.spec.catalog`."""
 
     def create(self, name: str, **settings: Any) -> ReplyT:
-        return self._connection.call(self._reply, "POST", self._path, body={"name": name, **settings})
+        return self._connection.call_once(self._reply, "POST", self._path, body={"name": name, **settings})
 
     def delete(self, name: str) -> ReplyT:
-        return self._connection.call(self._reply, "DELETE", self._path_of(name))
+        return self._connection.call_once(self._reply, "DELETE", self._path_of(name))
 
 
 class Nodes(_Named[NodeStatus]):

@@ -5,19 +5,17 @@ import os
 import selectors
 import threading
 from collections.abc import Sequence
-from contextlib import closing
 from functools import partial
 
-from trainshed.controller.admission import Admission
-from trainshed.scheduler.model import Node
 from trainshed.agent.records import open_doorbell
 from trainshed.backends.protocol import AttemptKey, Backend, Observation, Phase
+from trainshed.controller.admission import Admission
 from trainshed.controller.assess import assess, deadline
 from trainshed.controller.starter import Starter
 from trainshed.diagnosis.outcome import Outcome
 from trainshed.jobfolder.layout import read_end
 from trainshed.launch.model import Host
-from trainshed.scheduler.placement import schedule
+from trainshed.scheduler.model import Node
 from trainshed.services import attempts
 from trainshed.services.attempts import ActiveAttempt, Update
 from trainshed.services.context import Context
@@ -26,7 +24,7 @@ from trainshed.spec.status import EndReason
 
 logger = logging.getLogger(__name__)
 
-#: Only what cannot ring waits for this: a supervisor that was killed, a GPU that others have let go, or a pass that failed.
+#: Only what cannot ring waits for this: a killed supervisor, a GPU that others have let go, or a pass that failed.
 _FALLBACK_SECONDS = 1.0
 _LOG_END_BYTES = 2**14
 

@@ -9,9 +9,9 @@ from trainshed.diagnosis.outcome import Outcome
 from trainshed.launch.compile import compile_launch
 from trainshed.launch.model import Host, LaunchContext
 from trainshed.services.attempts import ActiveAttempt
+from trainshed.services.context import Context
 from trainshed.services.launching import launch_inputs
 from trainshed.spec.errors import TrainshedError
-from trainshed.services.context import Context
 from trainshed.spec.status import EndReason
 from trainshed.storage.snapshots import Cancelled
 from trainshed.storage.staging import stage

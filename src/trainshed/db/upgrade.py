@@ -23,7 +23,9 @@ def upgrade(database: Database) -> None:
                 raise Unavailable(f"A newer Trainshed has written {database.name}. Upgrade this installation.")
             command.upgrade(config, "head")
     except DatabaseError as error:
-        raise Unavailable(f"Cannot open {database.name}: {error.orig}. Free disk space, or restore it from a copy.") from None
+        raise Unavailable(
+            f"Cannot open {database.name}: {error.orig}. Free disk space, or restore it from a copy."
+        ) from None
 
 
 def alembic_config(connection: Connection) -> Config:

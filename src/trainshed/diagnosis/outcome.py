@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from trainshed.backends.protocol import Ending, Observation, Phase
 from trainshed.spec.status import EndReason
-from trainshed.spec.units import describe_size
+from trainshed.spec.units import count, describe_size
 
 #: A replica that crashes closes its connections before it exits, so a peer can fail sooner than the cause does.
 _LOST_PEER = re.compile(r"Connection (reset|closed) by (remote )?peer|remote process exited", re.IGNORECASE)
@@ -30,7 +30,9 @@ def natural_outcome(replicas: Sequence[Observation], log_end: Callable[[str], st
     failures = sorted(filter(_has_failed, replicas), key=lambda replica: replica.ended_at or 0)
     if not failures:
         if all(replica.ending is Ending.EXITED for replica in replicas):
-            return Outcome(EndReason.COMPLETED, "Completed.", exit_code=0)
+            left = sum(replica.leftovers for replica in replicas)
+            remark = f" It left {count(left, 'program')} running, now ended. A script waits for those with `wait`."
+            return Outcome(EndReason.COMPLETED, "Completed." + (remark if left else ""), exit_code=0)
         return None
     cause = next((r for r in failures if len(replicas) == 1 or not _LOST_PEER.search(log_end(r.replica))), None)
     is_early = now < (failures[0].ended_at or 0) + _WAIT_FOR_CAUSE_SECONDS

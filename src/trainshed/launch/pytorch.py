@@ -1,10 +1,7 @@
 """The variables by which replicas find each other. PyTorch's names, which other frameworks read too."""
 
-import math
-
 from trainshed.launch.model import LaunchContext
-
-RANK_VARIABLES = ("RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")
+from trainshed.spec.training import RANK_VARIABLES
 
 
 def rank_environment(context: LaunchContext, rank: int) -> dict[str, str]:
@@ -28,8 +25,3 @@ def pytorch_environment(context: LaunchContext, rank: int) -> dict[str, str]:
         "PET_MASTER_PORT": env["MASTER_PORT"],
         "PET_NPROC_PER_NODE": str(max(len(context.placement[rank].gpus), 1)),
     }
-
-
-def torchrun_grace(grace_seconds: float) -> dict[str, str]:
-    """torchrun kills its workers 30 s after SIGTERM unless told otherwise, whatever the job's grace period."""
-    return {"TORCH_ELASTIC_SHUTDOWN_TIMEOUT": str(math.ceil(grace_seconds) + 1)}

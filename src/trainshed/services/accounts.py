@@ -1,28 +1,22 @@
 """Who a caller is, and what a fresh server starts with."""
 
 from dataclasses import replace
-from typing import TypeVar
 
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from trainshed.db.people import ProjectRow, TenantRow, TokenRow, UserRow
-from trainshed.db.resources import QueueRow
 from trainshed.home import write_private
 from trainshed.services.context import Caller, Context
 from trainshed.services.credentials import draw_token, find_live_token, hash_token
+from trainshed.services.entries import DEFAULT, default_entries
 from trainshed.services.tenants import find_tenant
-from trainshed.spec.errors import InvalidInput, Unauthorized
-from trainshed.spec.fields import suggest
+from trainshed.spec.errors import Unauthorized
 from trainshed.spec.replies import NodeInfo, Whoami
 from trainshed.spec.roles import Role
 from trainshed.spec.token import TokenKind
 from trainshed.spec.user import OWNER
 from trainshed.version import __version__
-
-NamedT = TypeVar("NamedT", ProjectRow, QueueRow)
-
-_DEFAULT = "default"
 
 
 def set_up_owner(ctx: Context) -> str:
@@ -90,21 +84,11 @@ def whoami(ctx: Context, caller: Caller) -> Whoami:
     )
 
 
-def find_named(session: Session, caller: Caller, table: type[NamedT], name: str) -> NamedT:
-    """The caller's project or queue of that name."""
-    rows = {row.name: row for row in session.scalars(select(table).where(table.tenant_id == caller.tenant_id))}
-    if name not in rows:
-        noun = "project" if table is ProjectRow else "queue"
-        message = f"{noun}: there is no {noun} {name[:100]!r}. {suggest(name, rows)}"
-        raise InvalidInput(message, code=f"unknown_{noun}", field=noun)
-    return rows[name]
-
-
 def _create_defaults(session: Session) -> UserRow:
-    tenant = TenantRow(name=_DEFAULT)
+    tenant = TenantRow(name=DEFAULT)
     session.add(tenant)
     session.flush()
     owner = UserRow(tenant_id=tenant.id, name=OWNER, role="admin")
-    session.add_all([owner, *(table(tenant_id=tenant.id, name=_DEFAULT) for table in (ProjectRow, QueueRow))])
+    session.add_all([owner, ProjectRow(tenant_id=tenant.id, name=DEFAULT), *default_entries()])
     session.flush()
     return owner

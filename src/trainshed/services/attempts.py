@@ -3,26 +3,21 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 
-from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from trainshed.scheduler.model import Eviction, Holder, NodeVerdict, Start
-from trainshed.services.cluster import ACTIVE_ATTEMPTS, holder_of, request_of
-from trainshed.services.jobs import job_by_id
 from trainshed.backends.protocol import AttemptKey
 from trainshed.db.jobs import AttemptRow, JobRow
 from trainshed.diagnosis.outcome import Outcome
-from trainshed.launch.model import Addresses, Inputs, TunedModel
-from trainshed.scheduler.model import Gang, Placement, describe_placement
+from trainshed.launch.model import Addresses
+from trainshed.scheduler.model import Eviction, Holder, NodeVerdict, Start, describe_placement
+from trainshed.services.cluster import ACTIVE_ATTEMPTS, holder_of, request_of
 from trainshed.services.context import Context
-from trainshed.services.datasets import records_file
+from trainshed.services.jobs import job_by_id
 from trainshed.services.lifecycle import FAULTS, begin_stopping, record_event, status_after, transition
 from trainshed.services.submission import queue_evaluation
 from trainshed.spec.parse import JobSpec, load_spec
 from trainshed.spec.replies import Progress
-from trainshed.spec.status import ACTIVE, EndReason, Status
-from trainshed.spec.training import TrainingSpec
-from trainshed.spec.tuning import EvaluationSpec
+from trainshed.spec.status import EndReason, Status
 
 
 @dataclass(frozen=True)

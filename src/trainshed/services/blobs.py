@@ -2,11 +2,11 @@
 
 from contextlib import AbstractContextManager
 
-from trainshed.services.permissions import require
-from trainshed.spec.roles import Role
 from trainshed.services.context import Caller, Context
+from trainshed.services.permissions import require
 from trainshed.spec.errors import NotFound
 from trainshed.spec.replies import Blob
+from trainshed.spec.roles import Role
 from trainshed.storage.blobs import Upload
 
 

@@ -101,8 +101,8 @@ def _check(ctx: Context, session: Session, spec: EntrySpec) -> None:
         raise InvalidInput(f"tenants: there is no tenant {tenant[:100]!r}. {suggest(tenant, known)}", field="tenants")
     match spec:
         case QueueSpec(pool=str(pool)):
-            for tenant in spec.tenants or [None]:
-                usable_entry(session, PoolSpec, pool, tenant, "pool")
+            for user in (None, *spec.tenants):
+                usable_entry(session, PoolSpec, pool, user, "pool")
         case EnvironmentSpec() if not os.path.exists(os.path.join(spec.path, "bin", "python")):
             message = f"path: {spec.path} has no bin/python. Give the root of a conda or virtual environment."
             raise InvalidInput(message, field="path")

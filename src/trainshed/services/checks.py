@@ -6,13 +6,10 @@ from pathlib import Path
 
 from sqlalchemy.orm import Session
 
-from trainshed.services.launching import is_confined
-from trainshed.scheduler.demands import gang_for
-from trainshed.scheduler.model import Gang, Placement
-from trainshed.scheduler.placement import place, why_never
 from trainshed.services.context import Caller, Context
 from trainshed.services.datasets import find_dataset
 from trainshed.services.jobs import resolve_job
+from trainshed.services.launching import is_confined
 from trainshed.spec.errors import Forbidden, InvalidInput
 from trainshed.spec.fields import is_digest
 from trainshed.spec.parse import JobSpec, load_spec

@@ -9,19 +9,18 @@ from pathlib import Path
 from sqlalchemy import Select, func, select
 from sqlalchemy.orm import Session
 
-from trainshed.services.audit import audit
-from trainshed.services.permissions import require
-from trainshed.spec.roles import Role
-from trainshed.spec.parse import parse_input
 from trainshed.datasets.importer import Imported, import_file
 from trainshed.db.datasets import DatasetRow
-from trainshed.db.people import ProjectRow
-from trainshed.services.accounts import find_named
+from trainshed.services.audit import audit
 from trainshed.services.context import Caller, Context
+from trainshed.services.permissions import require
+from trainshed.services.projects import named_project
 from trainshed.services.views import moment
 from trainshed.spec.dataset import Dataset, DatasetImport
 from trainshed.spec.errors import InvalidInput, NotFound
+from trainshed.spec.parse import parse_input
 from trainshed.spec.replies import Page
+from trainshed.spec.roles import Role
 
 _DRAFT_PREFIX = "draft-"
 
@@ -31,7 +30,7 @@ def add_dataset(ctx: Context, caller: Caller, body: object) -> Dataset:
     require(caller, Role.MEMBER, "add datasets")
     request = parse_input(DatasetImport, body)
     with ctx.db.read() as session:
-        project_id = find_named(session, caller, ProjectRow, request.project).id
+        project_id = named_project(session, caller, request.project).id
     imported, skipped_sha256 = _import(ctx, caller, request)
     with ctx.db.write() as session:
         row = session.scalar(_versions(caller.tenant_id, request.name))

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainshed.services.cluster import request_of
 from trainshed.db.jobs import JobRow
 from trainshed.jobfolder.lines import LineReader, tail_offset
 from trainshed.scheduler.model import replica_name
+from trainshed.services.cluster import request_of
 from trainshed.services.context import Caller, Context
 from trainshed.services.jobs import events_after, find_job
 from trainshed.services.views import job_view, replica_names

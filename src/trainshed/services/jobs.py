@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from sqlalchemy import Select, select
 from sqlalchemy.orm import Session, selectinload
 
-from trainshed.services.audit import audit
-from trainshed.services.permissions import require_owner, visible_tenant
 from trainshed.db.jobs import EventRow, JobRow
-from trainshed.db.people import ProjectRow
-from trainshed.services.accounts import find_named
+from trainshed.services.audit import audit
 from trainshed.services.context import Caller, Context
 from trainshed.services.lifecycle import begin_stopping, transition
+from trainshed.services.permissions import require_owner, visible_tenant
+from trainshed.services.projects import named_project
 from trainshed.services.views import event_view, job_view
 from trainshed.spec.errors import InvalidInput, NotFound
 from trainshed.spec.replies import Event, Job, Page
@@ -37,7 +36,7 @@ def resolve_job(session: Session, caller: Caller, reference: str, project: str |
     """By id, or by a name that only one job has."""
     query = _visible_jobs(caller)
     if project is not None:
-        query = query.where(JobRow.project_id == find_named(session, caller, ProjectRow, project).id)
+        query = query.where(JobRow.project_id == named_project(session, caller, project).id)
     if job := session.scalar(query.where(JobRow.id == reference)):
         return job
     newest_first = query.where(JobRow.name == reference).order_by(JobRow.serial.desc())
@@ -71,7 +70,7 @@ def list_jobs(
         query = query.where(JobRow.status.in_(statuses))
     with ctx.db.read() as session:
         if project is not None:
-            query = query.where(JobRow.project_id == find_named(session, caller, ProjectRow, project).id)
+            query = query.where(JobRow.project_id == named_project(session, caller, project).id)
         if cursor:
             query = query.where(JobRow.serial < _serial_of(session, caller, cursor))
         jobs = session.scalars(query.options(selectinload(JobRow.attempts)).limit(limit + 1)).all()

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from pathlib import Path
 
-from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from trainshed.db.jobs import JobRow

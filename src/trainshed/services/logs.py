@@ -57,7 +57,7 @@ def _logs(ctx: Context, caller: Caller, job_id: str) -> list[_Log]:
 
 
 def _find(logs: list[_Log], name: str) -> _Log:
-    """By its name or the end of it: `model.log` is the latest attempt's, of the replica that failed or else the first."""
+    """By its name or the end of it: `model.log` is the latest attempt's failed replica's, or its first's."""
     matches = [log for log in logs if f"/{log.info.name}".endswith(f"/{name}")]
     if not logs:
         raise NotFound("This job has no logs, because it has not started.", code="unknown_log", field="file")

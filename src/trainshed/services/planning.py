@@ -70,9 +70,9 @@ def check_priority(policy: PolicySpec, priority: Priority) -> None:
 
 
 def _own_queue(session: Session, tenant: str) -> str:
-    """The oldest queue that was given to the tenant, else the oldest that is open to all. The default tenant's is its namesake."""
+    """The oldest queue that was given to the tenant, else the oldest that is open to all."""
     usable = entries(session, QueueSpec, tenant)
-    if tenant == DEFAULT and DEFAULT in usable:
+    if tenant == DEFAULT and DEFAULT in usable:  # making a second queue must not move the first tenant's jobs
         return DEFAULT
     return min(usable, key=lambda name: not usable[name].tenants, default=DEFAULT)
 

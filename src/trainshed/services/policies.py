@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -12,8 +13,10 @@ from trainshed.services.audit import audit
 from trainshed.services.context import Caller, Context
 from trainshed.services.entries import usable_entry
 from trainshed.services.permissions import require, visible_tenant
+from trainshed.services.projects import find_project
+from trainshed.services.tenants import find_tenant
 from trainshed.spec.catalog import EnvironmentSpec, QueueSpec, StorageSpec
-from trainshed.spec.errors import InvalidInput, NotFound
+from trainshed.spec.errors import InvalidInput
 from trainshed.spec.fields import STORED
 from trainshed.spec.parse import parse_input
 from trainshed.spec.policy import Policy, PolicySpec
@@ -24,7 +27,7 @@ from trainshed.spec.roles import Role
 def policy_for(session: Session, tenant_id: int, project_id: int) -> PolicySpec:
     """The project's settings over its tenant's."""
     query = select(PolicyRow.project_id, PolicyRow.settings).where(PolicyRow.tenant_id == tenant_id)
-    stored = {scope: settings for scope, settings in session.execute(query)}
+    stored = dict(session.execute(query).all())
     return PolicySpec.model_validate(stored.get(None, {}) | stored.get(project_id, {}), context=STORED)
 
 
@@ -39,7 +42,9 @@ def list_policies(ctx: Context, caller: Caller) -> Page[Policy]:
         query = query.where(PolicyRow.tenant_id == caller.tenant_id)
     with ctx.db.read() as session:
         rows = session.execute(query)
-        return Page[Policy](items=[Policy(tenant=t, project=p, settings=settings) for t, p, settings in rows if settings])
+        return Page[Policy](
+            items=[Policy(tenant=t, project=p, settings=settings) for t, p, settings in rows if settings]
+        )
 
 
 def update_policy(ctx: Context, caller: Caller, tenant: str, project: str | None, changes: object) -> Policy:
@@ -61,15 +66,8 @@ def update_policy(ctx: Context, caller: Caller, tenant: str, project: str | None
 
 
 def _scope(session: Session, caller: Caller, tenant: str, project: str | None) -> tuple[int, int | None]:
-    tenant_id = session.scalar(select(TenantRow.id).where(TenantRow.name == tenant))
-    if tenant_id is None or visible_tenant(caller) not in (None, tenant):
-        raise NotFound(f"There is no tenant {tenant[:100]!r}. `trainshed tenant list` shows them.", code="unknown_tenant")
-    if project is None:
-        return tenant_id, None
-    project_id = session.scalar(select(ProjectRow.id).where(ProjectRow.tenant_id == tenant_id, ProjectRow.name == project))
-    if project_id is None:
-        raise NotFound(f"The tenant {tenant!r} has no project {project[:100]!r}.", code="unknown_project")
-    return tenant_id, project_id
+    tenant_id = find_tenant(session, caller, tenant).id
+    return tenant_id, find_project(session, replace(caller, tenant_id=tenant_id), project).id if project else None
 
 
 def _check_names(session: Session, tenant: str, spec: PolicySpec) -> None:

@@ -8,7 +8,8 @@ from trainshed.db.schema import METADATA
 from trainshed.services.audit import audit
 from trainshed.services.context import Caller, Context
 from trainshed.services.permissions import require
-from trainshed.spec.errors import Conflict, NotFound
+from trainshed.spec.errors import Conflict, InvalidInput, NotFound
+from trainshed.spec.fields import suggest
 from trainshed.spec.project import DEFAULT_PROJECT, Project, ProjectChoice
 from trainshed.spec.replies import Page
 from trainshed.spec.roles import Role
@@ -54,6 +55,16 @@ def find_project(session: Session, caller: Caller, name: str) -> ProjectRow:
     if project is None:
         message = f"There is no project {name[:100]!r}. `trainshed project list` shows the projects."
         raise NotFound(message, code="unknown_project", field="project")
+    return project
+
+
+def named_project(session: Session, caller: Caller, name: str) -> ProjectRow:
+    """For a name inside a request, which a wrong one makes invalid."""
+    project = _look_up(session, caller, name)
+    if project is None:
+        names = session.scalars(select(ProjectRow.name).where(ProjectRow.tenant_id == caller.tenant_id))
+        message = f"project: there is no project {name[:100]!r}. {suggest(name, names)}"
+        raise InvalidInput(message, code="unknown_project", field="project")
     return project
 
 

@@ -10,33 +10,27 @@ from typing import Any
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from trainshed.spec.errors import InvalidInput
-from trainshed.spec.fields import is_digest
+from trainshed.db.jobs import JobRow
 from trainshed.scheduler.model import Node
 from trainshed.scheduler.refusal import preview
 from trainshed.services.audit import audit
-from trainshed.services.cluster import request_columns, request_of
-from trainshed.services.permissions import require
-from trainshed.services.planning import Plan, plan_job
-from trainshed.services.secrets import check_secrets
-from trainshed.spec.changes import Resubmission
-from trainshed.spec.errors import Forbidden
-from trainshed.spec.job import BaseJobSpec
-from trainshed.spec.parse import parse_input
-from trainshed.spec.roles import Role
-from trainshed.db.jobs import JobRow
-from trainshed.db.people import ProjectRow
-from trainshed.db.resources import QueueRow
-from trainshed.services.accounts import find_named
 from trainshed.services.checks import check_files, check_sandbox, pin_references
+from trainshed.services.cluster import request_columns, request_of
 from trainshed.services.context import Caller, Context
 from trainshed.services.jobs import find_job
 from trainshed.services.lifecycle import record_event
+from trainshed.services.permissions import require
+from trainshed.services.planning import Plan, plan_job
+from trainshed.services.projects import named_project
+from trainshed.services.secrets import check_secrets
 from trainshed.services.views import job_view, replica_views
-from trainshed.spec.changes import apply_changes
-from trainshed.spec.errors import Conflict
-from trainshed.spec.parse import JobSpec, dump_spec, load_spec, parse_spec
+from trainshed.spec.changes import Resubmission, apply_changes
+from trainshed.spec.errors import Conflict, Forbidden, InvalidInput
+from trainshed.spec.fields import is_digest
+from trainshed.spec.job import BaseJobSpec
+from trainshed.spec.parse import JobSpec, dump_spec, load_spec, parse_input, parse_spec
 from trainshed.spec.replies import Job, JobCheck
+from trainshed.spec.roles import Role
 from trainshed.spec.status import Status
 from trainshed.spec.training import TrainingSpec
 from trainshed.spec.tuning import EvaluationSpec, FinetuneSpec
@@ -117,12 +111,14 @@ def _read_spec(ctx: Context, caller: Caller, data: object) -> JobSpec:
 
 def _resolve(ctx: Context, session: Session, caller: Caller, spec: JobSpec, nodes: Sequence[Node]) -> tuple[Plan, int]:
     """The plan, with every name in the spec checked, and the project's id."""
-    project_id = find_named(session, caller, ProjectRow, spec.project).id
+    project_id = named_project(session, caller, spec.project).id
     check_secrets(session, owner_id=caller.user_id, project_id=project_id, names=spec.secrets.values())
     return plan_job(ctx, session, caller, project_id, pin_references(session, caller, spec), nodes), project_id
 
 
-def _earlier_job(session: Session, caller: Caller, request_key: str | None, request_sha256: str | None) -> JobRow | None:
+def _earlier_job(
+    session: Session, caller: Caller, request_key: str | None, request_sha256: str | None
+) -> JobRow | None:
     if not request_key:
         return None
     job = session.scalar(select(JobRow).where(JobRow.owner_id == caller.user_id, JobRow.request_key == request_key))

@@ -1,14 +1,12 @@
 """Job rows -> what callers are shown."""
 
 from collections.abc import Iterable
-from dataclasses import asdict
 from datetime import UTC, datetime
-from typing import Any
 
-from trainshed.services.cluster import load_placement
 from trainshed.db.jobs import AttemptRow, EventRow, JobRow
 from trainshed.jobfolder.metrics import read_progress
-from trainshed.scheduler.model import Demand, Gang, Placement, Slot
+from trainshed.scheduler.model import Slot
+from trainshed.services.cluster import load_placement
 from trainshed.services.context import Caller, Context
 from trainshed.spec.replies import Event, Job, Progress, Replica
 

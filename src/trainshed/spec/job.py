@@ -5,19 +5,19 @@ from datetime import timedelta
 from pathlib import PurePosixPath
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from trainshed.spec.fields import (
     DisplayName,
+    EntryName,
     Input,
     Number,
     Priority,
+    PriorityName,
     Text,
     VariableName,
     Whole,
     key_error,
-    EntryName,
-    PriorityName,
 )
 from trainshed.spec.units import Duration, Size
 

@@ -22,7 +22,22 @@ Path = tuple[str, ...]
 _TAG = "tag:yaml.org,2002:"
 _MAX_VALUES = 50_000
 #: Scalars in and under these keys stay as written: `PYTHON_VERSION: 3.10` is not 3.1.
-_TEXT_KEYS = {"name", "project", "queue", "command", "env", "code", "model", "baseline", "dataset", "finetune_job", "pool", "flavor", "environment", "secrets"}
+_TEXT_KEYS = {
+    "name",
+    "project",
+    "queue",
+    "command",
+    "env",
+    "code",
+    "model",
+    "baseline",
+    "dataset",
+    "finetune_job",
+    "pool",
+    "flavor",
+    "environment",
+    "secrets",
+}
 _DECIMAL = re.compile(r"[-+]?(0|[1-9][0-9_]{0,30})")
 
 

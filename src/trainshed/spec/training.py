@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, PlainValidator, model_validator
 
-from trainshed.spec.shell import PLACEHOLDER, takes_appended_options
 from trainshed.spec.fields import EntryName, Input, any_case, as_text, key_error, matching, suggest
 from trainshed.spec.job import MAX_REPLICAS, AbsolutePath, BaseJobSpec, ReplicaCount, Resources
+from trainshed.spec.shell import PLACEHOLDER, takes_appended_options
 
 MAX_CODE_FILES = 200_000
 #: By these the replicas of a gang find each other.
@@ -90,7 +90,9 @@ class TrainingSpec(BaseJobSpec):
             if (role.flavor or self.flavor) and role.resources.is_given:
                 raise key_error(f"roles.{name}.resources", "give either `flavor` or `resources`, not both")
         if (self.min_available or 1) > self.replica_count:
-            raise key_error("min_available", f"{self.min_available} is more than the job's {self.replica_count} replicas")
+            raise key_error(
+                "min_available", f"{self.min_available} is more than the job's {self.replica_count} replicas"
+            )
         if self.replica_count > MAX_REPLICAS:
             raise key_error("roles", f"a job has at most {MAX_REPLICAS} replicas")
         return self

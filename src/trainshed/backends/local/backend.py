@@ -137,7 +137,9 @@ class LocalBackend:
         seen = Observation(name, Phase.ALIVE, tuple(state.progress), state.started_at)
         if supervised and not state.finished:
             return seen
-        if state.boot_id != self._boot_id and (state.interrupted or not state.finished):
+        # When a machine shuts down, the command may get its SIGTERM before the supervisor does.
+        was_cut_short = state.interrupted or not state.finished or state.exit_code == 128 + signal.SIGTERM
+        if state.boot_id != self._boot_id and was_cut_short:
             last_sign = state.ended_at or _last_written(files)
             return replace(seen, phase=Phase.GONE, ending=Ending.NODE_LOST, ended_at=last_sign)
         if not state.finished:
@@ -155,6 +157,7 @@ class LocalBackend:
             ending=_ending(state),
             ended_at=state.ended_at,
             exit_code=state.exit_code,
+            leftovers=state.leftovers,
             detail=state.start_error or "",
             memory_used_bytes=state.memory_used_bytes,
             memory_limit_bytes=state.memory_limit_bytes,

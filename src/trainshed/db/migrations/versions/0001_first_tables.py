@@ -9,6 +9,15 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "catalog",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("settings", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_catalog")),
+        sa.UniqueConstraint("kind", "name", name=op.f("uq_catalog_kind_name")),
+    )
+    op.create_table(
         "tenants",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
@@ -37,15 +46,6 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_projects")),
         sa.UniqueConstraint("tenant_id", "name", name=op.f("uq_projects_tenant_id_name")),
         sqlite_autoincrement=True,
-    )
-    op.create_table(
-        "queues",
-        sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("tenant_id", sa.Integer(), nullable=False),
-        sa.Column("name", sa.Text(), nullable=False),
-        sa.ForeignKeyConstraint(["tenant_id"], ["tenants.id"], name=op.f("fk_queues_tenant_id")),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_queues")),
-        sa.UniqueConstraint("tenant_id", "name", name=op.f("uq_queues_tenant_id_name")),
     )
     op.create_table(
         "users",
@@ -89,11 +89,11 @@ def upgrade() -> None:
         "jobs",
         sa.Column("serial", sa.Integer(), nullable=False),
         sa.Column("id", sa.Text(), nullable=False),
-        sa.Column("queue_id", sa.Integer(), nullable=False),
+        sa.Column("queue", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("priority", sa.Integer(), nullable=False),
         sa.Column("spec", sa.JSON(), nullable=False),
-        sa.Column("gang", sa.JSON(), nullable=False),
+        sa.Column("request", sa.JSON(), nullable=False),
         sa.Column("request_key", sa.Text(), nullable=True),
         sa.Column("request_sha256", sa.Text(), nullable=True),
         sa.Column("status", sa.Text(), nullable=False),
@@ -111,7 +111,6 @@ def upgrade() -> None:
         sa.Column("owner_id", sa.Integer(), nullable=False),
         sa.ForeignKeyConstraint(["owner_id"], ["users.id"], name=op.f("fk_jobs_owner_id")),
         sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name=op.f("fk_jobs_project_id")),
-        sa.ForeignKeyConstraint(["queue_id"], ["queues.id"], name=op.f("fk_jobs_queue_id")),
         sa.ForeignKeyConstraint(["tenant_id"], ["tenants.id"], name=op.f("fk_jobs_tenant_id")),
         sa.PrimaryKeyConstraint("serial", name=op.f("pk_jobs")),
         sa.UniqueConstraint("id", name=op.f("uq_jobs_id")),
@@ -120,6 +119,19 @@ def upgrade() -> None:
     op.create_index(op.f("ix_jobs_status_priority_serial"), "jobs", ["status", "priority", "serial"], unique=False)
     op.create_index(op.f("ix_jobs_tenant_id_name"), "jobs", ["tenant_id", "name"], unique=False)
     op.create_index(op.f("ix_jobs_tenant_id_serial"), "jobs", ["tenant_id", "serial"], unique=False)
+    op.create_table(
+        "policies",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("tenant_id", sa.Integer(), nullable=False),
+        sa.Column("project_id", sa.Integer(), nullable=True),
+        sa.Column("settings", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["project_id"], ["projects.id"], name=op.f("fk_policies_project_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(["tenant_id"], ["tenants.id"], name=op.f("fk_policies_tenant_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_policies")),
+        sa.UniqueConstraint("tenant_id", "project_id", name=op.f("uq_policies_tenant_id_project_id")),
+    )
     op.create_table(
         "secrets",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -158,6 +170,8 @@ def upgrade() -> None:
         sa.Column("job_serial", sa.Integer(), nullable=False),
         sa.Column("number", sa.Integer(), nullable=False),
         sa.Column("placement", sa.JSON(), nullable=False),
+        sa.Column("node_verdicts", sa.JSON(), nullable=False),
+        sa.Column("evicted_for", sa.Text(), nullable=True),
         sa.Column("addresses", sa.JSON(), nullable=False),
         sa.Column("progress_lines", sa.Integer(), nullable=False),
         sa.Column("end_reason", sa.Text(), nullable=True),
