@@ -115,3 +115,8 @@ def test_remove_frees_scratch_space_and_keeps_logs(backend, folder):
     backend.remove(KEY)
     assert not folder.cache(1).exists()
     assert folder.replica(1, "worker-0").model_log.read_text() == "kept\n"
+
+
+def test_set_up_does_not_run_among_the_jobs_files(backend, folder):
+    backend.start(KEY, launch(folder, "true", setup="pwd"))
+    assert gone(backend).progress == ("/",)

@@ -68,3 +68,26 @@ def test_an_evaluation_takes_model_baseline_and_rows_from_its_finetune():
     assert config["model"] == {"base": "a/b", "adapter": "/jobs/tuned/output/adapter"}
     assert config["baseline"] == {"base": "a/b", "adapter": None}
     assert config["dataset_file"] == "/jobs/tuned/output/data/test.jsonl"
+
+
+def test_a_named_environment_wins_over_the_submitters(tmp_path):
+    submitter = {"PATH": "/mine/bin", "VIRTUAL_ENV": "/mine", "CONDA_PREFIX": "/conda"}
+
+    def activated():
+        env = launch(Inputs(environment=tmp_path), command="x", submitter_env=submitter).replicas[0].command.env
+        return env["PATH"], env.get("VIRTUAL_ENV"), env.get("CONDA_PREFIX")
+
+    assert activated() == (f"{tmp_path}/bin:/mine/bin", str(tmp_path), None)
+    (tmp_path / "conda-meta").mkdir()
+    assert activated() == (f"{tmp_path}/bin:/mine/bin", None, str(tmp_path))
+
+
+def test_a_members_finetune_has_its_own_cache_and_only_its_build_is_not_confined():
+    inputs = Inputs(user_home=Path("/homes/ada"), confined=True, environment=Path("/project"), secrets={"A": "value"})
+    compiled = launch(inputs, kind="finetune", model="a/b", dataset="d")
+    (replica,) = compiled.replicas
+    assert replica.command.env["HOME"] == "/homes/ada"
+    assert not {"HF_HOME", "HF_TOKEN", "VIRTUAL_ENV"} & set(replica.command.env)
+    assert (replica.confinement.interpreters, replica.confinement.environments) == ((HOST.engine.python,), ())
+    assert replica.setup.env["HF_HOME"] == "/server/hf"
+    assert "value" not in repr(compiled)

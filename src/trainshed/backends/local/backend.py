@@ -50,7 +50,7 @@ class LocalBackend:
         # A failure is not remembered, so that the fix needs no restart.
         problem = None if self._can_confine else try_sandbox()
         self._can_confine = problem is None
-        return problem
+        return None if problem is None else f"{problem.cause} {problem.fix}"
 
     def addresses(self, taken: Collection[Addresses]) -> Addresses:
         return Addresses("127.0.0.1", pick_port({addresses.master_port for addresses in taken}), interface="lo")

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from trainshed import agent
@@ -20,6 +21,12 @@ _TRIAL_SECONDS = 30
 _INSTALL = "`sudo apt install bubblewrap` or `sudo dnf install bubblewrap`"
 #: The same as deploy/apparmor/trainshed-bwrap, which an installed package does not have.
 APPARMOR_PROFILE = "abi <abi/4.0>, profile trainshed-bwrap {program} flags=(unconfined) {{ userns, }}"
+
+
+@dataclass(frozen=True)
+class Problem:
+    cause: str
+    fix: str
 
 
 def sandbox_for(
@@ -59,16 +66,16 @@ def _user_homes() -> list[str]:
     return [home for home in homes if os.path.isabs(home) and not Path("/usr/sbin").is_relative_to(home)]
 
 
-def try_sandbox() -> str | None:
+def try_sandbox() -> Problem | None:
     """Runs a confined command. Returns why that failed, with the fix, or None."""
     program = shutil.which("bwrap")
     if program is None:
-        return f"bubblewrap is not installed: there is no bwrap on the server's PATH. Install it with {_INSTALL}."
+        return Problem("bubblewrap is missing: there is no bwrap on the PATH.", f"Install it with {_INSTALL}.")
     try:
         complaint = _run_trial(program)
     except (OSError, SandboxError, subprocess.TimeoutExpired) as error:
         complaint = str(error)
-    return None if complaint is None else f"{complaint.rstrip('.')}. {advice_for(complaint, program)}"
+    return None if complaint is None else Problem(f"{complaint.rstrip('.')}.", advice_for(complaint, program))
 
 
 def _run_trial(program: str) -> str | None:
