@@ -12,6 +12,7 @@ import typer
 from trainshed.cli import (
     audit,
     dataset,
+    doctor,
     engine,
     environment,
     flavor,
@@ -51,6 +52,7 @@ for module in (job_logs, job_results, job_scheduling):
 _RESOURCES = (queue, pool, node, flavor, environment, storage, policy)
 for module in (job, dataset, secret, server, engine, *_RESOURCES, tenant, project, user, token):
     app.add_typer(module.app, name=module.__name__.rpartition(".")[2], no_args_is_help=True)
+app.command()(doctor.doctor)
 app.add_typer(login.app)
 app.add_typer(audit.app)
 
