@@ -166,3 +166,9 @@ def test_only_what_everyone_may_read_is_taken_from_etc(tmp_path):
     for folder, mode in {".": 0o755, "certs": 0o755, "private": 0o710}.items():
         (tmp_path / folder).chmod(mode)
     assert sorted(public_parts(tmp_path)) == [tmp_path / "certs", tmp_path / "openssl.cnf"]
+
+
+def test_the_kernels_settings_cannot_be_changed(rig):
+    # Most of them ask only for root's user id, not for a capability.
+    script = "find /proc /sys -path '/proc/[0-9]*' -prune -o -type f ! -perm -o=w -writable -print 2> /dev/null | head"
+    assert rig.start(f"{script}; cat /proc/sys/kernel/ostype", rig.confined()).output() == "Linux\n"

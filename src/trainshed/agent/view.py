@@ -55,6 +55,7 @@ def confined_view(sandbox: Sandbox) -> list[Entry]:
     shared = [*mounts, *_software(sandbox)]
     entries = [
         Entry(Kind.PROC, Path("/proc"), Path("/proc")),
+        *(Entry(Kind.READ, path, path) for path in _kernel_files()),
         Entry(Kind.DEV, Path("/dev"), Path("/dev")),
         Entry(Kind.TMP, Path(os.path.realpath(sandbox.tmp)), Path("/tmp")),
         *(Entry(Kind.DEVICE, Path(path), Path(path)) for path in sandbox.devices),
@@ -81,6 +82,13 @@ def open_view(sandbox: Sandbox) -> list[Entry]:
             entries.append(Entry(Kind.COVER, folder, folder))
         entries += [Entry(Kind.LINK if path.is_symlink() else Kind.DEVICE, path, path) for path in folder.iterdir()]
     return entries + mounts
+
+
+def _kernel_files() -> list[Path]:
+    """Root's user id is enough to change these, with no capability, and bubblewrap leaves most of them writable."""
+    if os.geteuid() != 0:
+        return [Path("/proc/sys")]
+    return [path for path in Path("/proc").iterdir() if not path.name.isdigit() and not path.is_symlink()]
 
 
 def _mounts(sandbox: Sandbox) -> list[Entry]:
