@@ -68,7 +68,7 @@ def world(tmp_path_factory, program):
     site.close()
 
 
-def call(world, user, route, **query):
+def call(world, user, route, /, **query):
     """A route with a new kind of parameter fails here until `world` has such an object."""
     method, path = route.split()
     names = world.names | ({"name": "local"} if path.startswith("/nodes") else {})

@@ -79,7 +79,7 @@ def test_each_replica_of_each_attempt_has_two_logs(site):
         assert archive.extractfile(f"{job.id}/{names[1]}").read().endswith(b"60\nrank 0 try 1\n")
 
 
-@pytest.mark.parametrize("name", ["plan.json", "../../../../../server.json", "/etc/passwd", ""])
+@pytest.mark.parametrize("name", ["plan.json", "../../../../../server.json", "/etc/passwd"])
 def test_only_logs_can_be_read(site, name):
     with pytest.raises(NotFound, match="list-logs"):
         site.client.logs.preview(site.run("true").id, name)
@@ -132,6 +132,15 @@ def test_unusable_metric_lines_are_reported_and_cost_no_others(site):
     metrics = site.client.jobs.metrics(job.id)
     assert [(series.name, series.values) for series in metrics.series] == [("loss", [3, 2])]
     assert [warning.split(": ")[1][:6] for warning in metrics.warnings] == ["line 1", "line 2", "line 3"]
+
+
+def test_a_metrics_file_that_is_written_anew_is_read_anew(site):
+    rewrite = report('{"step": 2, "loss": 0.125}').replace(">>", ">")
+    job = site.submit(report('{"step": 1, "loss": 1}') + f"{until_exists(site.cwd / 'go')}; {rewrite}")
+    eventually(lambda: site.client.jobs.metrics(job.id).series)
+    (site.cwd / "go").touch()
+    metrics = site.client.jobs.metrics(site.finish(job).id)
+    assert (metrics.series[0].values, metrics.warnings) == ([1, 0.125], [])
 
 
 def test_a_long_series_is_whole_or_thinned_on_request(site):

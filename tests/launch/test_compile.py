@@ -5,8 +5,8 @@ from trainshed.jobfolder.layout import JobFolder
 from trainshed.launch.compile import compile_launch
 from trainshed.launch.model import Addresses, Engine, Host, Inputs, LaunchContext, TunedModel
 from trainshed.scheduler.demands import gang_for
-from trainshed.scheduler.model import Node
-from trainshed.scheduler.placement import place
+from trainshed.scheduler.model import Cluster, Node, Pool, Queue, Request
+from trainshed.scheduler.refusal import preview
 from trainshed.spec.parse import parse_spec
 
 NODES = [Node("box", 16_000, 2**36, (0, 1, 2, 3))]
@@ -16,7 +16,8 @@ HOST = Host(Path("/venv/bin/python"), SERVER_ENV, Engine(Path("/e"), "cpu", Path
 
 def launch(inputs=None, **fields):
     spec = parse_spec({"kind": "training"} | fields)
-    placement = place(gang_for(spec, NODES), NODES)
+    cluster = Cluster(tuple(NODES), {"default": Pool("default")}, {"q": Queue("q")})
+    placement = preview(cluster, Request("j", "t", "u", "q", 2, 1, gang_for(spec, NODES)))
     folder, addresses = JobFolder(Path("/jobs"), "j"), Addresses("127.0.0.1", 2000, "lo")
     return compile_launch(spec, LaunchContext("j", 1, folder, placement, addresses, inputs or Inputs(), HOST))
 

@@ -100,6 +100,6 @@ def test_without_a_sandbox_a_members_job_is_refused_unless_an_administrator_opte
     if opted_out:
         assert member.run("true").status == "succeeded"
     else:
-        with pytest.raises(Unavailable, match=r"(?s)must be confined.*AppArmor.*allow_unconfined"):
+        with pytest.raises(Unavailable, match=r"(?s)must be confined.*uid map: Permission denied.*allow_unconfined"):
             member.submit("true")
         assert member.client.jobs.list().items == []

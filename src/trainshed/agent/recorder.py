@@ -25,8 +25,9 @@ class Recorder:
         self._model_log = os.open(files.model_log, append, 0o644)
         self._metrics = os.open(files.metrics, append, 0o644)
         self._append(self._metrics, METRICS_HEADER)
-        self._inbox_inode = 0
         self._inbox_offset = 0
+        #: The last bytes copied. Where they are no longer found, the file has been written anew.
+        self._inbox_end = b""
         self.lost_bytes = 0
 
     def note(self, message: str) -> None:
@@ -63,7 +64,7 @@ class Recorder:
         if (final and not is_full) or (is_full and not whole):
             whole = data
         if whole:
-            self._inbox_offset += len(whole)
+            self._inbox_offset, self._inbox_end = self._inbox_offset + len(whole), whole[-256:]
             masked = self._unfinished_point + self._metrics_masker.feed(whole)
             # The masker may hold back the end of a line, and then its beginning waits too.
             end = len(masked) if len(masked) >= _CHUNK_BYTES and b"\n" not in masked else masked.rfind(b"\n") + 1
@@ -82,9 +83,14 @@ class Recorder:
             descriptor = os.open(self._files.metrics_inbox, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
             try:
                 status = os.fstat(descriptor)
-                if status.st_ino != self._inbox_inode or status.st_size < self._inbox_offset:
-                    self._inbox_inode, self._inbox_offset = status.st_ino, 0
-                if stat.S_ISREG(status.st_mode) and status.st_size > self._inbox_offset:
+                if not stat.S_ISREG(status.st_mode):
+                    return b""
+                if (
+                    os.pread(descriptor, len(self._inbox_end), self._inbox_offset - len(self._inbox_end))
+                    != self._inbox_end
+                ):
+                    self._inbox_offset, self._inbox_end = 0, b""
+                if status.st_size > self._inbox_offset:
                     return os.pread(descriptor, _CHUNK_BYTES, self._inbox_offset)
             finally:
                 os.close(descriptor)

@@ -48,6 +48,7 @@ def print_job(job: "Job") -> None:
         {
             "Job": label(job),
             "Status": f"{job.status}. {job.message}",
+            "Why it waits": f"trainshed job explain {job.id}" if job.status == "queued" else None,
             "End reason": job.end_reason,
             "Exit code": job.exit_code,
             "Progress": progress(job, bar=True),

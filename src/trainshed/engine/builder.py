@@ -167,7 +167,8 @@ def _explain(activity: str, output: str, folder: Path) -> BuildError:
     if _mentions(output, _NO_NETWORK):
         return BuildError(
             f"{failed}: the package index cannot be reached. "
-            "Check the network and the proxy, or point pip's configuration at a mirror, and try again."
+            "Check the network and the proxy, or point pip's configuration at a mirror, and try again. "
+            "After changing variables, run `trainshed engine install`: a job has those that the server started with."
         )
     return BuildError(
         f"{failed}: {output.splitlines()[-1].removeprefix('ERROR: ').rstrip('.')}. "

@@ -82,7 +82,7 @@ def _explain(error: BaseException, model: str) -> str | None:
         reason = "HF_HUB_OFFLINE is set" if _OFFLINE_BY_CHOICE else f"{constants.ENDPOINT} cannot be reached"
         return (
             f"The model '{model}' is not in the cache, and {reason}. "
-            "Check the network and the proxy, or give the path of a folder that holds the model."
+            "Check the network, give the job a proxy with --env HTTPS_PROXY, or give a folder that holds the model."
         )
     if isinstance(error, OSError) and any(text in str(error) for text in ("no file named", "have a file named")):
         return f"The model '{model}' has no weights that transformers can load. Choose one with safetensors files."

@@ -9,7 +9,9 @@ attempts/N/cache/REPLICA.tmp/    a confined replica's /tmp, likewise
 attempts/N/replicas/REPLICA/     logs, metrics and the supervisor's records; the job writes only to inbox/ in it
 """
 
+import contextlib
 import os
+import shutil
 import stat
 from pathlib import Path
 from typing import BinaryIO
@@ -76,3 +78,13 @@ def size_of(path: Path) -> int:
         return path.lstat().st_size
     except OSError:
         return 0
+
+
+def remove_tree(folder: Path) -> None:
+    """Removes what it can, read-only folders included, and follows no link. No job may be running in it."""
+    for parent, names, _ in os.walk(folder):
+        for path in (os.path.join(parent, name) for name in names):
+            if not os.path.islink(path):
+                with contextlib.suppress(OSError):
+                    os.chmod(path, 0o700)
+    shutil.rmtree(folder, ignore_errors=True)

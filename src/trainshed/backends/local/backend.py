@@ -3,7 +3,6 @@
 import contextlib
 import fcntl
 import os
-import shutil
 import signal
 import time
 from collections.abc import Collection, Mapping, Sequence
@@ -19,7 +18,7 @@ from trainshed.backends.local.sandbox import sandbox_for, try_sandbox
 from trainshed.backends.local.spawning import Spawner
 from trainshed.backends.local.strays import belongs_to_a_job, find_strays, kill_strays
 from trainshed.backends.protocol import AttemptKey, Ending, Observation, Phase
-from trainshed.jobfolder.layout import JobFolder
+from trainshed.jobfolder.layout import JobFolder, remove_tree
 from trainshed.launch.model import Addresses, Launch, ReplicaLaunch
 from trainshed.scheduler.model import Node
 
@@ -86,7 +85,7 @@ class LocalBackend:
                 kill_strays(_marker(files))
 
     def remove(self, key: AttemptKey) -> None:
-        shutil.rmtree(self._folder(key).cache(key.number), ignore_errors=True)
+        remove_tree(self._folder(key).cache(key.number))
         for _, files in self._replicas(key):
             files.doorbell.unlink(missing_ok=True)
 
