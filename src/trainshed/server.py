@@ -67,7 +67,7 @@ def open_platform(
 ) -> Iterator[tuple[Context, Controller]]:
     """Everything but the API. The controller is not started yet."""
     with ExitStack() as stack:
-        node = detect_node(settings.cpus, settings.memory, settings.gpus)
+        node = detect_node(settings.cpus, settings.memory, settings.gpus, home.jobs)
         backend = stack.enter_context(closing(LocalBackend(node, home.jobs, home.doorbell)))
         db = stack.enter_context(closing(Database(settings.database_url or home.database_file)))
         upgrade(db)

@@ -45,7 +45,7 @@ def get_entry(ctx: Context, caller: Caller, kind: Kind, name: str) -> Shown:
 def create_entry(ctx: Context, caller: Caller, kind: Kind, data: object) -> Shown:
     noun = NOUNS[kind]
     require(caller, Role.ADMIN, f"create {noun}s")
-    spec = parse_input(kind, data)
+    spec = _read(kind, data)
     with ctx.db.write() as session:
         if entry_row(session, noun, spec.name) is not None:
             message = f"There is already a {noun} {spec.name!r}. Change it with `trainshed {noun} update`."
@@ -65,7 +65,7 @@ def update_entry(ctx: Context, caller: Caller, kind: Kind, name: str, changes: o
         require(caller, Role.ADMIN, f"change {noun}s")
         if not isinstance(changes, Mapping) or changes.get("name", name) != name:
             raise InvalidInput(f"Send the settings to change as a JSON object. A {noun} cannot be renamed.")
-        spec = parse_input(kind, {**row.settings, **changes})
+        spec = _read(kind, {**row.settings, **changes})
         _check(ctx, session, spec)
         row.settings = spec.model_dump(mode="json")
         audit(ctx, session, caller, f"{noun}.update", name, tenant_id=None, detail=json.dumps(changes))
@@ -84,6 +84,14 @@ def delete_entry(ctx: Context, caller: Caller, kind: Kind, name: str) -> Shown:
         session.delete(row)
         audit(ctx, session, caller, f"{noun}.delete", name, tenant_id=None)
     return shown
+
+
+def _read(kind: Kind, data: object) -> EntrySpec:
+    """A folder is stored by its real path, since the sandbox follows no link that a job could have made."""
+    spec = parse_input(kind, data)
+    if isinstance(spec, StorageSpec | EnvironmentSpec):
+        return spec.model_copy(update={"path": os.path.realpath(spec.path)})
+    return spec
 
 
 def _find(session: Session, caller: Caller, kind: Kind, name: str) -> tuple[EntrySpec, EntryRow]:
