@@ -32,6 +32,13 @@ class Amount(NamedTuple):
         gpu, cpu, memory = self
         return (not gpu or gpu <= limit[0]) and (not cpu or cpu <= limit[1]) and (not memory or memory <= limit[2])
 
+    def begins_within(self, limit: "Amount") -> bool:
+        """Whether `limit` has some of each resource that this needs."""
+        return all(have > 0 for need, have in zip(self, limit, strict=True) if need)
+
+    def fractions(self, whole: "Amount") -> list[float]:
+        return [part / there if there else 0.0 for part, there in zip(self, whole, strict=True)]
+
     def dominant_share(self, whole: "Amount") -> float:
         """The largest fraction that this is of any one resource of `whole`."""
         gpu, cpu, memory = whole

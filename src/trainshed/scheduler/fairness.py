@@ -13,7 +13,7 @@ _FORGOTTEN = 1e-15
 
 
 def accrue(cluster: Cluster, seconds: float) -> dict[str, float]:
-    """The new `served`: a decaying average of each queue's dominant share of each pool."""
+    """The new `served`: a decaying average of each queue's share of each resource of each pool."""
     remaining = 0.5 ** (max(seconds, 0) / HALF_LIFE_SECONDS)
     served = {key: value * remaining for key, value in cluster.served.items()}
     nodes = [node for node in cluster.nodes if node.scenario == TRAINING]
@@ -25,13 +25,13 @@ def accrue(cluster: Cluster, seconds: float) -> dict[str, float]:
             if slot.node in pool_of:
                 slots[holder.request.queue, pool_of[slot.node]].append(slot)
     for (queue, pool), held in slots.items():
-        key = served_key(queue, pool)
-        served[key] = served.get(key, 0.0) + held_by(tuple(held)).dominant_share(sizes[pool]) * (1 - remaining)
+        for key, fraction in zip(_keys(queue, pool), held_by(tuple(held)).fractions(sizes[pool]), strict=True):
+            served[key] = served.get(key, 0.0) + fraction * (1 - remaining)
     return {key: value for key, value in served.items() if value > _FORGOTTEN}
 
 
-def served_key(queue: str, pool: str) -> str:
-    return f"{queue}@{pool}"
+def _keys(queue: str, pool: str) -> list[str]:
+    return [f"{queue}@{pool}/{resource}" for resource in ("gpu", "cpu", "memory")]
 
 
 def _size(node: Node) -> Amount:
@@ -65,7 +65,7 @@ class Shares:
             for resource in RESOURCES
         ]
         self._owed = {name: Amount(*(part[name] for part in parts)) for name in queues}
-        self._served = {name: cluster.served.get(served_key(name, pool), 0.0) for name in queues}
+        self._served = {name: [cluster.served.get(key, 0.0) for key in _keys(name, pool)] for name in queues}
 
     def owed(self, queue: str) -> Amount:
         return self._owed.get(queue, NOTHING)
@@ -86,5 +86,9 @@ class Shares:
     def weighted(self, queue: str, used: Amount) -> float:
         return used.dominant_share(self.capacity) / self._weights[queue]
 
-    def weighted_history(self, queue: str) -> float:
-        return self._served[queue] / self._weights[queue]
+    def weighted_history(self, queue: str, excused: Amount) -> float:
+        """Its recent dominant share, as if it had not held `excused` all along."""
+        served = self._served[queue]
+        if any(excused):
+            served = [max(had - less, 0) for had, less in zip(served, excused.fractions(self.capacity), strict=True)]
+        return max(served) / self._weights[queue]

@@ -48,7 +48,7 @@ def _keep_on(kind: Kind, gang: Gang, ledger: Ledger, idle: Ledger) -> Keep:
     for position in largest_first(gang):
         demand = gang[position]
         pace = keep.amount.gpu_percent / gang_gpu_percent if gang_gpu_percent else 1
-        names = ledger.emptiest_first(kind, Amount(gpu_percent=1) if demand.gpus else NOTHING)
+        names = ledger.emptiest_first(kind, Amount(gpu_percent=1) if demand.gpus else Amount(millicpus=1))
         heap = sorted(
             _distance(demand, name, keep.rooms.get(name, ledger.rooms[name]))
             for name in names
@@ -71,9 +71,10 @@ def _keep_on(kind: Kind, gang: Gang, ledger: Ledger, idle: Ledger) -> Keep:
 
 
 def _distance(demand: Demand, name: str, room: Room) -> tuple[float, float, str]:
-    cards = sum(
-        sorted((_fraction(demand, card) for card in room.cards), reverse=True)[: demand.gpus] if demand.gpus else ()
-    )
+    cards = 0.0
+    if demand.gpus:
+        fractions = [_fraction(demand, card) for card in room.cards if card.compute_percent > 0]
+        cards = sum(sorted(fractions, reverse=True)[: demand.gpus])
     cpus = min(room.millicpus / demand.millicpus, 1) if demand.millicpus else 1
     memory = min(room.memory_bytes / demand.memory_bytes, 1) if demand.memory_bytes else 1
     return -cards, -cpus - memory, name

@@ -2,12 +2,13 @@
 
 import heapq
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from trainshed.scheduler.amounts import NOTHING, Amount, held_by, total
-from trainshed.scheduler.fairness import Shares
-from trainshed.scheduler.model import Holder, Request
+from trainshed.scheduler.model import Gang, Holder, Request
+from trainshed.scheduler.placement import place
+from trainshed.scheduler.pool_state import PoolState
 from trainshed.scheduler.shape import Job, Shape
 
 
@@ -68,27 +69,40 @@ class QueueLine:
         return -request.priority, held.dominant_share(self._capacity), request.serial, user
 
 
-class _Contender(NamedTuple):
-    """A queue, with its first job. `history` and `used` are divided by its weight."""
+def _smaller_overtakers(job: Job, holders: Iterable[Holder]) -> Amount:
+    later: dict[Gang, list[Amount]] = defaultdict(list)
+    for holder in holders:
+        if _overtook(holder, job.request):
+            later[holder.request.gang].append(held_by(holder.placement))
+    return total(total(amounts) for gang, amounts in later.items() if not Shape(gang, None).covers(job.shape))
 
-    order: tuple[float, ...]
-    queue: str
+
+class _Contender(NamedTuple):
+    """A queue, with its first job. What it has had lately and what it holds are divided by its weight."""
+
+    follows: bool
     history: float
     used: float
-    job_size: float
+    serial: int
+    queue: str
+    shape: Shape
 
 
 class PoolLine:
     """Merges the queues' lines.
 
     First come jobs that lie within their queue's share, then those that begin within it and end beyond it, then those
-    of queues that already have their share. A job of the second sort goes before a smaller one of the first if its
-    queue has had less lately: it could otherwise never start.
+    of queues that already have their share. Among each sort, the queue that has had least lately goes first.
+
+    Two exceptions keep a job from starving. The oldest job leads if it is of the first sort and its
+    queue holds nothing. And one of the second sort goes before one of the first if its queue has had less lately,
+    unless there is room for both.
     """
 
-    def __init__(self, jobs: Iterable[Job], holders: Mapping[str, Sequence[Holder]], shares: Shares) -> None:
-        """`holders` are the running jobs in this pool, by queue."""
+    def __init__(self, jobs: Iterable[Job], pool: PoolState) -> None:
+        shares, holders = pool.shares, pool.running
         self._shares = shares
+        self._free = pool.free
         by_queue: dict[str, list[Job]] = defaultdict(list)
         for job in jobs:
             by_queue[job.request.queue].append(job)
@@ -96,38 +110,36 @@ class PoolLine:
         self._within: list[_Contender] = []
         self._straddling: list[_Contender] = []
         self._beyond: list[_Contender] = []
-        for name in self._lines:
-            self._enter(name, holders.get(name, ()))
+        firsts = [first for line in self._lines.values() if (first := line.first())]
+        oldest = min(firsts, key=lambda job: job.request.serial, default=None)
+        for job in firsts:
+            may_lead = job is oldest and not all(other.shape.covers(job.shape) for other in firsts)
+            self._enter(job, _smaller_overtakers(job, holders.get(job.request.queue, ())), may_lead)
 
     def take(self) -> Job | None:
         """The next job. `settle` must follow."""
         heap = self._within or self._straddling or self._beyond
         if self._within and self._straddling:
-            small, large = self._within[0], self._straddling[0]
-            if large.job_size > small.job_size and (large.history, large.used) < (small.history, small.used):
+            within, straddling = self._within[0], self._straddling[0]
+            if straddling[:3] < within[:3] and not self._leaves_room(within.shape, straddling.shape):
                 heap = self._straddling
         return self._lines[heapq.heappop(heap).queue].first() if heap else None
 
     def settle(self, job: Job, given: Amount, *, blocked: bool) -> None:
-        self._lines[job.request.queue].advance(given, blocked=blocked)
-        self._enter(job.request.queue, ())
+        line = self._lines[job.request.queue]
+        line.advance(given, blocked=blocked)
+        if following := line.first():
+            self._enter(following, NOTHING, may_lead=False)
 
-    def _enter(self, queue: str, holders: Sequence[Holder]) -> None:
-        job = self._lines[queue].first()
-        if job is None:
-            return
-        shares, need, serial = self._shares, job.shape.need, job.request.serial
-        counted = shares.used[queue]
-        if holders:
-            later = (held_by(holder.placement) for holder in holders if _overtook(holder, job.request))
-            counted = counted.minus(total(amount for amount in later if not need.within(amount)))
+    def _leaves_room(self, first: Shape, second: Shape) -> bool:
+        return first.covers(second) and place(first.core + second.core, self._free) is not None
+
+    def _enter(self, job: Job, excused: Amount, may_lead: bool) -> None:
+        shares, queue, need = self._shares, job.request.queue, job.shape.need
+        counted = shares.used[queue].minus(excused)
         unused = shares.owed(queue).minus(counted)
-        history, used = shares.weighted_history(queue), shares.weighted(queue, counted)
-        order: tuple[float, ...] = history, used, serial
-        if need.within(unused):
-            heap, order = self._within, (used, serial)
-        elif all(left > 0 for part, left in zip(need, unused, strict=True) if part):
-            heap = self._straddling
-        else:
-            heap = self._beyond
-        heapq.heappush(heap, _Contender(order, queue, history, used, need.dominant_share(shares.capacity)))
+        within = need.within(unused)
+        heap = self._within if within else self._straddling if need.begins_within(unused) else self._beyond
+        leads = may_lead and within and not any(counted)
+        history, used = shares.weighted_history(queue, excused), shares.weighted(queue, counted)
+        heapq.heappush(heap, _Contender(not leads, history, used, job.request.serial, queue, job.shape))

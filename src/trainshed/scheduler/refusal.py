@@ -122,7 +122,7 @@ def _no_such_node(shape: Shape, nodes: Sequence[Node]) -> Refusal | None:
                 present = sorted({f"'{value}'" for node in nodes if (value := getattr(node, key))})
                 advice = f"Choose from {', '.join(present)}." if present else "They have no accelerators."
                 message = f"None of the nodes that this job may use has the {key} '{getattr(demand, key)}'. {advice}"
-                return Refusal("no_such_node", f"resources.{key}", message)
+                return Refusal("no_such_node", "flavor", message)
             nodes = matching
     return None
 
@@ -179,7 +179,7 @@ def _more_than_any(demand: Demand, nodes: Sequence[Node]) -> tuple[str, str]:
     if demand.scratch_bytes and not any(has_scratch(node, demand) for node in nodes):
         most = max(node.scratch_bytes or 0 for node in nodes)
         needs = f"{describe_size(demand.scratch_bytes)} of scratch space"
-        return "resources.scratch", _larger_than_a_node(needs, describe_size(most))
+        return "flavor", _larger_than_a_node(needs, describe_size(most))
     return "", ""
 
 

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from trainshed.scheduler.amounts import gang_need
-from trainshed.scheduler.model import Gang, Request
+from trainshed.scheduler.amounts import gang_need, replica_need
+from trainshed.scheduler.model import Demand, Gang, Request
 
 
 class Shape:
@@ -17,6 +17,12 @@ class Shape:
         self.need = gang_need(self.core)
         self.full_need = gang_need(gang)
 
+    def covers(self, other: "Shape") -> bool:
+        """Whether the other is no harder to fit, in any respect."""
+        return other.need.within(self.need) and all(
+            any(_replica_covers(own, demand) for own in self.core) for demand in other.core
+        )
+
     @staticmethod
     def of(request: Request) -> "Shape":
         return Shape(request.gang, request.min_available)
@@ -25,6 +31,15 @@ class Shape:
 class Job(NamedTuple):
     request: Request
     shape: Shape
+
+
+def _replica_covers(own: Demand, other: Demand) -> bool:
+    return (
+        other.gpus <= own.gpus
+        and replica_need(other).within(replica_need(own))
+        and (other.scratch_bytes or 0) <= (own.scratch_bytes or 0)
+        and all(getattr(other, key) in (None, getattr(own, key)) for key in ("architecture", "vendor", "accelerator"))
+    )
 
 
 def first_ranks(gang: Gang, replicas: int) -> Gang:

@@ -1,11 +1,12 @@
 """Which running jobs to evict so that a waiting one fits."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import takewhile
 from typing import NamedTuple
 
-from trainshed.scheduler.amounts import NOTHING, Amount, held_by
+from trainshed.scheduler.amounts import NOTHING, RESOURCES, Amount, held_by
 from trainshed.scheduler.ledger import Kind
 from trainshed.scheduler.model import Cluster, Gang, Holder, Placement, Slot
 from trainshed.scheduler.placement import place
@@ -16,82 +17,118 @@ from trainshed.scheduler.shape import Job
 
 class Candidate(NamedTuple):
     holder: Holder
-    #: Its slots in the claimant's pool, and their sum. A job in another pool frees only quota.
+    job_id: str
+    queue: str
+    priority: int
+    #: Its slots in the claimant's pool, their kind and their sum. A job in another pool frees only quota.
     slots: Placement
+    kind: Kind | None
     here: Amount
     held: Amount
     size: float
-    #: The work that would be lost: its size times its time.
-    loss: float
+    #: What its queue was given by turn after this job began. That does not make a loan of this job.
+    excused: Amount
 
     @property
-    def queue(self) -> str:
-        return self.holder.request.queue
+    def loss(self) -> float:
+        return self.size * self.holder.run_seconds
 
 
 def _by_loss(candidate: Candidate) -> tuple[float, ...]:
-    request = candidate.holder.request
-    return request.priority, candidate.loss, candidate.size, -request.serial
+    return candidate.priority, candidate.loss, candidate.size, -candidate.holder.request.serial
 
 
 def _by_time(candidate: Candidate) -> tuple[float, ...]:
-    request = candidate.holder.request
-    return request.priority, candidate.holder.run_seconds, -candidate.size, -request.serial
+    return candidate.priority, candidate.holder.run_seconds, -candidate.size, -candidate.holder.request.serial
 
 
 def _has_borrowed(unused: Amount, candidate: Candidate, need: Amount) -> bool:
     """Whether its queue is above its share in a resource that the candidate holds and the claimant needs."""
-    return any(left < 0 and held and needed for left, held, needed in zip(unused, candidate.here, need, strict=True))
+    here, excused = candidate.here, candidate.excused
+    for part in RESOURCES:  # noqa: SIM110 - any() takes three times as long, and this is the search's inner loop
+        if unused[part] + excused[part] < 0 and here[part] and need[part]:
+            return True
+    return False
 
 
 class Victims:
-    """Chooses for the claimants of one pool, one after another. `spared` is shared, and grows as jobs are evicted."""
+    """Chooses for the claimants of one pool, one after another."""
 
     def __init__(self, cluster: Cluster, pool: PoolState, spared: set[str]) -> None:
+        """`spared` are the jobs that this pass has started or evicted. Those chosen here are added to it."""
         self._cluster = cluster
         self._pool = pool
         self._spared = spared
+        # Taken before the line is walked, since what a queue is given or keeps later makes no loan of its older jobs.
+        self._unused = {queue: pool.shares.unused(queue) for queue in pool.running}
+        self._reclaimable = {
+            name for name in pool.running if name not in cluster.queues or cluster.queues[name].reclaimable
+        }
+        self._own: dict[str, list[Candidate]] = {}
+        self._lent: dict[str, list[Candidate]] = {}
 
     def choose(self, job: Job, kinds: Sequence[Kind], quota_left: Amount) -> list[Holder]:
         """A set with which the job fits and from which none can be left out, or an empty list."""
-        request, need, shares = job.request, job.shape.need, self._pool.shares
-
-        def useful(candidate: Candidate) -> bool:
-            if candidate.holder.request.job_id in self._spared:
-                return False
-            frees_quota = candidate.queue == request.queue and not need.within(quota_left)
-            return frees_quota or any(self._pool.idle.kind_of[slot.node] in kinds for slot in candidate.slots)
-
+        request, need = job.request, job.shape.need
+        short_of_quota = not need.within(quota_left)
         own = [
             candidate
-            for candidate in self._candidates.get(request.queue, ())
-            if candidate.holder.request.priority < request.priority and useful(candidate)
+            for candidate in takewhile(lambda other: other.priority < request.priority, self._jobs_of(request.queue))
+            if (short_of_quota or candidate.kind in kinds) and candidate.job_id not in self._spared
         ]
         lent: list[Candidate] = []
-        if need.within(shares.unused(request.queue)):
-            for name, candidates in self._candidates.items():
-                queue, unused = self._cluster.queues.get(name), shares.unused(name)
-                if name != request.queue and min(unused) < 0 and (queue is None or queue.reclaimable):
-                    lent += (
-                        candidate
-                        for candidate in candidates
-                        if _has_borrowed(unused, candidate, need)
-                        and useful(candidate)
-                        and not candidate.slots[0].by_turn
-                    )
+        if need.within(self._pool.shares.unused(request.queue)) and (own or not short_of_quota):
+            for queue in sorted(self._reclaimable - {request.queue}):
+                unused = self._unused[queue]
+                if any(unused[part] < 0 and need[part] for part in RESOURCES):
+                    loans = self._loans_to(queue)
+                    lent += (loan for loan in loans if loan.kind in kinds and _has_borrowed(unused, loan, need))
         if not own and not lent:
             return []
-        return [candidate.holder for candidate in _Search(job, self._pool, quota_left, lent, own).best()]
+        victims = _Search(job, self._pool, self._unused, quota_left, lent, own).best()
+        for victim in victims:
+            self._spared.add(victim.job_id)
+            self._lent.pop(victim.queue, None)
+            self._unused[victim.queue] = self._unused.get(victim.queue, NOTHING).plus(victim.here)
+        return [victim.holder for victim in victims]
+
+    def _loans_to(self, queue: str) -> list[Candidate]:
+        if queue not in self._lent:
+            self._lent[queue] = [
+                candidate
+                for candidate in self._jobs_of(queue)
+                if candidate.slots and not candidate.slots[0].by_turn and candidate.job_id not in self._spared
+            ]
+        return self._lent[queue]
+
+    def _jobs_of(self, queue: str) -> list[Candidate]:
+        """Those that lose least come first."""
+        if queue not in self._own:
+            candidates, by_turn = [], NOTHING
+            for holder in sorted(self._running[queue], key=lambda h: (h.run_seconds, not h.placement[0].by_turn)):
+                candidate = self._candidate(holder, by_turn)
+                if holder.placement[0].by_turn:
+                    by_turn = by_turn.plus(candidate.here)
+                if candidate.job_id not in self._spared:
+                    candidates.append(candidate)
+            self._own[queue] = sorted(candidates, key=_by_loss)
+        return self._own[queue]
+
+    def _candidate(self, holder: Holder, excused: Amount) -> Candidate:
+        request, slots, held = holder.request, self._pool.slots_here(holder), held_by(holder.placement)
+        here = held if len(slots) == len(holder.placement) else held_by(slots)
+        kind = self._pool.idle.kind_of[slots[0].node] if slots else None
+        size = held.dominant_share(self._pool.shares.capacity)
+        return Candidate(
+            holder, request.job_id, request.queue, request.priority, slots, kind, here, held, size, excused
+        )
 
     @cached_property
-    def _candidates(self) -> dict[str, list[Candidate]]:
+    def _running(self) -> dict[str, list[Holder]]:
         by_queue = defaultdict(list)
         for holder in self._cluster.holders:
-            if not holder.stopping:
-                slots, held = self._pool.slots_here(holder), held_by(holder.placement)
-                size = held.dominant_share(self._pool.shares.capacity)
-                candidate = Candidate(holder, slots, held_by(slots), held, size, size * holder.run_seconds)
-                by_queue[holder.request.queue].append(candidate)
+            if holder.placement and not holder.stopping:
+                by_queue[holder.request.queue].append(holder)
         return by_queue
 
 
@@ -103,11 +140,18 @@ class _Search:
     """
 
     def __init__(
-        self, job: Job, pool: PoolState, quota_left: Amount, lent: list[Candidate], own: list[Candidate]
+        self,
+        job: Job,
+        pool: PoolState,
+        unused: Mapping[str, Amount],
+        quota_left: Amount,
+        lent: list[Candidate],
+        own: list[Candidate],
     ) -> None:
         self._queue = job.request.queue
         self._shape = job.shape
         self._pool = pool
+        self._unused = unused
         self._quota_left = quota_left
         self._lent = lent
         self._own = own
@@ -135,7 +179,7 @@ class _Search:
     def _cost(self, victims: list[Candidate]) -> tuple[float, ...]:
         return (
             any(victim.queue == self._queue for victim in victims),
-            max(victim.holder.request.priority for victim in victims),
+            max(victim.priority for victim in victims),
             sum(victim.loss for victim in victims),
             len(victims),
         )
@@ -144,7 +188,7 @@ class _Search:
         """Leaves out those whose queue is down to its share by the time they come up."""
         taken: dict[str, Amount] = defaultdict(Amount)
         for candidate in candidates:
-            unused = self._pool.shares.unused(candidate.queue).plus(taken[candidate.queue])
+            unused = self._unused.get(candidate.queue, NOTHING).plus(taken[candidate.queue])
             if candidate.queue == self._queue or _has_borrowed(unused, candidate, self._shape.need):
                 taken[candidate.queue] = taken[candidate.queue].plus(candidate.here)
                 yield candidate

@@ -89,17 +89,18 @@ class Walk:
     def _walk(self, pool: PoolState) -> None:
         self._keep_quota_for_other_pools(pool)
         jobs = (job for job in pool.jobs if job.request.job_id not in self._settled)
-        line = PoolLine(jobs, pool.running, pool.shares)
+        line = PoolLine(jobs, pool)
         victims = Victims(self._cluster, pool, self._spared)
         claims = 0
         keepers: Counter[str] = Counter()
-        beyond_share: list[Job] = []
+        #: Jobs started beyond their queue's share, and whether the queue was still below it before.
+        beyond_share: list[tuple[Job, bool]] = []
         while job := line.take():
             job_id, queue = job.request.job_id, job.request.queue
             unused = pool.shares.unused(queue)
             given = self._start(job, pool)
             if given is not None and not given.within(unused):
-                beyond_share.append(job)
+                beyond_share.append((job, given.begins_within(unused)))
             if given is None:
                 given = self._promise(job, pool)
             if given is not None:
@@ -109,8 +110,8 @@ class Walk:
             elif claims < CLAIMS_PER_POOL and self._evict_for(job, pool, victims):
                 claims += 1
                 given = self._promise(job, pool)
-            if job_id not in self._outcome.starts and job.shape.need.within(unused):
-                beyond_share = self._mark_turns(beyond_share, job, pool)
+            if job_id not in self._outcome.starts and job.shape.need.within(pool.shares.owed(queue)):
+                beyond_share = self._mark_turns(beyond_share, job, job.shape.need.within(unused), pool)
             blocked = given is None
             if blocked and keepers[queue] < KEEPERS_PER_QUEUE:
                 given = self._keep(job, pool)
@@ -169,7 +170,6 @@ class Walk:
             for other in self._pools.values():
                 other.evict(holder)
             self._quotas.evict(victim.queue, held_by(holder.placement))
-            self._spared.add(victim.job_id)
             self._claiming.add(request.job_id)
             self._outcome.evictions.append(Eviction(victim.job_id, request.job_id, victim.queue != request.queue))
         return bool(chosen)
@@ -191,14 +191,17 @@ class Walk:
         pool.shares.charge(request.queue, keep.amount)
         return keep.amount
 
-    def _mark_turns(self, beyond_share: list[Job], passed_over: Job, pool: PoolState) -> list[Job]:
-        """Marks the starts that `passed_over` could otherwise reclaim at once, and returns the rest."""
+    def _mark_turns(
+        self, beyond_share: list[tuple[Job, bool]], passed_over: Job, could_reclaim: bool, pool: PoolState
+    ) -> list[tuple[Job, bool]]:
+        """Marks the starts that were chosen over this job, so that its queue does not undo them. Returns the rest."""
         rest = []
         kinds, starts = self._kinds[pool.name][passed_over.shape], self._outcome.starts
-        for job in beyond_share:
+        for job, was_below in beyond_share:
             placement = starts[job.request.job_id]
-            if job.request.queue != passed_over.request.queue and pool.idle.kind_of[placement[0].node] in kinds:
+            rivals = job.request.queue != passed_over.request.queue and pool.idle.kind_of[placement[0].node] in kinds
+            if rivals and (could_reclaim or was_below):
                 starts[job.request.job_id] = tuple(replace(slot, by_turn=True) for slot in placement)
             else:
-                rest.append(job)
+                rest.append((job, was_below))
         return rest
