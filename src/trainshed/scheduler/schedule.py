@@ -1,6 +1,6 @@
 """Which waiting jobs start now, and where, and which running jobs make way."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from trainshed.scheduler.intake import Intake
@@ -23,12 +23,22 @@ def decide(cluster: Cluster, waiting: Sequence[Request]) -> Outcome:
     starts: dict[str, Placement] = {}
     pinned: dict[str, str] = {}
     while True:
-        outcome = Walk(after_starts(cluster, waiting, starts), intake, starts, pinned).run()
+        outcome = _walk(after_starts(cluster, waiting, starts), intake, starts, pinned)
         starts |= outcome.starts
         if outcome.moved.items() <= pinned.items():
             return replace(outcome, starts=starts)
         # What those jobs kept or evicted in an earlier pool was needless. The starts stand; the rest is decided anew.
         pinned |= outcome.moved
+
+
+def _walk(cluster: Cluster, intake: Intake, started: Collection[str], pinned: Mapping[str, str]) -> Outcome:
+    walk = Walk(cluster, intake, started, pinned)
+    if left_out := walk.serve_claimants():
+        # One claimant can take what was freed for another, which could not use what was freed for the first.
+        other_way = Walk(cluster, intake, started, pinned)
+        if len(other_way.serve_claimants(first=left_out)) < len(left_out):
+            walk = other_way
+    return walk.run()
 
 
 def after_starts(cluster: Cluster, waiting: Sequence[Request], starts: Mapping[str, Placement]) -> Cluster:

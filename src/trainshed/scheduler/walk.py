@@ -71,20 +71,29 @@ class Walk:
         }
 
     def run(self) -> Outcome:
-        self._serve_claimants()
+        """`serve_claimants` comes first."""
         for pool in self._pools.values():
             self._walk(pool)
         return self._outcome
 
-    def _serve_claimants(self) -> None:
-        """They go before the line, each keeping off the nodes that are being cleared for another if it can."""
+    def serve_claimants(self, first: Collection[str] = ()) -> set[str]:
+        """They go before the line, each keeping off the nodes that are being cleared for another if it can.
+
+        Returns those that another one may have left without room.
+        """
+
+        def order(claimant: tuple[Job, list[str]]) -> tuple[bool, bool]:
+            job_id = claimant[0].request.job_id
+            return job_id not in first, job_id in self._claiming
+
         being_cleared = {node for nodes in self._victims_nodes.values() for node in nodes}
-        for job, names in sorted(self._claimants, key=lambda entry: entry[0].request.job_id in self._claiming):
+        for job, names in sorted(self._claimants, key=order):
             pools = [self._pools[name] for name in names]
             others = being_cleared - self._victims_nodes.get(job.request.job_id, set())
             tries = ((step, avoid) for avoid in (others, set()) for step in (self._start, self._promise))
             if any(step(job, pool, avoid) is not None for step, avoid in tries for pool in pools):
                 self._settled.add(job.request.job_id)
+        return {job.request.job_id for job, _ in self._claimants} - self._settled if self._settled else set()
 
     def _walk(self, pool: PoolState) -> None:
         self._keep_quota_for_other_pools(pool)
