@@ -1,100 +1,106 @@
-from collections import Counter
+from dataclasses import replace
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from trainshed.scheduler.demands import gang_for
-from trainshed.scheduler.model import Demand, Node
-from trainshed.scheduler.placement import place, schedule, why_never
-from trainshed.spec.parse import parse_spec
-
-BOX = Node("box", millicpus=16_000, memory_bytes=2**36, gpus=(0, 1, 2, 3))
-LAPTOP = Node("laptop", millicpus=4000, memory_bytes=2**33, gpus=())
+from tests.scheduler.builders import cluster, demand, job, node, placements, running, singles, started
+from trainshed.scheduler.model import Demand, Pool, Queue
 
 
-def gang(replicas=1, cpus=1, gpus=0, memory=None):
-    return (Demand("worker", replicas, round(cpus * 1000), memory, gpus),)
+def where(state, request):
+    return [slot.node for slot in placements(state, request).get(request.job_id, ())]
 
 
 def test_a_gang_starts_whole_or_not_at_all():
-    held = place(gang(cpus=3), [LAPTOP])
-    assert schedule([LAPTOP], held, [("pair", gang(replicas=2))]) == {}
-    assert len(schedule([LAPTOP], [], [("pair", gang(replicas=2))])["pair"]) == 2
+    assert started(cluster(holders=singles("old", [0, 1, 2])), job("pair", replicas=2)) == []
+    slots = placements(cluster(holders=singles("old", [0, 2])), job("pair", replicas=2))["pair"]
+    assert [slot.gpus for slot in slots] == [(1,), (3,)]
 
 
-def test_jobs_get_the_gpus_that_are_free():
-    held = place(gang(gpus=2), [BOX])
-    assert schedule([BOX], held, [("next", gang(gpus=2))])["next"][0].gpus == (2, 3)
+def test_an_elastic_gang_takes_as_many_ranks_as_fit():
+    elastic = job("elastic", gang=(demand(0, role="master"), demand(replicas=8)), min_available=3)
+    slots = placements(cluster(holders=singles("old", [0])), elastic)["elastic"]
+    assert [slot.replica for slot in slots] == ["master-0", "worker-0", "worker-1", "worker-2"]
+    assert started(cluster(holders=singles("old", [0, 1, 2])), elastic) == []
+    assert len(where(cluster(queues=[Queue("a", max_gpus=2)]), elastic)) == 3
 
 
-def test_small_jobs_do_not_take_what_a_large_one_waits_for():
-    held = place(gang(gpus=1), [BOX])
-    waiting = [("large", gang(gpus=4)), ("small", gang(gpus=1)), ("no-gpu", gang())]
-    assert list(schedule([BOX], held, waiting)) == ["no-gpu"]
+def test_an_elastic_gang_does_not_grow_into_the_share_of_a_queue_that_waits():
+    slots = placements(cluster(), job("elastic", replicas=4, min_available=1), job("other", 2, queue="b"))
+    assert (len(slots["elastic"]), len(slots["other"])) == (2, 1)
 
 
-def test_a_job_that_can_never_fit_blocks_nobody():
-    assert list(schedule([LAPTOP], [], [("huge", gang(cpus=64)), ("small", gang())])) == ["small"]
-
-
-gangs = st.builds(
-    gang, st.integers(1, 4), st.sampled_from([0.1, 1, 3, 20]), st.integers(0, 3), st.sampled_from([None, 2**34])
-)
-
-
-@given(st.lists(st.lists(gangs, max_size=6), max_size=4))
-def test_nothing_is_ever_handed_out_twice(rounds):
-    held = []
-    for waiting in rounds:
-        for job, placement in schedule([BOX], held, enumerate(waiting)).items():
-            assert len(placement) == waiting[job][0].replicas
-            held += placement
-    assert sum(slot.millicpus for slot in held) <= BOX.millicpus
-    assert sum(slot.memory_bytes or 0 for slot in held) <= BOX.memory_bytes
-    assert set(Counter(gpu for slot in held for gpu in slot.gpus).values()) <= {1}
+@pytest.mark.parametrize("difference", [{"accelerator": "H100"}, {"pool": "other"}])
+def test_a_gang_lies_in_one_pool_and_on_one_accelerator_type(difference):
+    gang = job("gang", 4, replicas=2)
+    assert where(cluster([node("one"), node("two")]), gang) == ["one", "two"]
+    assert where(cluster([node("one"), node("two", **difference)]), gang) == []
 
 
 @pytest.mark.parametrize(
-    ("needs", "field", "words"),
+    "obstacle",
     [
-        (gang(gpus=1), "resources.gpu", "needs 1 GPU and the server has none"),
-        (
-            gang(replicas=6),
-            "resources.cpu",
-            "needs 6 CPUs over its 6 replicas and the server has 4. Ask for at most 0.66",
-        ),
-        (gang(memory=2**34), "resources.memory", "16 GiB of memory and the server has 8 GiB"),
+        {"cordoned": True},
+        {"scenario": "inference"},
+        {"reserved_gpus": frozenset({3})},
+        {"busy_gpus": frozenset({0})},
+        {"architecture": "aarch64"},
+        {"vendor": "amd"},
+        {"accelerator": "NVIDIA A100"},
+        {"scratch_bytes": 99},
     ],
 )
-def test_why_a_job_can_never_fit(needs, field, words):
-    assert why_never(needs, [LAPTOP])[0] == field
-    assert words in why_never(needs, [LAPTOP])[1]
+def test_a_node_that_does_not_suit_is_passed_over(obstacle):
+    good = node("good", vendor="nvidia", accelerator="NVIDIA H100 80GB", scratch_bytes=100)
+    bad = replace(good, name="bad", **obstacle)
+    needs = demand(4, architecture="X86_64", vendor="NVIDIA", accelerator="h100", scratch_bytes=100)
+    assert where(cluster([bad, good]), job("picky", gang=(needs,))) == ["good"]
+    assert where(cluster([bad]), job("picky", gang=(needs,))) == []
 
 
-TRAINING = {"kind": "training", "command": "x"}
-FINETUNE = {"kind": "finetune", "model": "a/b", "dataset": "d"}
+def test_pools_are_limited_by_tenant_queue_and_job():
+    state = cluster(
+        [node("public"), node("private", pool="own")],
+        queues=[Queue("a"), Queue("bound", pool="default"), Queue("closed", tenants=frozenset({"rival"}))],
+        pools=[Pool("default"), Pool("own", frozenset({"lab"}))],
+    )
+    assert where(state, job("j")) == ["private"]
+    assert where(state, job("j", tenant="rival")) == ["public"]
+    assert where(state, job("j", queue="bound")) == ["public"]
+    assert where(state, job("j", pool="default")) == ["public"]
+    assert where(state, job("j", tenant="rival", pool="own")) == []
+    assert where(state, job("j", queue="closed")) == []
 
 
-@pytest.mark.parametrize(
-    ("spec", "node", "expected"),
-    [
-        (TRAINING, BOX, [("worker", 1, 1000, 0)]),
-        (TRAINING | {"resources": {"gpu": 2}}, BOX, [("worker", 1, 8000, 2)]),
-        (TRAINING | {"framework": "pytorch", "replicas": 3}, BOX, [("master", 1, 1000, 0), ("worker", 2, 1000, 0)]),
-        (
-            TRAINING
-            | {
-                "framework": "pytorch",
-                "resources": {"cpu": 2},
-                "roles": {"worker": {"resources": {"gpu": 1}}, "master": {}},
-            },
-            BOX,
-            [("master", 1, 2000, 0), ("worker", 1, 2000, 1)],
-        ),
-        (FINETUNE, BOX, [("worker", 1, 4000, 1)]),
-        (FINETUNE, LAPTOP, [("worker", 1, 4000, 0)]),
-    ],
-)
-def test_default_resources(spec, node, expected):
-    assert [(d.role, d.replicas, d.millicpus, d.gpus) for d in gang_for(parse_spec(spec), [node])] == expected
+def test_packing_takes_the_fullest_node_and_spreading_the_emptiest():
+    state = cluster([node("idle"), node("used")], singles("old", [0], on="used"))
+    assert where(state, job("j", replicas=2)) == ["used", "used"]
+    assert where(state, job("j", spread=True)) == ["idle"]
+    assert set(where(state, job("j", replicas=3, spread=True))) == {"idle", "used"}
+
+
+def test_a_job_without_gpus_prefers_a_node_without_them():
+    assert where(cluster([node("cards", accelerator="H100"), node("plain", 0)]), job("j", 0)) == ["plain"]
+
+
+def test_shares_are_packed_onto_one_card_and_a_whole_card_must_be_untouched():
+    state = cluster([node(gpus=2)], [running(job("old", share=30), 1)])
+    slots = placements(state, job("half", share=50), job("whole"), job("too-much", share=30))
+    assert {name: placement[0].gpus for name, placement in slots.items()} == {"half": (1,), "whole": (0,)}
+    assert started(state, job("both", 2)) == []
+
+
+def test_a_share_needs_both_its_compute_and_its_memory():
+    hungry = (Demand("worker", 1, 1000, None, 1, gpu_compute_percent=10, gpu_memory_percent=60),)
+    assert started(cluster([node(gpus=1)]), job("one", gang=hungry), job("two", gang=hungry)) == ["one"]
+
+
+def test_holders_may_outlive_their_node_queue_or_capacity():
+    holders = [
+        running(job("lost-node"), 0, on="gone"),
+        running(job("lost-queue", queue="gone"), 0),
+        running(job("lost-card", memory=2**40), 7),
+    ]
+    state = cluster(holders=holders, queues=[Queue("a", max_gpus=1), Queue("b")])
+    waiting = job("over-quota"), job("no-memory-left", memory=1, queue="b"), job("fine", queue="b")
+    assert started(state, *waiting) == ["fine"]
+    assert started(state, job("no-gpu", 0)) == ["no-gpu"]
