@@ -38,7 +38,7 @@ def test_it_says_what_is_short_who_holds_it_and_what_would_start_it():
         (job("j", 4, cpus=16), "Ask for 3 GPUs and 12 CPUs."),
         (job("j", 0, cpus=16), "Ask for 15 CPUs."),
         (job("j", 0, memory=2**36), "Ask for 32 GiB of memory."),
-        (job("j", 4), "Raise its priority to 3: it would preempt 1 job and then start."),
+        (job("j", 4), "Raise its priority to high: it would preempt 1 job and then start."),
     ],
 )
 def test_advice(request_, advice):
@@ -57,7 +57,7 @@ def test_a_larger_job_ahead_is_named():
     told = why(cluster(holders=singles("old", [0])), job("large", 4), job("small"))
     assert (told.cause, told.place_in_line) == ("kept_for_job_ahead", 2)
     assert told.evidence == ["Job large of ann is ahead and needs 4 GPUs and 1 CPU."]
-    assert "Raise its priority to 3." in told.advice
+    assert "Raise its priority to high." in told.advice
 
 
 def test_the_place_in_line_counts_turns_between_users_of_its_own_queue():

@@ -56,6 +56,24 @@ def test_lent_capacity_is_taken_back_with_one_eviction(own_site):
     assert [(q.used.cpu, q.waiting) for q in site.client.queues.list().items[1:]] == [(3, 1), (5, 0)]
 
 
+def test_a_preemption_survives_a_restart_and_the_slot_goes_to_the_claimant(own_site):
+    site = own_site.start("--cpus=1")
+    victim = site.submit(f"trap '' TERM; echo up; {until_exists(site.cwd / 'saved')}", priority="low")
+    eventually(lambda: site.lines(victim))
+    claimant = site.submit(FOREVER)
+    eventually(lambda: site.status(victim) == "stopping")
+    assert site.client.jobs.explain(claimant.id).cause == "preempting"
+    site.kill()
+    (site.cwd / "saved").touch()
+    site.start("--cpus=1")
+    running(site, claimant)
+    assert (site.status(victim), site.client.jobs.get(victim.id).end_reason) == ("queued", "preempted")
+
+    assert "Raise its priority to high" in " ".join(site.client.jobs.explain(victim.id).advice)
+    site.client.policies.update("default", max_priority="medium")
+    assert site.client.jobs.explain(victim.id).advice == []
+
+
 def test_a_queue_without_reclaim_keeps_what_it_borrowed_until_that_is_changed(own_site):
     site = own_site.start("--cpus=2")
     site.cli("queue", "create", "keeps", "--no-reclaim")

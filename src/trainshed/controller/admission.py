@@ -20,6 +20,9 @@ class Admission:
         #: Who has held resources since the last round, for the queues' fair shares.
         self._holders: tuple[Holder, ...] = ()
         self._since = ctx.clock()
+        # Evictions that an earlier server began.
+        holders = [attempt.holder for attempt in attempts.active_attempts(ctx)]
+        ctx.memory.claimants = frozenset(filter(None, (holder.evicted_for for holder in holders)))
 
     def run_round(self, nodes: Sequence[Node], active: Sequence[ActiveAttempt]) -> list[ActiveAttempt]:
         """Begins evictions, and returns the attempts that are to be started."""
@@ -35,6 +38,8 @@ class Admission:
                 attempts.evict(ctx, holder.request.job_id, min(drained))
 
         decisions, requests = schedule(cluster, waiting), {request.job_id: request for request in waiting}
+        claimants = {eviction.claimant for eviction in decisions.evictions} | cluster.claimants
+        ctx.memory.claimants = frozenset((claimants & requests.keys()) - {start.job_id for start in decisions.starts})
         for eviction in decisions.evictions:
             attempts.preempt(ctx, eviction)
         admitted: list[ActiveAttempt] = []
@@ -51,6 +56,6 @@ class Admission:
     def _with_recent_use(self, cluster: Cluster) -> Cluster:
         now = self._ctx.clock()
         served = accrue(replace(cluster, holders=self._holders), max(now - self._since, 0))
-        self._ctx.served.update(served)
+        self._ctx.memory.served = served
         self._holders, self._since = cluster.holders, now
         return replace(cluster, served=served)

@@ -8,9 +8,9 @@ from trainshed.scheduler.amounts import CPU, MEMORY, describe_part, replica_need
 from trainshed.scheduler.model import Cluster, Demand, Request
 from trainshed.scheduler.schedule import schedule
 from trainshed.scheduler.shape import Shape
+from trainshed.spec.fields import Priority
 from trainshed.spec.units import count
 
-HIGHEST_PRIORITY = 3
 #: Each try is a whole pass.
 _QUEUES_TRIED = 8
 _SIZE_STEPS = 32
@@ -23,13 +23,13 @@ class Adviser:
         self._request = request
         self._others = [other for other in waiting if other.job_id != request.job_id]
 
-    def advice(self, viewer_tenant: str | None) -> list[str]:
+    def advice(self, viewer_tenant: str | None, max_priority: Priority) -> list[str]:
         return [
             *self._fewer_replicas(),
             *self._fewer_gpus(),
             *self._less(CPU, lambda demand: demand.millicpus, 1000, _with_millicpus),
             *self._less(MEMORY, lambda demand: demand.memory_bytes or 0, 1024 * _MEBIBYTE, _with_memory),
-            *self._higher_priority(),
+            *self._higher_priority(max_priority),
             *self._elsewhere(viewer_tenant),
         ]
 
@@ -74,10 +74,10 @@ class Adviser:
         if most := self._most(range(step, largest, step), self._resized(change)):
             yield f"Ask for {describe_part(resource, most)}{self._each()}."
 
-    def _higher_priority(self) -> Iterator[str]:
+    def _higher_priority(self, highest: Priority) -> Iterator[str]:
         job_id = self._request.job_id
-        for priority in range(self._request.priority + 1, HIGHEST_PRIORITY + 1):
-            decisions = schedule(self._cluster, [*self._others, replace(self._request, priority=priority)])
+        for priority in list(Priority)[self._request.priority : highest.level]:
+            decisions = schedule(self._cluster, [*self._others, replace(self._request, priority=priority.level)])
             if any(start.job_id == job_id for start in decisions.starts):
                 yield f"Raise its priority to {priority}."
                 return

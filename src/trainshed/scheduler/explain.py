@@ -16,6 +16,7 @@ from trainshed.scheduler.shape import Job, Shape
 from trainshed.scheduler.shortage import fits_now, least_shortage, may_see, who_holds
 from trainshed.scheduler.verdicts import node_verdicts, verdicts_on, visible_nodes, withheld_cards
 from trainshed.spec.explanation import Explanation, NodeScore
+from trainshed.spec.fields import Priority
 from trainshed.spec.units import count
 
 __all__ = ["explain", "node_verdicts"]
@@ -29,7 +30,14 @@ class _Finding(NamedTuple):
     evidence: Sequence[str] = ()
 
 
-def explain(cluster: Cluster, waiting: Sequence[Request], job_id: str, *, viewer_tenant: str | None) -> Explanation:
+def explain(
+    cluster: Cluster,
+    waiting: Sequence[Request],
+    job_id: str,
+    *,
+    viewer_tenant: str | None,
+    max_priority: Priority = Priority.HIGH,
+) -> Explanation:
     """`job_id` must be among `waiting`. A viewer of None is an administrator, who sees everything."""
     request = {request.job_id: request for request in waiting}[job_id]
     inquiry = _Inquiry(cluster, waiting, request, viewer_tenant)
@@ -40,7 +48,7 @@ def explain(cluster: Cluster, waiting: Sequence[Request], job_id: str, *, viewer
         cause=finding.cause,
         summary=finding.summary,
         evidence=[*finding.evidence, *([] if on_its_way else inquiry.withheld())],
-        advice=[] if on_its_way else Adviser(cluster, waiting, request).advice(viewer_tenant),
+        advice=[] if on_its_way else Adviser(cluster, waiting, request).advice(viewer_tenant, max_priority),
         place_in_line=_place_in_line(cluster, waiting, request),
         nodes=[NodeScore(node=verdict.node, score=verdict.score, reason=verdict.reason) for verdict in verdicts],
     )

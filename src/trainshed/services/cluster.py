@@ -45,7 +45,8 @@ def load_cluster(ctx: Context, session: Session, nodes: Sequence[Node], holders:
         pools={name: Pool(name, frozenset(pool.tenants)) for name, pool in entries(session, PoolSpec).items()},
         queues={name: _queue(queue) for name, queue in entries(session, QueueSpec).items()},
         holders=tuple(holders),
-        served=dict(ctx.served),
+        served=ctx.memory.served,
+        claimants=ctx.memory.claimants,
     )
 
 

@@ -1,7 +1,7 @@
 """What every service works with."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from trainshed.db.database import Database
@@ -15,6 +15,14 @@ from trainshed.spec.roles import Role
 from trainshed.storage.blobs import BlobStore
 
 
+@dataclass
+class SchedulerMemory:
+    """What the scheduler carries from pass to pass. The controller replaces the values; a new server starts afresh."""
+
+    served: Mapping[str, float] = field(default_factory=dict)
+    claimants: frozenset[str] = frozenset()
+
+
 @dataclass(frozen=True)
 class Context:
     home: Home
@@ -25,8 +33,7 @@ class Context:
     #: Asks the controller for a pass.
     wake: Callable[[], None]
     changes: Changes = field(default_factory=Changes)
-    #: Each queue's recent use. The controller writes it; it starts afresh with the server.
-    served: dict[str, float] = field(default_factory=dict)
+    memory: SchedulerMemory = field(default_factory=SchedulerMemory)
     clock: Callable[[], float] = time.time
     login_throttle: LoginThrottle = field(default_factory=LoginThrottle)
 

@@ -7,7 +7,9 @@ from trainshed.services.cluster import load_busy_cluster, load_placement, waitin
 from trainshed.services.context import Caller, Context
 from trainshed.services.jobs import find_job
 from trainshed.services.permissions import visible_tenant
+from trainshed.services.policies import policy_for
 from trainshed.spec.explanation import Explanation, NodeScore
+from trainshed.spec.fields import Priority
 from trainshed.spec.status import EndReason, Status
 
 _LOG_LINES = 10
@@ -27,8 +29,9 @@ def explain_job(ctx: Context, caller: Caller, job_id: str) -> Explanation:
         if job.status != Status.QUEUED:
             return _from_the_record(ctx, job)
         cluster, waiting = load_busy_cluster(ctx, session, nodes), waiting_requests(session)
+        max_priority = policy_for(session, job.tenant_id, job.project_id).max_priority or Priority.HIGH
         earlier = [f"Attempt {attempt.number} ended: {attempt.end_message}" for attempt in job.attempts[-1:]]
-    explanation = explain(cluster, waiting, job_id, viewer_tenant=visible_tenant(caller))
+    explanation = explain(cluster, waiting, job_id, viewer_tenant=visible_tenant(caller), max_priority=max_priority)
     return explanation.model_copy(update={"evidence": explanation.evidence + earlier})
 
 
