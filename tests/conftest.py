@@ -57,7 +57,8 @@ def site(_common_site, tmp_path):
     """A running server that other tests use too, and an empty project folder."""
     _common_site.cwd = tmp_path / "project"
     _common_site.cwd.mkdir()
-    return _common_site
+    yield _common_site
+    _common_site.stop_jobs()
 
 
 @pytest.fixture

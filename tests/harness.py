@@ -15,6 +15,7 @@ from sqlalchemy import NullPool, create_engine
 
 from tests.databases import new_database_url
 from trainshed import Client
+from trainshed.client.local_server import stop_server
 from trainshed.db.schema import METADATA
 from trainshed.home import Home
 
@@ -113,14 +114,17 @@ class Site(User):
         os.kill(self.address.pid, signal.SIGKILL)
         eventually(lambda: not self.home.is_claimed())
 
+    def stop_jobs(self):
+        jobs = self.client.jobs.list(status=["queued", "starting", "running", "stopping"], limit=1000).items
+        for job in jobs:
+            self.client.jobs.stop(job.id, force=True)
+        for job in jobs:
+            self.client.jobs.wait(job.id, timeout_seconds=10)
+
     def close(self):
         if self.address is not None:
-            jobs = self.client.jobs.list(status=["queued", "starting", "running", "stopping"], limit=1000).items
-            for job in jobs:
-                self.client.jobs.stop(job.id)
-            for job in jobs:
-                self.client.jobs.wait(job.id, timeout_seconds=10)
-            self.cli("server", "stop")
+            self.stop_jobs()
+            stop_server(self.home)
         self.client.close()
 
     def popen(self, *arguments, cwd=None, env=None, **options):

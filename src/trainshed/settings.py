@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -12,7 +13,7 @@ from trainshed.spec.fields import Input, Number, Whole, key_error
 from trainshed.spec.jobfile import JobFile, read_job_file
 from trainshed.spec.network import Networks
 from trainshed.spec.parse import parse_input
-from trainshed.spec.units import Size
+from trainshed.spec.units import Duration, Size
 
 USUAL_PORT = 8470
 
@@ -32,6 +33,8 @@ class Settings(Input):
     gpus: Annotated[Whole, Field(ge=0, le=1024)] | None = None
     max_code_size: Size = 2**30
     """The most that the files of one code snapshot may add up to."""
+    max_grace_period: Duration = timedelta(minutes=15)
+    """For jobs of anyone but an administrator. A preempted job holds on for that long."""
     allow_unconfined: bool = False
     """Where the sandbox does not work, run members' jobs without it instead of refusing them."""
     database_url: str | None = Field(default=None, repr=False)

@@ -47,6 +47,17 @@ def test_a_tenants_jobs_go_to_its_own_queue_and_it_sees_no_other_tenants_name(si
         check(third, queue="both")
 
 
+def test_a_tenant_with_a_quota_cannot_get_round_it_by_the_default_queue(site):
+    user = site.colleague()
+    site.client.queues.create("capped", tenants=[user.tenant], max_gpu=2, max_cpu=1)
+    assert check(user, resources={"gpu": 1}).replicas[0].cpu == 0.5
+    with pytest.raises(InvalidInput, match="has no queue 'default'"):
+        check(user, queue="default")
+    with pytest.raises(InvalidInput, match="allows 1 CPU") as refused:
+        check(user, resources={"cpu": 2})
+    assert "'default'" not in refused.value.message
+
+
 def test_a_projects_policy_lies_over_its_tenants(site):
     user = site.colleague(role="manager")
     user.client.projects.create("small")
@@ -61,6 +72,7 @@ def test_a_projects_policy_lies_over_its_tenants(site):
         ({"priority": "medium"}, "at most low priority"),
         ({"resources": {"gpu": 2}}, "allows one job 1 GPU and this job needs 2 GPUs"),
         ({"replicas": 3}, "2 replicas"),
+        ({"grace_period": "30d"}, "at most 15m"),
         ({"project": "small", "replicas": 2}, "1 CPU"),
         ({"project": "small", "resources": {"memory": "2Gi"}}, "1 GiB"),
     ]:
@@ -68,6 +80,8 @@ def test_a_projects_policy_lies_over_its_tenants(site):
             check(user, **fields)
     with pytest.raises(Conflict, match="a policy names it"):
         site.client.queues.delete("slow")
+    with pytest.raises(Conflict, match="would break a policy"):
+        site.client.queues.update("slow", tenants=["default"])
     assert [policy.project for policy in user.client.policies.list().items] == [None, "small"]
 
 
@@ -95,6 +109,7 @@ def test_a_dedicated_pool_takes_only_its_tenants_jobs(site):
         with pytest.raises(InvalidInput) as refused:
             check(outsider)
         assert "theirs" not in refused.value.message
+        assert (outsider.client.whoami().nodes, len(insider.client.whoami().nodes)) == ([], 1)
         with pytest.raises(Conflict, match="it has nodes"):
             site.client.pools.delete("theirs")
     finally:
@@ -132,3 +147,14 @@ def test_folders_are_checked_when_they_are_registered(site, tmp_path):
     ]:
         with pytest.raises(InvalidInput, match=words):
             catalog.create("folder", path=str(path))
+
+
+def test_a_folder_cannot_be_reached_through_another(site, tmp_path):
+    (tmp_path / "team" / "env" / "bin").mkdir(parents=True)
+    (tmp_path / "team" / "env" / "bin" / "python").touch()
+    site.client.storages.create("team", path=str(tmp_path / "team"), tenants=["default"])
+    with pytest.raises(InvalidInput, match="other tenants could read it"):
+        site.client.storages.create("around", path=str(tmp_path))
+    with pytest.raises(InvalidInput, match="change software"):
+        site.client.environments.create("inside", path=str(tmp_path / "team" / "env"))
+    assert site.client.storages.create("around", path=str(tmp_path), tenants=["default"]).path == str(tmp_path)

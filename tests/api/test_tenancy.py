@@ -42,11 +42,11 @@ def world(tmp_path_factory, program):
     folder = tmp_path_factory.mktemp("tenancy")
     site = Site(folder).start("--cpus=1")
     admin, owner = site.client, site.colleague(tenant=MARK, name=f"{MARK}-user")
-    (folder / "bin").mkdir()
-    (folder / "bin" / "python").touch()
+    (folder / "env" / "bin").mkdir(parents=True)
+    (folder / "env" / "bin" / "python").touch()
+    paths = {admin.environments: {"path": str(folder / "env")}, admin.storages: {"path": str(site.cwd)}}
     for catalog in (admin.pools, admin.queues, admin.flavors, admin.environments, admin.storages):
-        path = {"path": str(folder)} if catalog in (admin.environments, admin.storages) else {}
-        catalog.create(MARK, tenants=[MARK], **path)
+        catalog.create(MARK, tenants=[MARK], **paths.get(catalog, {}))
     admin.nodes.update("local", pool=MARK)
     admin.policies.update(MARK, queue=MARK)
     site.colleague(tenant=MARK, role="manager").client.projects.create(MARK)

@@ -8,6 +8,7 @@ import pytest
 from tests.harness import strict_json
 
 
+@pytest.mark.slow
 def test_a_job_from_check_to_stop(site):
     (site.cwd / "job.yaml").write_text("kind: training\ncommand: sleep 1000\n")
     assert site.json("job", "check", "-f", "job.yaml", "--set", "replicas=2")["replicas"][1]["name"] == "worker-1"
@@ -26,6 +27,7 @@ def test_a_job_from_check_to_stop(site):
     assert site.json("job", "logs", job) == {"items": []}
 
 
+@pytest.mark.slow
 def test_datasets_have_versions_and_keep_their_skipped_rows(site):
     (site.cwd / "rows.csv").write_text("text,category\nhi,007\nbye,\n")
     add = ("dataset", "add", "rows", "rows.csv", "--map", "prompt=text", "--map", "response=category")

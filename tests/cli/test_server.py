@@ -5,8 +5,12 @@ import signal
 import socket
 import stat
 
+import pytest
+
 from tests.harness import eventually, is_alive, until_exists
 from trainshed.settings import USUAL_PORT
+
+pytestmark = pytest.mark.slow
 
 
 def test_start_status_and_stop(own_site):

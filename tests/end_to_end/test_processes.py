@@ -49,6 +49,13 @@ def test_what_a_finished_command_leaves_behind_is_ended(site):
     assert not is_alive(site.lines(job)[0])
 
 
+def test_a_forced_stop_cuts_the_grace_period_short(site):
+    job = site.submit("trap '' TERM; echo ready; sleep 1000", grace_period="1h")
+    first_line(site, job)
+    site.client.jobs.stop(job.id)
+    assert site.json("job", "stop", job.id, "--force")["exit_code"] == 137
+
+
 def test_a_killed_supervisor_leaves_no_process(site):
     job = site.submit("setsid sleep 1000 & echo $$ $!; wait")
     shell, sleeper = first_line(site, job).split()

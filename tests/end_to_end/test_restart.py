@@ -9,6 +9,7 @@ from tests.harness import eventually, is_alive, until_exists
 from trainshed.spec.status import ACTIVE
 
 
+@pytest.mark.slow
 def test_a_new_server_adopts_the_live_job_and_concludes_the_ended_one(own_site):
     site = own_site.start("--cpus=2")
     live = site.submit(f"echo $$; {until_exists(site.cwd / 'live')}")
@@ -29,6 +30,7 @@ def test_a_new_server_adopts_the_live_job_and_concludes_the_ended_one(own_site):
     assert (site.finish(live).status, site.finish(live).attempt, site.lines(live)) == ("succeeded", 1, [live_pid])
 
 
+@pytest.mark.slow
 def test_run_follows_across_a_restart_without_losing_or_repeating_a_line(own_site):
     site = own_site.start()
     run = site.popen("run", "--", f"echo before; printf half; {until_exists('go')}; echo ' a line'; seq 3")

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 from trainshed.scheduler.fairness import accrue
+from trainshed.scheduler.memory import remember
 from trainshed.scheduler.model import Holder
 from trainshed.scheduler.schedule import schedule
 
@@ -55,8 +56,7 @@ class Simulator:
         if decisions.starts:
             check_capacity(after)
             check_quotas(after)
-        claimants = (before.claimants | {eviction.claimant for eviction in decisions.evictions}) & set(self.waiting)
-        self.cluster = replace(after, served=accrue(after, self.tick_seconds), claimants=claimants)
+        self.cluster = replace(remember(after, [*waiting.values()], decisions), served=accrue(after, self.tick_seconds))
         self._advance()
         return before, waiting, decisions
 

@@ -98,3 +98,15 @@ def test_a_job_that_waits_for_gpus_keeps_cpus_only_beside_the_free_ones():
 def test_a_job_that_starts_in_one_pool_keeps_nothing_in_another():
     state = cluster([node(), node("far", pool="later")], singles("old", [0]))
     assert set(started(state, job("large", 4), job("small", pool="default"))) == {"large", "small"}
+
+
+def test_a_large_job_is_not_starved_because_its_user_holds_a_long_one():
+    simulator = Simulator(cluster([node(gpus=8)]))
+    simulator.submit(job("long", 2))
+    simulator.tick()
+    simulator.submit(job("large", 6), ticks=2)
+    for tick in range(40):
+        simulator.submit(job(f"small{tick}", 2, user="bob"), ticks=2)
+        simulator.tick()
+    overtakers = [name for name, at in simulator.started_at.items() if 0 < at < simulator.started_at["large"]]
+    assert len(overtakers) == 8

@@ -81,8 +81,21 @@ def test_a_secret_is_in_no_view_event_log_or_file_and_a_resubmitted_job_gets_it(
     assert [text for text in seen if value in text] == []
     assert [path for path in site.home.path.rglob("*") if path.is_file() and value.encode() in path.read_bytes()] == []
 
+    colleague = site.colleague(tenant=member.tenant)
     with pytest.raises(InvalidInput, match="secret set"):
-        site.colleague(tenant=member.tenant).client.jobs.resubmit(first.id)
+        colleague.submit("true", secrets={"T": "hf-token"})
+    with pytest.raises(Forbidden, match="your secrets"):
+        colleague.client.jobs.resubmit(first.id)
+
+
+def test_a_waiting_job_gains_no_right_and_loses_those_its_owner_has_lost(own_site):
+    site = own_site.start()
+    site.client.nodes.update("local", cordoned=True)
+    promoted, disabled = (site.colleague().submit(f"test ! -e {site.home.owner_token_file}") for _ in range(2))
+    site.client.users.set_role(promoted.owner, "admin")
+    site.client.users.disable(disabled.owner)
+    site.client.nodes.update("local", cordoned=False)
+    assert (site.finish(promoted).status, site.finish(disabled).end_reason) == ("succeeded", "start_failed")
 
 
 def test_an_administrator_cannot_make_a_members_code_run_unconfined_by_resubmitting_it(site):

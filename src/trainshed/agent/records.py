@@ -24,6 +24,8 @@ class ReplicaFiles:
         #: The presence of this file asks for a stop, and so does a byte written to the doorbell, a FIFO.
         self.stop_request = folder / "stop"
         self.doorbell = folder / "doorbell"
+        #: Its presence ends the grace period of a stop.
+        self.kill_request = folder / "kill"
         self.runner_log = folder / "runner.log"
         self.model_log = folder / "model.log"
         #: The job appends to the first; the supervisor copies its lines to the second, each behind its time.

@@ -178,7 +178,7 @@ class Supervisor:
                 kill_at, killing = time.monotonic(), True
             if kill_at is None:
                 kill_at = self._stop_deadline(child)
-            if kill_at is not None and time.monotonic() >= kill_at:
+            if kill_at is not None and (time.monotonic() >= kill_at or self._files.kill_request.exists()):
                 if not killing:
                     self._recorder.note("The grace period is over. Sending SIGKILL to every process that is left.")
                 killing = True

@@ -69,9 +69,9 @@ async def wait_for_job(ctx: Ctx, caller: Who, job_id: str, seconds: Annotated[fl
 
 
 @router.post("/{job_id}/stop")
-def stop_job(ctx: Ctx, caller: Who, job_id: str) -> Job:
-    """A running job is `stopping` until its processes are gone. A job that has ended is left as it is."""
-    return jobs.stop_job(ctx, caller, job_id)
+def stop_job(ctx: Ctx, caller: Who, job_id: str, force: bool = False) -> Job:
+    """A running job is `stopping` until its processes are gone; `force` kills them at once. An ended job stays."""
+    return jobs.stop_job(ctx, caller, job_id, force=force)
 
 
 @router.post("/{job_id}/resubmit", status_code=201, openapi_extra=json_body(Resubmission, required=False))

@@ -76,8 +76,8 @@ class Backend(Protocol):
     def observe(self, keys: Sequence[AttemptKey]) -> Mapping[AttemptKey, Sequence[Observation]]:
         """Raises if the facts cannot be had; it never guesses."""
 
-    def stop(self, key: AttemptKey) -> None:
-        """Begins a graceful stop of the replicas that were started, and returns at once."""
+    def stop(self, key: AttemptKey, *, force: bool = False) -> None:
+        """Begins to stop the replicas that were started, and returns at once. `force` cuts the grace period short."""
 
     def remove(self, key: AttemptKey) -> None:
         """Frees what an ended attempt no longer needs. Logs and outputs stay."""

@@ -160,14 +160,15 @@ def stop(
     name: JobOption = None,
     project: Project = None,
     wait: Annotated[bool, typer.Option("--wait", help="Return only when all its processes are gone.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Kill it at once, with no time to save.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Stop a job: SIGTERM now, and SIGKILL after its grace period."""
     from trainshed.cli.follow import wait_for_job
 
     client, found = find_job(job, name, project)
-    stopped = client.jobs.stop(found.id)
-    if wait:
+    stopped = client.jobs.stop(found.id, force=force)
+    if wait or force:
         stopped = wait_for_job(client, stopped)
     if as_json:
         print_json(stopped)

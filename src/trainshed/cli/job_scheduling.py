@@ -25,6 +25,8 @@ def explain(job: JobArgument = None, name: JobOption = None, project: Project = 
     for title, lines in (("Evidence", explanation.evidence), ("What you can do", explanation.advice)):
         if lines:
             print(f"\n{title}:", *(f"  - {plain(line)}" for line in lines), sep="\n")
+    if found.status == "queued" and explanation.advice:
+        print("  `job priority` changes a waiting job. For the rest, stop it and use `job resubmit --set`.")
     if explanation.nodes:
         print()
         rows = [(n.node, None if n.score is None else f"{n.score:.0f}", n.reason or "") for n in explanation.nodes]

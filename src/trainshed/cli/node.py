@@ -32,7 +32,9 @@ def list_nodes(as_json: AsJson = False) -> None:
 def update(
     node: Node,
     pool: Annotated[str | None, typer.Option(metavar="NAME", help="Move it to this pool.")] = None,
-    scenario: Annotated[str | None, typer.Option(help="Only nodes marked training take jobs.")] = None,
+    scenario: Annotated[
+        str | None, typer.Option(help="training, inference or development. Only the first takes jobs.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Change a node's pool or scenario. Running jobs stay."""

@@ -70,9 +70,9 @@ class Jobs:
         query = {"status": statuses, "project": project, "limit": limit, "cursor": cursor}
         return self._connection.call(Page[Job], "GET", "/jobs", query=query)
 
-    def stop(self, job_id: str) -> Job:
-        """Returns at once. The job is `stopping` until its processes are gone."""
-        return self._connection.call(Job, "POST", f"{job_path(job_id)}/stop")
+    def stop(self, job_id: str, *, force: bool = False) -> Job:
+        """Returns at once. The job is `stopping` until its processes are gone; `force` kills them at once."""
+        return self._connection.call(Job, "POST", f"{job_path(job_id)}/stop", query={"force": force})
 
     def set_priority(self, job_id: str, priority: str | int) -> Job:
         """Only while the job waits."""

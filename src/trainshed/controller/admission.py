@@ -6,6 +6,7 @@ from dataclasses import replace
 from trainshed.backends.protocol import Backend
 from trainshed.scheduler.explain import node_verdicts
 from trainshed.scheduler.fairness import accrue
+from trainshed.scheduler.memory import remember
 from trainshed.scheduler.model import Cluster, Holder, Node
 from trainshed.scheduler.schedule import schedule
 from trainshed.services import attempts
@@ -38,8 +39,8 @@ class Admission:
                 attempts.evict(ctx, holder.request.job_id, min(drained))
 
         decisions, requests = schedule(cluster, waiting), {request.job_id: request for request in waiting}
-        claimants = {eviction.claimant for eviction in decisions.evictions} | cluster.claimants
-        ctx.memory.claimants = frozenset((claimants & requests.keys()) - {start.job_id for start in decisions.starts})
+        after = remember(cluster, waiting, decisions)
+        ctx.memory.claimants, ctx.memory.overtaken = after.claimants, after.overtaken
         for eviction in decisions.evictions:
             attempts.preempt(ctx, eviction)
         admitted: list[ActiveAttempt] = []

@@ -119,7 +119,7 @@ class Controller:
         if update is not None:
             attempts.apply_update(self._ctx, key, update)
         if attempt.stop_outcome is not None or (update is not None and update.outcome is not None):
-            self._backend.stop(key)
+            self._backend.stop(key, force=attempt.kill_requested)
         if update is not None:
             self._ctx.wake()  # a deadline has begun, or a replica that never started will not ring
         return False

@@ -27,6 +27,8 @@ class JobRow(Owned, Base):
     spec: Mapped[dict[str, Any]]
     #: What the scheduler is asked for, with flavors and defaults filled in.
     request: Mapped[dict[str, Any]]
+    #: Whether its owner was an administrator at submission. A later promotion does not unconfine it.
+    trusted: Mapped[bool]
     #: The client's Idempotency-Key, and a hash of what was sent with it.
     request_key: Mapped[str | None]
     request_sha256: Mapped[str | None]
@@ -37,6 +39,8 @@ class JobRow(Owned, Base):
     retries_spent: Mapped[int] = mapped_column(default=0)
     #: A user asked for a stop, so the job is not queued again however its attempt ends.
     stop_requested: Mapped[bool] = mapped_column(default=False)
+    #: And that without a grace period.
+    kill_requested: Mapped[bool] = mapped_column(default=False)
     #: Over the attempts that have ended.
     run_seconds: Mapped[float] = mapped_column(default=0.0)
     evaluation_job_id: Mapped[str | None]

@@ -10,6 +10,10 @@ def may_use_queue(cluster: Cluster, tenant: str, name: str) -> bool:
     return queue is not None and (not queue.tenants or tenant in queue.tenants)
 
 
+def may_submit_to(cluster: Cluster, tenant: str, name: str) -> bool:
+    return may_use_queue(cluster, tenant, name) and tenant not in cluster.queues[name].closed_to
+
+
 def may_use_pool(cluster: Cluster, tenant: str, name: str) -> bool:
     pool = cluster.pools.get(name)
     return pool is not None and (not pool.tenants or tenant in pool.tenants)

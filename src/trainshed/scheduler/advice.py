@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from trainshed.scheduler.access import may_use_queue
+from trainshed.scheduler.access import may_submit_to
 from trainshed.scheduler.amounts import CPU, MEMORY, describe_part, replica_need
 from trainshed.scheduler.model import Cluster, Demand, Request
 from trainshed.scheduler.schedule import schedule
@@ -93,7 +93,7 @@ class Adviser:
         queues = [
             name
             for name in sorted(cluster.queues)
-            if name != request.queue and all(may_use_queue(cluster, tenant, name) for tenant in tenants)
+            if name != request.queue and all(may_submit_to(cluster, tenant, name) for tenant in tenants)
         ]
         for name in queues[:_QUEUES_TRIED]:
             if self._starts(replace(request, queue=name)):

@@ -1,5 +1,6 @@
 """A spec -> the gang that it needs, with the defaults filled in from the nodes."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -31,9 +32,10 @@ def gang_for(
     flavors: Mapping[str, FlavorSpec] | None = None,
     *,
     max_cpu: float | None = None,
+    cpu_per_gpu: float | None = None,
     may_use_gpu: bool = True,
 ) -> Gang:
-    """`max_cpu` and `may_use_gpu` bound only the defaults, so that no job is refused for what it never asked."""
+    """The limits bound only the defaults, so that no job is refused for what it never asked."""
     node = max(nodes, key=lambda node: (len(node.gpus), node.millicpus))
     roles, is_training = _roles(spec), isinstance(spec, TrainingSpec)
     default_gpus = int(not is_training and may_use_gpu and len(node.gpus) > len(node.reserved_gpus))
@@ -46,7 +48,8 @@ def gang_for(
         if (cpus := flavor.cpu or resources.cpu) is not None:
             millicpus = round(cpus * 1000)
         elif 0 < gpus <= len(node.gpus):
-            millicpus = min(node.millicpus * gpus * flavor.gpu_compute_percent // 100 // len(node.gpus), allowed)
+            each = min(node.millicpus / len(node.gpus), 1000 * (cpu_per_gpu or math.inf))
+            millicpus = min(int(each * gpus * flavor.gpu_compute_percent / 100), allowed)
         else:
             millicpus = min(default_millicpus, max(allowed, 1000) if is_training else allowed)
         return Demand(

@@ -60,7 +60,7 @@ def _place_in_line(cluster: Cluster, waiting: Sequence[Request], request: Reques
     running = [holder for holder in cluster.holders if holder.request.queue == request.queue and not holder.stopping]
     pools = pools_for(cluster, request)
     capacity = Ledger(node for node in cluster.nodes if takes_jobs(node) and node.pool in pools).total()
-    line = QueueLine((Job(other, Shape.of(other)) for other in queued), running, capacity)
+    line = QueueLine((Job(other, Shape.of(other)) for other in queued), running, capacity, cluster.overtaken)
     place = 1
     while (job := line.first()) and job.request.job_id != request.job_id:
         line.advance(job.shape.need)

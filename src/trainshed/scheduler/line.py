@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from trainshed.scheduler.amounts import NOTHING, Amount, held_by, total
@@ -10,6 +10,9 @@ from trainshed.scheduler.model import Gang, Holder, Request
 from trainshed.scheduler.placement import place
 from trainshed.scheduler.pool_state import PoolState
 from trainshed.scheduler.shape import Job, Shape
+
+#: After so many, a job goes first whatever its user holds. Otherwise one long job of theirs would starve it.
+MOST_OVERTAKINGS = 8
 
 
 def seniority(request: Request) -> tuple[int, int, str]:
@@ -25,8 +28,11 @@ def _overtook(holder: Holder, request: Request) -> bool:
 class QueueLine:
     """One queue's jobs: by priority, then the user who holds least, then the order of submission."""
 
-    def __init__(self, jobs: Iterable[Job], holders: Sequence[Holder], capacity: Amount) -> None:
+    def __init__(
+        self, jobs: Iterable[Job], holders: Sequence[Holder], capacity: Amount, overtaken: Mapping[str, int]
+    ) -> None:
         """`jobs` come in the order of `seniority`."""
+        self._overtaken = overtaken
         self._capacity = capacity
         self._jobs: dict[str, deque[Job]] = defaultdict(deque)
         for job in jobs:
@@ -66,7 +72,8 @@ class QueueLine:
 
     def _rank(self, user: str, held: Amount) -> tuple[int, float, int, str]:
         request = self._jobs[user][0].request
-        return -request.priority, held.dominant_share(self._capacity), request.serial, user
+        is_overdue = self._overtaken.get(request.job_id, 0) >= MOST_OVERTAKINGS
+        return -request.priority, -1.0 if is_overdue else held.dominant_share(self._capacity), request.serial, user
 
 
 def _smaller_overtakers(job: Job, holders: Iterable[Holder]) -> Amount:
@@ -99,14 +106,16 @@ class PoolLine:
     unless there is room for both.
     """
 
-    def __init__(self, jobs: Iterable[Job], pool: PoolState) -> None:
+    def __init__(self, jobs: Iterable[Job], pool: PoolState, overtaken: Mapping[str, int]) -> None:
         shares, holders = pool.shares, pool.running
         self._shares = shares
         self._free = pool.free
         by_queue: dict[str, list[Job]] = defaultdict(list)
         for job in jobs:
             by_queue[job.request.queue].append(job)
-        self._lines = {name: QueueLine(own, holders.get(name, ()), shares.capacity) for name, own in by_queue.items()}
+        self._lines = {
+            name: QueueLine(own, holders.get(name, ()), shares.capacity, overtaken) for name, own in by_queue.items()
+        }
         self._within: list[_Contender] = []
         self._straddling: list[_Contender] = []
         self._beyond: list[_Contender] = []

@@ -108,6 +108,8 @@ class Queue:
     pool: str | None = None
     #: Those that may use it. Empty for all.
     tenants: frozenset[str] = frozenset()
+    #: Those whose waiting jobs still run here, but who may submit no more.
+    closed_to: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -155,6 +157,8 @@ class Cluster:
     #: The waiting jobs that earlier passes evicted for. Once a job's last victim has gone, no holder names it any
     #: more, and only this says whose the freed resources are.
     claimants: frozenset[str] = frozenset()
+    #: How many smaller, later jobs of its own queue and priority have started before a waiting job.
+    overtaken: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

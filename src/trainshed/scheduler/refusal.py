@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from trainshed.scheduler.access import by_pool, may_use_pool, may_use_queue, pools_for
+from trainshed.scheduler.access import by_pool, may_submit_to, may_use_pool, may_use_queue, pools_for
 from trainshed.scheduler.amounts import (
     CPU,
     GPU,
@@ -34,6 +34,8 @@ def refusal(cluster: Cluster, request: Request) -> Refusal | None:
         pools = pools_for(cluster, request)
         where = f" in the pool '{pools[0]}'" if len(pools) == 1 and len(cluster.pools) > 1 else " that you may use"
         message = f"No node{where} is marked for training. Ask an administrator to mark one."
+        if not any(node.pool in pools for node in cluster.nodes):
+            message = f"There is no node{where}, for training or otherwise. Ask an administrator to move one there."
         return Refusal("no_training_node", "pool", message)
     if not _fits(shape, nodes):
         return _no_such_node(shape, nodes) or _too_large(shape, [n for n in nodes if Kind.of(n).suits(shape.core)])
@@ -70,7 +72,7 @@ def _no_access(cluster: Cluster, request: Request) -> Refusal | None:
     """What does not exist and what is another tenant's are worded alike."""
     tenant = request.tenant
     if not may_use_queue(cluster, tenant, request.queue):
-        queues = [name for name in cluster.queues if may_use_queue(cluster, tenant, name)]
+        queues = [name for name in cluster.queues if may_submit_to(cluster, tenant, name)]
         advice = f"Use {_either('queue', queues)}." if queues else "Ask an administrator for one."
         return Refusal("queue_unavailable", "queue", f"Tenant '{tenant}' has no queue '{request.queue}'. {advice}")
     if pools_for(cluster, request):
@@ -95,7 +97,9 @@ def _over_quota(cluster: Cluster, request: Request, shape: Shape) -> Refusal | N
     others = [
         name
         for name, queue in cluster.queues.items()
-        if shape.need.within(quota_of(queue)) and _fits(shape, _idle_nodes(cluster, replace(request, queue=name)))
+        if may_submit_to(cluster, request.tenant, name)
+        and shape.need.within(quota_of(queue))
+        and _fits(shape, _idle_nodes(cluster, replace(request, queue=name)))
     ]
     allowed, needed = quota[resource], shape.need[resource]
     least = " at the least" if shape.fewest < shape.replicas else ""

@@ -53,6 +53,8 @@ def _cards_are(cards: Collection[int]) -> str:
 
 
 def _closed(node: Node, pools: Collection[str]) -> str | None:
+    if not pools:
+        return "closed to this job, like every node"
     if node.pool not in pools:
         return f"in the pool '{node.pool}', which this job does not use"
     if node.scenario != TRAINING:

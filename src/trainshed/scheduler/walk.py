@@ -98,7 +98,7 @@ class Walk:
     def _walk(self, pool: PoolState) -> None:
         self._keep_quota_for_other_pools(pool)
         jobs = (job for job in pool.jobs if job.request.job_id not in self._settled)
-        line = PoolLine(jobs, pool)
+        line = PoolLine(jobs, pool, self._cluster.overtaken)
         victims = Victims(self._cluster, pool, self._spared)
         claims = 0
         keepers: Counter[str] = Counter()

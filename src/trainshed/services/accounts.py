@@ -7,10 +7,13 @@ from sqlalchemy.orm import Session
 
 from trainshed.db.people import ProjectRow, TenantRow, TokenRow, UserRow
 from trainshed.home import write_private
+from trainshed.services.cluster import NodeSettings, node_settings
 from trainshed.services.context import Caller, Context
 from trainshed.services.credentials import draw_token, find_live_token, hash_token
-from trainshed.services.entries import DEFAULT, default_entries
+from trainshed.services.entries import DEFAULT, default_entries, entries
+from trainshed.services.permissions import visible_tenant
 from trainshed.services.tenants import find_tenant
+from trainshed.spec.catalog import PoolSpec
 from trainshed.spec.errors import Unauthorized
 from trainshed.spec.replies import NodeInfo, Whoami
 from trainshed.spec.roles import Role
@@ -69,6 +72,9 @@ def as_caller(user: UserRow, *, token_id: str | None = None, same_machine: bool 
 
 
 def whoami(ctx: Context, caller: Caller) -> Whoami:
+    nodes = ctx.nodes()
+    with ctx.db.read() as session:
+        pools, chosen = entries(session, PoolSpec, visible_tenant(caller)), node_settings(session)
     return Whoami(
         user=caller.user,
         tenant=caller.tenant,
@@ -79,7 +85,8 @@ def whoami(ctx: Context, caller: Caller) -> Whoami:
         max_upload_bytes=ctx.settings.max_upload_size,
         nodes=[
             NodeInfo(name=node.name, cpu=node.millicpus / 1000, memory_bytes=node.memory_bytes, gpu=len(node.gpus))
-            for node in ctx.nodes()
+            for node in nodes
+            if chosen.get(node.name, NodeSettings()).pool in pools
         ],
     )
 

@@ -34,6 +34,7 @@ class ActiveAttempt:
     progress_lines: int
     #: Why it is stopping, if it is.
     stop_outcome: Outcome | None
+    kill_requested: bool
 
 
 @dataclass(frozen=True)
@@ -150,5 +151,6 @@ def _active(ctx: Context, job: JobRow, attempt: AttemptRow) -> ActiveAttempt:
         started_at=attempt.started_at,
         earlier_seconds=job.run_seconds,
         progress_lines=attempt.progress_lines,
+        kill_requested=job.kill_requested,
         stop_outcome=Outcome(EndReason(attempt.end_reason), attempt.end_message or "") if attempt.end_reason else None,
     )

@@ -17,7 +17,9 @@ from trainshed.services.audit import audit
 from trainshed.services.cluster import load_busy_cluster, node_settings
 from trainshed.services.context import Caller, Context
 from trainshed.services.entries import DEFAULT, NOUNS, entries, entry_row, new_row, usable_entry
+from trainshed.services.folders import check_folder
 from trainshed.services.permissions import require, visible_tenant
+from trainshed.services.policies import check_policies
 from trainshed.spec.catalog import EntrySpec, EnvironmentSpec, PoolSpec, QueueSpec, StorageSpec
 from trainshed.spec.errors import Conflict, InvalidInput, NotFound
 from trainshed.spec.fields import suggest
@@ -52,6 +54,7 @@ def create_entry(ctx: Context, caller: Caller, kind: Kind, data: object) -> Show
             raise Conflict(message, code="name_taken", field="name")
         _check(ctx, session, spec)
         session.add(new_row(spec))
+        check_policies(session)
         audit(ctx, session, caller, f"{noun}.create", spec.name, tenant_id=None, detail=json.dumps(data))
     ctx.wake()
     return get_entry(ctx, caller, kind, spec.name)
@@ -68,6 +71,7 @@ def update_entry(ctx: Context, caller: Caller, kind: Kind, name: str, changes: o
         spec = _read(kind, {**row.settings, **changes})
         _check(ctx, session, spec)
         row.settings = spec.model_dump(mode="json")
+        check_policies(session)
         audit(ctx, session, caller, f"{noun}.update", name, tenant_id=None, detail=json.dumps(changes))
     ctx.wake()
     return get_entry(ctx, caller, kind, name)
@@ -111,13 +115,8 @@ def _check(ctx: Context, session: Session, spec: EntrySpec) -> None:
         case QueueSpec(pool=str(pool)):
             for user in (None, *spec.tenants):
                 usable_entry(session, PoolSpec, pool, user, "pool")
-        case EnvironmentSpec() if not os.path.exists(os.path.join(spec.path, "bin", "python")):
-            message = f"path: {spec.path} has no bin/python. Give the root of a conda or virtual environment."
-            raise InvalidInput(message, field="path")
-        case StorageSpec() if not os.path.isdir(spec.path):
-            raise InvalidInput(f"path: there is no folder {spec.path} on the server's machine.", field="path")
-        case StorageSpec() | EnvironmentSpec() if ctx.home.holds(spec.path):
-            raise InvalidInput(f"path: {spec.path} lies in the server's home, which no job may see.", field="path")
+        case StorageSpec() | EnvironmentSpec():
+            check_folder(ctx, session, spec)
 
 
 def _user_of(session: Session, spec: EntrySpec) -> str | None:

@@ -11,7 +11,7 @@ from trainshed.db.jobs import AttemptRow, JobRow
 from trainshed.db.resources import EntryRow
 from trainshed.scheduler.model import TRAINING, Cluster, Demand, Holder, Node, Placement, Pool, Queue, Request, Slot
 from trainshed.services.context import Context
-from trainshed.services.entries import DEFAULT, entries
+from trainshed.services.entries import DEFAULT, entries, outgrown_default_queue
 from trainshed.spec.catalog import PoolSpec, QueueSpec
 from trainshed.spec.status import ACTIVE, Status
 
@@ -39,14 +39,16 @@ def node_settings(session: Session) -> dict[str, NodeSettings]:
 
 def load_cluster(ctx: Context, session: Session, nodes: Sequence[Node], holders: Iterable[Holder] = ()) -> Cluster:
     """`nodes` come from the back end, which is asked before the transaction begins."""
-    chosen = node_settings(session)
+    chosen, queues = node_settings(session), entries(session, QueueSpec)
+    closed_to = {DEFAULT: outgrown_default_queue(queues)}
     return Cluster(
         nodes=tuple(_with_settings(node, chosen.get(node.name, NodeSettings())) for node in nodes),
         pools={name: Pool(name, frozenset(pool.tenants)) for name, pool in entries(session, PoolSpec).items()},
-        queues={name: _queue(queue) for name, queue in entries(session, QueueSpec).items()},
+        queues={name: _queue(queue, closed_to.get(name, ())) for name, queue in queues.items()},
         holders=tuple(holders),
         served=ctx.memory.served,
         claimants=ctx.memory.claimants,
+        overtaken=ctx.memory.overtaken,
     )
 
 
@@ -101,7 +103,7 @@ def _with_settings(node: Node, chosen: NodeSettings) -> Node:
     )
 
 
-def _queue(spec: QueueSpec) -> Queue:
+def _queue(spec: QueueSpec, closed_to: Iterable[str]) -> Queue:
     return Queue(
         name=spec.name,
         weight=spec.weight,
@@ -111,4 +113,5 @@ def _queue(spec: QueueSpec) -> Queue:
         reclaimable=spec.reclaim,
         pool=spec.pool,
         tenants=frozenset(spec.tenants),
+        closed_to=frozenset(closed_to),
     )

@@ -21,6 +21,7 @@ class SchedulerMemory:
 
     served: Mapping[str, float] = field(default_factory=dict)
     claimants: frozenset[str] = frozenset()
+    overtaken: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Reads the catalog: what administrators have set up by name."""
 
+from collections.abc import Mapping
 from typing import TypeVar
 
 from sqlalchemy import select
@@ -26,7 +27,17 @@ def entries(session: Session, kind: type[SpecT], tenant: str | None = None) -> d
     """By name, oldest first. With a tenant, only those that it may use."""
     stored = session.scalars(select(EntryRow.settings).where(EntryRow.kind == NOUNS[kind]).order_by(EntryRow.id))
     specs = (kind.model_validate(settings, context=STORED) for settings in stored)
-    return {spec.name: spec for spec in specs if tenant is None or not spec.tenants or tenant in spec.tenants}
+    usable = {spec.name: spec for spec in specs if tenant is None or not spec.tenants or tenant in spec.tenants}
+    if kind is QueueSpec and tenant in outgrown_default_queue(usable):
+        del usable[DEFAULT]
+    return usable
+
+
+def outgrown_default_queue(queues: Mapping[str, EntrySpec]) -> set[str]:
+    """The tenants that may not submit to the default queue although it is open, as their own quotas would not bind."""
+    if DEFAULT not in queues or queues[DEFAULT].tenants:
+        return set()
+    return {tenant for queue in queues.values() for tenant in queue.tenants} - {DEFAULT}
 
 
 def usable_entry(session: Session, kind: type[SpecT], name: str, tenant: str | None, field: str) -> SpecT:
@@ -48,5 +59,5 @@ def new_row(spec: EntrySpec) -> EntryRow:
 
 
 def default_entries() -> list[EntryRow]:
-    """What a fresh server has: a public pool, and a queue that is open to all tenants."""
+    """What a fresh server has: a public pool, and a queue for all tenants that have none of their own."""
     return [new_row(PoolSpec(name=DEFAULT)), new_row(QueueSpec(name=DEFAULT))]

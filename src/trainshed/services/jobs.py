@@ -88,18 +88,18 @@ def events_after(session: Session, job: JobRow, event_id: int) -> list[Event]:
     return [event_view(event) for event in session.scalars(query)]
 
 
-def stop_job(ctx: Context, caller: Caller, job_id: str) -> Job:
+def stop_job(ctx: Context, caller: Caller, job_id: str, *, force: bool = False) -> Job:
     """Returns at once; a running job is `stopping` until its processes are gone. An ended job is left as it is."""
     with ctx.db.write() as session:
         job = find_job(session, caller, job_id)
         require_owner(caller, job.owner_id, "stop a job")
-        if job.status not in ENDED and not job.stop_requested:
-            audit(ctx, session, caller, "job.stop", job.id, tenant_id=job.tenant_id)
+        if job.status not in ENDED and (not job.stop_requested or force):
+            audit(ctx, session, caller, "job.stop", job.id, tenant_id=job.tenant_id, detail="forced" if force else "")
         if job.status == Status.QUEUED:
             job.stop_requested = True
             transition(ctx, session, job, Status.STOPPED, f"Stopped by {caller.user} while it was waiting.")
         elif job.status in ACTIVE:
-            job.stop_requested = True
+            job.stop_requested, job.kill_requested = True, job.kill_requested or force
             begin_stopping(ctx, session, job, EndReason.STOPPED, f"Stopped by {caller.user}.")
         view = job_view(ctx, caller, job)
     ctx.wake()

@@ -36,7 +36,9 @@ def launch_inputs(ctx: Context, job_id: str, spec: JobSpec) -> Inputs:
     """Rights are checked afresh: a storage may have been withdrawn, or a role changed, while the job waited."""
     with ctx.db.read() as session:
         job = job_by_id(session, job_id)
-        role = Role(job.owner.role)
+        if job.owner.disabled or not Role(job.owner.role).includes(Role.MEMBER):
+            raise Unavailable(f"Its owner, {job.owner.name}, may no longer run jobs.")
+        role = Role(job.owner.role) if job.trusted else Role.MEMBER
         values = reveal_secrets(
             ctx, session, owner_id=job.owner_id, project_id=job.project_id, names=spec.secrets.values()
         )

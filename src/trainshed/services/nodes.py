@@ -40,9 +40,9 @@ def update_node(ctx: Context, caller: Caller, name: str, data: object) -> NodeSt
     cards = [card.index for card in get_node(ctx, caller, name).gpus]
     require(caller, Role.ADMIN, "change nodes")
     change = parse_input(NodeChange, data)
-    for index in set(change.reserve_gpus or ()).difference(cards):
+    for index in {*(change.reserve_gpus or ()), *(change.reclaim_gpus or ())}.difference(cards):
         present = f"Its GPUs are 0 to {max(cards)}" if cards else "It has none"
-        raise InvalidInput(f"reserve_gpus: the node {name} has no GPU {index}. {present}.", field="reserve_gpus")
+        raise InvalidInput(f"The node {name} has no GPU {index}. {present}.", code="unknown_gpu")
     with ctx.db.write() as session:
         if change.pool is not None:
             usable_entry(session, PoolSpec, change.pool, None, "pool")

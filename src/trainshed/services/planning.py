@@ -6,8 +6,9 @@ from typing import Any
 
 from sqlalchemy.orm import Session
 
+from trainshed.scheduler.amounts import gang_need
 from trainshed.scheduler.demands import flavors_named, gang_for
-from trainshed.scheduler.model import Cluster, Gang, Node, Request
+from trainshed.scheduler.model import WHOLE_CARD_PERCENT, Cluster, Gang, Node, Request
 from trainshed.scheduler.refusal import refusal
 from trainshed.services.cluster import load_cluster
 from trainshed.services.context import Caller, Context
@@ -19,8 +20,9 @@ from trainshed.spec.fields import Priority
 from trainshed.spec.job import MountSpec
 from trainshed.spec.parse import JobSpec
 from trainshed.spec.policy import PolicySpec
+from trainshed.spec.roles import Role
 from trainshed.spec.training import TrainingSpec
-from trainshed.spec.units import count, describe_size
+from trainshed.spec.units import count, describe_size, format_duration
 
 
 @dataclass(frozen=True)
@@ -40,11 +42,19 @@ def plan_job(
         usable_entry(session, PoolSpec, spec.pool, tenant, "pool")
     spec = spec.model_copy(update={"queue": queue.name, **_defaults(session, tenant, policy, spec)})
     check_priority(policy, spec.priority)
+    if caller.role is not Role.ADMIN and spec.grace_period > (longest := ctx.settings.max_grace_period):
+        if "grace_period" in spec.model_fields_set:
+            message = (
+                f"grace_period: this server allows at most {format_duration(longest)}, since others wait meanwhile."
+            )
+            raise InvalidInput(message, code="over_policy", field="grace_period")
+        spec = spec.model_copy(update={"grace_period": longest})
 
     cluster = load_cluster(ctx, session, nodes)
     flavors = {name: usable_entry(session, FlavorSpec, name, tenant, "flavor") for name in flavors_named(spec)}
     max_cpu, max_gpu = _least(queue.max_cpu, policy.max_cpu), _least(queue.max_gpu, policy.max_gpu)
-    gang = gang_for(spec, cluster.nodes, flavors, max_cpu=max_cpu, may_use_gpu=max_gpu != 0)
+    cpu_per_gpu = queue.max_cpu / queue.max_gpu if queue.max_cpu and queue.max_gpu else None
+    gang = gang_for(spec, cluster.nodes, flavors, max_cpu=max_cpu, cpu_per_gpu=cpu_per_gpu, may_use_gpu=max_gpu != 0)
     _check_limits(policy, gang)
     request = Request(
         job_id="",
@@ -95,10 +105,10 @@ def _checked_mount(session: Session, tenant: str, mount: MountSpec) -> MountSpec
 
 
 def _check_limits(policy: PolicySpec, gang: Gang) -> None:
-    replicas = sum(demand.replicas for demand in gang)
-    cpus = sum(demand.replicas * demand.millicpus for demand in gang) / 1000
-    gpus = sum(demand.replicas * demand.gpus for demand in gang)
-    memory_bytes = sum(demand.replicas * (demand.memory_bytes or 0) for demand in gang)
+    replicas, need = sum(demand.replicas for demand in gang), gang_need(gang)
+    cpus = need.millicpus / 1000
+    gpus = need.gpu_percent / WHOLE_CARD_PERCENT
+    memory_bytes = need.memory_bytes
     for field, needed, limit, noun in (
         ("replicas", replicas, policy.max_replicas, "replica"),
         ("resources.gpu", gpus, policy.max_gpu, "GPU"),

@@ -16,7 +16,7 @@ from trainshed.services.permissions import require, visible_tenant
 from trainshed.services.projects import find_project
 from trainshed.services.tenants import find_tenant
 from trainshed.spec.catalog import EnvironmentSpec, QueueSpec, StorageSpec
-from trainshed.spec.errors import InvalidInput
+from trainshed.spec.errors import Conflict, InvalidInput
 from trainshed.spec.fields import STORED
 from trainshed.spec.parse import parse_input
 from trainshed.spec.policy import Policy, PolicySpec
@@ -63,6 +63,18 @@ def update_policy(ctx: Context, caller: Caller, tenant: str, project: str | None
         subject = f"{tenant}/{project}" if project else tenant
         audit(ctx, session, caller, "policy.update", subject, tenant_id=tenant_id, detail=json.dumps(changes))
         return Policy(tenant=tenant, project=project, settings=row.settings)
+
+
+def check_policies(session: Session) -> None:
+    """After a change to the catalog. A policy that names what its tenant may not use would block all its jobs."""
+    for tenant, settings in session.execute(select(TenantRow.name, PolicyRow.settings).join_from(PolicyRow, TenantRow)):
+        try:
+            _check_names(session, tenant, PolicySpec.model_validate(settings, context=STORED))
+        except InvalidInput as error:
+            message = (
+                f"That would break a policy of the tenant {tenant!r}, in its {error.field}. Change the policy first."
+            )
+            raise Conflict(message, code="in_use") from None
 
 
 def _scope(session: Session, caller: Caller, tenant: str, project: str | None) -> tuple[int, int | None]:

@@ -63,6 +63,7 @@ def submit_job(ctx: Context, caller: Caller, data: object, request_key: str | No
         ctx.blobs(caller.tenant_id).keep(spec.code)
 
     columns: dict[str, Any] = {"tenant_id": caller.tenant_id, "project_id": project_id, "owner_id": caller.user_id}
+    columns["trusted"] = caller.role is Role.ADMIN
     columns |= request_columns(plan.request) | {"request_key": request_key, "request_sha256": request_sha256}
     with ctx.db.write() as session:
         job = _earlier_job(session, caller, request_key, request_sha256)  # the same request may be here twice at once
@@ -75,12 +76,19 @@ def submit_job(ctx: Context, caller: Caller, data: object, request_key: str | No
 
 
 def resubmit_job(ctx: Context, caller: Caller, job_id: str, body: object, request_key: str | None) -> Job:
-    """A new job of the caller's, with the same spec, snapshot and dataset versions, and the caller's secrets."""
+    """A new job of the caller's, with the same spec, snapshot and dataset versions."""
     with ctx.db.read() as session:
         job = find_job(session, caller, job_id)
-        if caller.role is Role.ADMIN and job.owner.role != Role.ADMIN:
-            message = f"As an administrator's job, {job.owner.name}'s code would run unconfined. Let them resubmit it."
+        if caller.role is Role.ADMIN and not job.trusted:
+            message = (
+                "This job was confined, and as an administrator's it would run unconfined. Let a member resubmit it."
+            )
             raise Forbidden(message, code="would_run_unconfined")
+        if job.owner_id != caller.user_id and job.spec["secrets"]:
+            message = (
+                f"{job.owner.name}'s code would be given your secrets of the same names. Create a job of your own."
+            )
+            raise Forbidden(message, code="would_get_secrets")
     changes = parse_input(Resubmission, body).changes
     if isinstance(code := changes.get("code"), str) and not is_digest(code):
         raise InvalidInput("code: resubmitting keeps the job's code. To run other code, create a job.", field="code")
@@ -98,7 +106,7 @@ def queue_evaluation(ctx: Context, session: Session, finetune: JobRow) -> None:
         **spec.model_dump(mode="json", include=set(BaseJobSpec.model_fields) - {"name", "timeout"}),
         **spec.evaluate.model_dump(mode="json"),
     )
-    columns = request_columns(request_of(finetune)) | finetune.ownership()
+    columns = request_columns(request_of(finetune)) | finetune.ownership() | {"trusted": finetune.trusted}
     finetune.evaluation_job_id = _enqueue(ctx, session, evaluation, f"Queued by fine-tune {finetune.id}.", columns).id
 
 

@@ -58,7 +58,7 @@ Gpus = Annotated[Whole, Field(ge=0, le=1024)]
 
 def _check_mount_path(path: str) -> str:
     parts = PurePosixPath(_check_absolute(path)).parts[1:]
-    if not parts or ".." in parts or parts[0] in _SYSTEM_FOLDERS:
+    if not parts or ".." in parts or parts[0] in _SYSTEM_FOLDERS or parts == ("tmp",):
         raise ValueError(f"{path!r} cannot be mounted on. Choose a path of its own, such as /data")
     return "/" + "/".join(parts)
 

@@ -1,5 +1,7 @@
 """Nodes, and what an administrator may change about one."""
 
+from typing import Literal
+
 from trainshed.spec.catalog import Amount
 from trainshed.spec.fields import EntryName, Input
 from trainshed.spec.job import Gpus
@@ -10,7 +12,7 @@ class NodeChange(Input):
     """What is left out stays as it is."""
 
     pool: EntryName | None = None
-    scenario: EntryName | None = None
+    scenario: Literal["training", "inference", "development"] | None = None
     """Only nodes marked `training` take jobs."""
     cordoned: bool | None = None
     """Takes no new job. Setting it to false also ends a drain."""

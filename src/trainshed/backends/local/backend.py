@@ -75,11 +75,13 @@ class LocalBackend:
     def observe(self, keys: Sequence[AttemptKey]) -> Mapping[AttemptKey, Sequence[Observation]]:
         return {key: [self._observe(name, files) for name, files in self._replicas(key)] for key in keys}
 
-    def stop(self, key: AttemptKey) -> None:
+    def stop(self, key: AttemptKey, *, force: bool = False) -> None:
         for name, files in self._replicas(key):
             # The ring needs no disk space. The file is for a supervisor that is not listening yet.
             with contextlib.suppress(OSError):
                 files.stop_request.touch()
+                if force:
+                    files.kill_request.touch()
             ring(files.doorbell)
             if self._observe(name, files).ending is Ending.ABANDONED:
                 kill_strays(_marker(files))
