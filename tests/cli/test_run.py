@@ -9,6 +9,8 @@ import pytest
 
 from tests.harness import eventually, python, strict_json, until_exists
 
+pytestmark = pytest.mark.slow
+
 
 def test_run_starts_a_server_and_works_in_the_folder_with_the_submitters_python(own_site, tmp_path):
     site, venv = own_site, tmp_path / "venv"
