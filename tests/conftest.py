@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from tests.harness import ROOT, Site
+from trainshed.backends.local.sandbox import try_sandbox
 
 pytest_plugins = ["tests.engine.fixtures"]
 
@@ -37,8 +38,11 @@ def program():
 
     def find(name):
         path = shutil.which(name)
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
         if path is None:
-            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"the program {name} is not installed")
+            give_up(f"the program {name} is not installed")
+        if name == "bwrap" and (problem := try_sandbox()):
+            give_up(f"bwrap does not work here: {problem.cause} See `trainshed doctor`.")
         return path
 
     return find

@@ -79,7 +79,7 @@ class Controller:
                     wait_seconds, rang = self.run_pass(rang=rang), False
                 except Exception:
                     logger.exception("A pass of the controller failed, and will be tried again")
-                    wait_seconds = _FALLBACK_SECONDS
+                    wait_seconds, rang = _FALLBACK_SECONDS, True
                 if selector.select(wait_seconds):
                     os.read(self._doorbell, 2**16)  # all rings so far call for one pass
                     rang = True
