@@ -1,5 +1,6 @@
 import os
 import shutil
+from collections import Counter
 
 import pytest
 from hypothesis import settings
@@ -71,3 +72,10 @@ def own_site(tmp_path):
     site = Site(tmp_path / "own")
     yield site
     site.close()
+
+
+def pytest_terminal_summary(terminalreporter):
+    """One line for each thing that was missing, however many tests needed it."""
+    reasons = Counter(report.longrepr[2] for report in terminalreporter.stats.get("skipped", ()))
+    for reason, count in reasons.items():
+        terminalreporter.write_line(f"{reason} ({count} tests)")

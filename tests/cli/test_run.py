@@ -74,7 +74,9 @@ def test_a_terminal_shows_the_live_line(site):
         screen += os.read(ours, 1024)
     (site.cwd / "go").touch()
     run.communicate()
-    assert screen + os.read(ours, 1024) == b"\r\x1b[K20%\r\x1b[K100%\r\n"
+    while not screen.endswith(b"\n"):  # a terminal hands its bytes over in pieces
+        screen += os.read(ours, 1024)
+    assert screen == b"\r\x1b[K20%\r\x1b[K100%\r\n"
     os.close(ours)
     os.close(theirs)
 
