@@ -81,14 +81,15 @@ def print_stream(items: Iterable[Output | Event | Job], file: TextIO, *, prefixe
     attempt = None
     try:
         for item in items:
+            if isinstance(item, Event) and not (narrate and _is_worth_saying(item)):
+                continue
             line.clear()
             if isinstance(item, Job):
                 # What a running job has printed so far includes its unfinished lines.
                 file.writelines(f"{text}\n" for text in live.values())
                 return item
             if isinstance(item, Event):
-                if narrate and _is_worth_saying(item):
-                    say(item.message)
+                say(item.message)
             else:
                 if attempt not in (None, item.attempt) and not narrate:
                     say(f"--- attempt {item.attempt} ---")
