@@ -96,7 +96,7 @@ time.sleep(1000)
 )
 def test_sigterm_reaches_a_script_behind_a_shell_once_and_spares_its_helpers(site, line):
     (site.cwd / "saver.py").write_text(SAVER)
-    job = site.submit(line.format(f"{sys.executable} saver.py"), workdir=str(site.cwd))
+    job = site.submit(line.format(f"{sys.executable} saver.py"), in_place=str(site.cwd))
     first_line(site, job)
     site.client.jobs.stop(job.id)
     assert site.finish(job).status == "stopped"

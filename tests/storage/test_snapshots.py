@@ -50,4 +50,4 @@ def test_a_cancelled_copy_leaves_nothing_and_can_be_done_again(tmp_path):
         stage(folder, 1, code, {}, cancelled)
     assert sorted(path.name for path in folder.path.iterdir()) == ["attempt", "output"]
     stage(folder, 1, code, {}, threading.Event())
-    assert (folder.work / "src" / "a").read_text() == "data"
+    assert (folder.work / "code" / "src" / "a").read_text() == "data"

@@ -80,7 +80,7 @@ def run(
     }
     draft = _draft(command, file).with_changes(given(flags) | _variables(env or []) | read_changes(settings))
     if snapshot and isinstance(draft.data, dict) and not draft.data.get("code"):
-        draft = draft.with_changes({"code": draft.data.get("workdir", "."), "workdir": None})
+        draft = draft.with_changes({"code": draft.data.get("in_place", "."), "in_place": None})
     client = connect()
     job = client.jobs.create(draft)
     if not detach:

@@ -30,9 +30,10 @@ def prepared(connection: Connection, draft: Draft) -> Iterator[dict[str, Any]]:
             body.setdefault("submitter_env", _submitter_env())
         if isinstance(spec, TrainingSpec):
             # `code: null` says that the job needs no files.
-            if draft.folder is not None and spec.workdir is None and "code" not in draft.data:
-                body["workdir" if me.local else "code"] = str(draft.folder)
+            if draft.folder is not None and spec.in_place is None and "code" not in draft.data:
+                body["in_place" if me.local else "code"] = str(draft.folder)
             if "code" in body and not is_digest(body["code"]):
+                body.setdefault("code_name", Path(body["code"]).name[:60] or "code")
                 body["code"] = _upload_folder(connection, Path(body["code"]), me.max_code_bytes)
         yield body
     except (InvalidInput, Forbidden) as error:

@@ -76,6 +76,6 @@ class Starter:
             key.job_id, key.number, folder, attempt.holder.placement, attempt.addresses, inputs, self._host
         )
         launch = compile_launch(attempt.spec, context)
-        stage(folder, key.number, inputs.snapshot, launch.files, cancelled)
+        stage(folder, key.number, inputs.snapshot, launch.files, cancelled, getattr(attempt.spec, "code_name", ""))
         if not cancelled.is_set():
             self._backend.start(key, launch)

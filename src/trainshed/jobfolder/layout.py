@@ -1,7 +1,8 @@
 """Where everything of one job lies.
 
 attempt                          the number of the current attempt
-work/                            the working copy, shared by replicas and attempts
+user-job-dir/                    MA_JOB_DIR, shared by replicas and attempts; the working copy is a folder in it
+inputs/NAME_N/, outputs/NAME_N/  the named inputs and outputs, likewise
 output/                          TRAINSHED_OUTPUT_DIR, likewise
 attempts/N/generated/            configuration and engine code, as they were when the attempt started
 attempts/N/cache/REPLICA/        scratch space, removed when the attempt ends
@@ -13,6 +14,7 @@ import contextlib
 import os
 import shutil
 import stat
+from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
 
@@ -23,13 +25,19 @@ class JobFolder:
     def __init__(self, jobs_root: Path, job_id: str) -> None:
         self.path = jobs_root / job_id
         self.attempt_file = self.path / "attempt"
-        self.work = self.path / "work"
+        self.work = self.path / "user-job-dir"
         self.output = self.path / "output"
         # What the engine writes into the output folder.
         self.adapter = self.output / "adapter"
         self.trained_rows = self.output / "data" / "train.jsonl"
         self.held_out_rows = self.output / "data" / "test.jsonl"
         self.report = self.output / "report.json"
+
+    def named_inputs(self, names: Iterable[str]) -> dict[str, Path]:
+        return {name: self.path / "inputs" / f"{name}_{position}" for position, name in enumerate(names)}
+
+    def named_outputs(self, names: Iterable[str]) -> dict[str, Path]:
+        return {name: self.path / "outputs" / f"{name}_{position}" for position, name in enumerate(names)}
 
     def generated(self, attempt: int) -> Path:
         return self._attempt(attempt) / "generated"

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from trainshed.launch.confinement import with_mounts
 from trainshed.launch.evaluation import launch_evaluation
 from trainshed.launch.finetune import launch_finetune
 from trainshed.launch.model import Launch, LaunchContext
@@ -12,8 +13,17 @@ from trainshed.spec.tuning import EvaluationSpec, FinetuneSpec
 
 
 def compile_launch(spec: JobSpec, context: LaunchContext) -> Launch:
-    inputs = context.inputs
-    return replace(_by_kind(spec, context), mounts=inputs.mounts, secrets=inputs.secrets, user_home=inputs.user_home)
+    inputs, launch = context.inputs, _by_kind(spec, context)
+    return replace(
+        launch,
+        replicas=tuple(with_mounts(replica, context) for replica in launch.replicas),
+        image=inputs.image,
+        user=spec.user,
+        shared_memory_bytes=spec.shared_memory,
+        annotations=spec.annotations,
+        secrets=inputs.secrets,
+        user_home=inputs.user_home,
+    )
 
 
 def _by_kind(spec: JobSpec, context: LaunchContext) -> Launch:

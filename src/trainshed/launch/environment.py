@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from trainshed.launch.model import LaunchContext
+from trainshed.launch.paths import SCRATCH_PATH, seen
 from trainshed.scheduler.model import Slot
 from trainshed.spec.job import BaseJobSpec
 
@@ -16,33 +17,37 @@ def replica_environment(
     spec: BaseJobSpec, context: LaunchContext, slot: Slot, kind_env: Mapping[str, str], processes: int = 1
 ) -> dict[str, str]:
     """`kind_env` is what the job's kind or framework adds; the job's own `env` wins over it."""
-    host, folder, inputs = context.host, context.folder, context.inputs
+    folder = context.folder
     scratch = folder.scratch(context.attempt, slot.replica)
+    return {
+        # Python would otherwise hold back output that goes to a pipe.
+        "PYTHONUNBUFFERED": "1",
+        "OMP_NUM_THREADS": str(max(slot.millicpus // 1000 // processes, 1)),
+        "TRAINSHED_TENSORBOARD_DIR": str(seen(context, folder.output / "tensorboard")),
+        **({} if context.inputs.image else _host_environment(spec, context, scratch)),
+        **kind_env,
+        **spec.env,
+        "TRAINSHED_JOB_ID": context.job_id,
+        "TRAINSHED_ATTEMPT": str(context.attempt),
+        "TRAINSHED_OUTPUT_DIR": str(seen(context, folder.output)),
+        "TRAINSHED_CACHE_DIR": str(SCRATCH_PATH if context.inputs.image else scratch),
+        "TRAINSHED_METRICS_FILE": str(seen(context, folder.replica(context.attempt, slot.replica).metrics_inbox)),
+    }
+
+
+def _host_environment(spec: BaseJobSpec, context: LaunchContext, scratch: Path) -> dict[str, str]:
+    """What an image would have set."""
+    host, inputs = context.host, context.inputs
     path = _SYSTEM_PATH if inputs.confined else host.env.get("PATH", os.defpath)
     env = {
         **{name: host.env[name] for name in _FROM_SERVER if name in host.env},
         "PATH": path if inputs.environment else f"{host.python.parent}{os.pathsep}{path}",
         "LANG": "C.UTF-8",
-        # Python would otherwise hold back output that goes to a pipe.
-        "PYTHONUNBUFFERED": "1",
-        "OMP_NUM_THREADS": str(max(slot.millicpus // 1000 // processes, 1)),
-        "TRAINSHED_TENSORBOARD_DIR": str(folder.output / "tensorboard"),
         **spec.submitter_env,
     }
     if inputs.user_home or inputs.confined:
         env["HOME"] = str(inputs.user_home or scratch)
-    if inputs.environment:
-        env = _activate(inputs.environment, env)
-    return {
-        **env,
-        **kind_env,
-        **spec.env,
-        "TRAINSHED_JOB_ID": context.job_id,
-        "TRAINSHED_ATTEMPT": str(context.attempt),
-        "TRAINSHED_OUTPUT_DIR": str(folder.output),
-        "TRAINSHED_CACHE_DIR": str(scratch),
-        "TRAINSHED_METRICS_FILE": str(folder.replica(context.attempt, slot.replica).metrics_inbox),
-    }
+    return _activate(inputs.environment, env) if inputs.environment else env
 
 
 def _activate(root: Path, env: Mapping[str, str]) -> dict[str, str]:

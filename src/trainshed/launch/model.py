@@ -20,6 +20,22 @@ class Mount:
     source: Path
     target: str
     read_only: bool
+    #: The source is a folder or a file of the platform's own instead, which no job can replace.
+    is_own: bool = False
+
+
+@dataclass(frozen=True)
+class Image:
+    #: With its registry's host. For an archive, the image's id: sha256: and the hash of its configuration.
+    address: str
+    #: In the form of `docker save`, checked, and without tags. It is loaded where the id is not there yet.
+    archive: Path | None = None
+    #: A user and a password. They must reach no lasting file.
+    credentials: tuple[str, str] | None = field(default=None, repr=False)
+    #: The registry speaks plain HTTP, or has a certificate that is not to be checked.
+    insecure: bool = False
+    #: A copy that the machine has will do. Otherwise the registry is asked, as the copy may be another tenant's.
+    may_use_local: bool = False
 
 
 @dataclass(frozen=True)
@@ -46,8 +62,11 @@ class ReplicaLaunch:
     cwd: Path
     #: Runs first, as the platform's work: its standard output is progress, and its failure a failure to start.
     setup: Command | None = None
-    #: Holds for the command, not for its set-up.
+    #: Holds for the command, not for its set-up. A container has none: it sees its mounts and nothing else.
     confinement: Confinement | None = None
+    mounts: tuple[Mount, ...] = ()
+    #: For set-up that runs code of the user's choosing.
+    setup_confinement: Confinement | None = None
 
 
 @dataclass(frozen=True)
@@ -58,7 +77,14 @@ class Launch:
     grace_seconds: float
     #: By path under the attempt's `generated` folder.
     files: Mapping[str, bytes] = field(default_factory=dict)
-    mounts: tuple[Mount, ...] = ()
+    #: The replicas run in containers of it. Variables of a command are added to the image's own.
+    image: Image | None = None
+    #: UID or UID:GID.
+    user: str | None = None
+    shared_memory_bytes: int | None = None
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    #: A name for each replica, by which the others reach it. These resolve in a container, and where there are mounts.
+    host_names: tuple[str, ...] = ()
     #: Further variables of every command. A back end writes them to no file, and masks them in what it records.
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     #: The back end creates it.
@@ -111,12 +137,16 @@ class Inputs:
     tuned: TunedModel | None = None
     #: The root of a conda or virtual environment, in place of the server's or the submitter's Python.
     environment: Path | None = None
+    image: Image | None = None
+    #: A target inside the job's folder, such as a named input's, is given as the server sees it.
     mounts: tuple[Mount, ...] = ()
     #: Values by variable. They must reach no file, and are masked in logs.
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     #: The owner's lasting home. Set for every job that is not an administrator's.
     user_home: Path | None = None
     confined: bool = False
+    #: Whether a job without a container can be given mounts here.
+    can_mount: bool = False
 
 
 @dataclass(frozen=True)

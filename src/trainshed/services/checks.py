@@ -29,8 +29,8 @@ def check_files(ctx: Context, caller: Caller, spec: JobSpec) -> None:
     if spec.submitter_env:
         _require_local(caller, "submitter_env", "Name the variables under `env`.")
     if isinstance(spec, TrainingSpec):
-        if spec.workdir is not None:
-            _check_folder(caller, "workdir", spec.workdir, "Send the folder as `code`.")
+        if spec.in_place is not None:
+            _check_folder(caller, "in_place", spec.in_place, "Send the folder as `code`.")
         if spec.code is not None:
             _check_code(ctx, caller, spec.code)
         return

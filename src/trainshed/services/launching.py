@@ -50,12 +50,12 @@ def launch_inputs(ctx: Context, job_id: str, spec: JobSpec) -> Inputs:
         )
     if role is not Role.ADMIN and names_host_paths(spec):
         raise Unavailable("It names paths of the server's machine, and its owner is no longer an administrator.")
-    return replace(inputs, confined=is_confined(ctx, role))
+    return replace(inputs, confined=is_confined(ctx, role), can_mount=ctx.confinement_problem() is None)
 
 
 def names_host_paths(spec: JobSpec) -> bool:
     models = (getattr(spec, field, None) or "" for field in ("model", "baseline"))
-    return bool(spec.submitter_env or getattr(spec, "workdir", None)) or any(model.startswith("/") for model in models)
+    return bool(spec.submitter_env or getattr(spec, "in_place", None)) or any(model.startswith("/") for model in models)
 
 
 def _files(ctx: Context, session: Session, job: JobRow, spec: JobSpec) -> Inputs:

@@ -20,6 +20,7 @@ def job_view(ctx: Context, caller: Caller, job: JobRow) -> Job:
     ended = attempt if attempt and attempt.ended_at is not None else None
     running_since = attempt.started_at if attempt and not ended else None
     folder = ctx.folder(job.id)
+    working_copy = folder.work / job.spec["code_name"] if "code" in job.spec else folder.work
     return Job(
         id=job.id,
         name=job.name,
@@ -43,7 +44,7 @@ def job_view(ctx: Context, caller: Caller, job: JobRow) -> Job:
         replicas=replica_views(load_placement(attempt.placement)) if attempt else [],
         evaluation_job=job.evaluation_job_id,
         output_dir=str(folder.output) if caller.local else None,
-        work_dir=job.spec.get("workdir", str(folder.work)) if caller.local else None,
+        work_dir=job.spec.get("in_place", str(working_copy)) if caller.local else None,
         spec=job.spec,
     )
 

@@ -18,7 +18,9 @@ from trainshed.spec.fields import (
     VariableName,
     Whole,
     key_error,
+    matching,
 )
+from trainshed.spec.locations import StoragePath
 from trainshed.spec.units import Duration, Size
 
 MAX_REPLICAS = 1024
@@ -53,6 +55,7 @@ def _check_absolute(path: str) -> str:
 AbsolutePath = Annotated[str, AfterValidator(_check_absolute)]
 ReplicaCount = Annotated[Whole, Field(ge=1, le=MAX_REPLICAS)]
 Cpus = Annotated[Number, Field(ge=0.01, le=100_000)]
+User = Annotated[Text, AfterValidator(matching(r"[0-9]{1,9}(:[0-9]{1,9})?", "a user. Give UID or UID:GID, as numbers"))]
 Gpus = Annotated[Whole, Field(ge=0, le=1024)]
 
 
@@ -100,7 +103,7 @@ class Resources(Input):
 
 
 class BaseJobSpec(Input):
-    unsupported_keys = frozenset({"image", "requirements", "hang_timeout", "on_hang", "notify"})
+    unsupported_keys = frozenset({"hang_timeout", "on_hang", "notify"})
 
     name: DisplayName | None = None
     """For display: 2 to 50 characters in any script. Several jobs may share a name."""
@@ -115,6 +118,18 @@ class BaseJobSpec(Input):
     flavor: EntryName | None = None
     """In place of `resources`."""
     replicas: ReplicaCount = 1
+    image: Annotated[Text, Field(min_length=1, max_length=500)] | None = None
+    """NAME or NAME:VERSION in the image catalogue, or an address on an allowed registry."""
+    registry_secret: Text | None = None
+    """A stored secret that holds USER:PASSWORD for the image's registry."""
+    user: User | None = None
+    """UID or UID:GID to run as."""
+    shared_memory: Size | None = None
+    """The size of /dev/shm."""
+    annotations: dict[str, Text] = Field(default_factory=dict)
+    """Kept with the job, and set on its containers."""
+    log_path: StoragePath | None = None
+    """Where the logs are saved, besides on the server."""
     mounts: Mounts = Field(default_factory=list)
     """Without it, the project's default mounts."""
     secrets: dict[VariableName, Text] = Field(default_factory=dict)
@@ -138,6 +153,8 @@ class BaseJobSpec(Input):
             raise key_error(f"secrets.{name}", "is also under `env`. Remove one of them")
         if self.flavor is not None and self.resources.is_given:
             raise key_error("flavor", "give either `flavor` or `resources`, not both")
+        if self.registry_secret is not None and self.image is None:
+            raise key_error("registry_secret", "there is no `image` to pull with it. Add one, or remove this")
         if self.timeout == timedelta(0):
             raise key_error("timeout", "0 would stop the job at once. Leave it out to have no time limit")
         return self

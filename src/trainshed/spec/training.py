@@ -4,7 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, PlainValidator, model_validator
 
-from trainshed.spec.fields import EntryName, Input, any_case, as_text, key_error, matching, suggest
+from trainshed.spec.channels import NamedInput, NamedOutput
+from trainshed.spec.fields import EntryName, Input, Text, any_case, as_text, key_error, matching, suggest
 from trainshed.spec.job import MAX_REPLICAS, AbsolutePath, BaseJobSpec, ReplicaCount, Resources
 from trainshed.spec.shell import PLACEHOLDER, takes_appended_options
 
@@ -24,6 +25,12 @@ def _read_command(value: Any) -> str | list[str]:
 
 
 OptionName = Annotated[str, AfterValidator(matching(r"\w[\w.-]*", "an option's name. Leave out dashes in front"))]
+ChannelName = Annotated[
+    str, AfterValidator(matching(r"[A-Za-z_][A-Za-z0-9_-]{0,63}", "a name. Use up to 64 letters, digits, _ and -"))
+]
+FolderName = Annotated[
+    Text, AfterValidator(matching(r"(?!\.\.?$)[^/]{1,60}", "a folder's name, of up to 60 characters"))
+]
 
 
 class RoleSpec(Input):
@@ -34,8 +41,6 @@ class RoleSpec(Input):
 
 
 class TrainingSpec(BaseJobSpec):
-    unsupported_keys = BaseJobSpec.unsupported_keys | {"inputs", "outputs"}
-
     kind: Literal["training"] = "training"
     framework: Annotated[Literal["pytorch"], BeforeValidator(any_case)] | None = None
     """Leave it out for a plain command."""
@@ -50,8 +55,14 @@ class TrainingSpec(BaseJobSpec):
     environment: EntryName | None = None
     """A conda or virtual environment that an administrator has registered."""
     code: str | None = None
-    """A folder to snapshot. The client uploads it and sends the server its content hash."""
-    workdir: AbsolutePath | None = None
+    """A folder to snapshot, which the client uploads and sends as its content hash; or a storage path."""
+    code_name: FolderName = "code"
+    """The code lies in $MA_JOB_DIR under this name. It is filled in with that of the folder that the code came from."""
+    inputs: dict[ChannelName, NamedInput] = Field(default_factory=dict)
+    """Brought in before the start. The one in position N, from 0, lies in $MA_MOUNT_PATH/inputs/NAME_N."""
+    outputs: dict[ChannelName, NamedOutput] = Field(default_factory=dict)
+    """Uploaded while the job runs and at its end, from $MA_MOUNT_PATH/outputs/NAME_N."""
+    in_place: AbsolutePath | None = None
     """A folder to run in as it is, in place of `code`. Only for an administrator on the server's own machine."""
 
     @property
@@ -77,8 +88,10 @@ class TrainingSpec(BaseJobSpec):
 
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:
-        if self.code is not None and self.workdir is not None:
-            raise key_error("workdir", "a job runs either in a snapshot of `code` or in `workdir`. Remove one of them")
+        if self.code is not None and self.in_place is not None:
+            raise key_error(
+                "in_place", "a job runs either in a snapshot of `code` or in `in_place`. Remove one of them"
+            )
         if self.roles and self.replicas != 1:
             raise key_error("replicas", "give either `replicas` or `roles`, not both")
         for name, role in self.roles.items():

@@ -12,7 +12,12 @@ from trainshed.storage.snapshots import unpack_snapshot
 
 
 def stage(
-    folder: JobFolder, attempt: int, snapshot: Path | None, generated: Mapping[str, bytes], cancelled: threading.Event
+    folder: JobFolder,
+    attempt: int,
+    snapshot: Path | None,
+    generated: Mapping[str, bytes],
+    cancelled: threading.Event,
+    code_name: str = "code",
 ) -> None:
     folder.output.mkdir(parents=True, exist_ok=True)
     draft = folder.attempt_file.with_suffix(".draft")
@@ -24,7 +29,8 @@ def stage(
         folder.work.mkdir(exist_ok=True)
     elif not folder.work.exists():
         with _all_at_once(folder.work) as work:
-            unpack_snapshot(snapshot, work, cancelled)
+            (work / code_name).mkdir()
+            unpack_snapshot(snapshot, work / code_name, cancelled)
 
     if generated and not folder.generated(attempt).exists():
         with _all_at_once(folder.generated(attempt)) as files:

@@ -120,7 +120,7 @@ class LocalBackend:
             server_doorbell=str(self._doorbell),
             marker=_marker(folder.replica(key.number, slot.replica)),
             description=f"Job {key.job_id}, attempt {key.number}, replica {slot.replica}: {slot.describe()}.",
-            sandbox=sandbox_for(replica.confinement, launch.mounts, self._jobs_root, tmp, files),
+            sandbox=sandbox_for(replica.confinement, replica.mounts, self._jobs_root, tmp, files),
             memory_limit_bytes=slot.memory_bytes,
             cgroup_parent=str(self._cgroup_parent) if self._cgroup_parent else None,
         )
