@@ -64,14 +64,14 @@ class Rig:
         self._runs = []
         self._numbers = itertools.count()
 
-    def start(self, command=None, inputs=None, memory_bytes=None, gpus=(), **fields):
+    def start(self, command=None, inputs=None, memory_bytes=None, gpus=(), adjust=lambda launch: launch, **fields):
         spec = parse_spec({"kind": "training", "command": command} | fields if command else fields)
         inputs = inputs or Inputs()
         slots = tuple(Slot("worker", n, "local", 1000, memory_bytes, gpus) for n in range(fields.get("replicas", 1)))
         key = AttemptKey(f"job{next(self._numbers)}", 1, tuple(slot.replica for slot in slots))
         folder = JobFolder(self.home.jobs, key.job_id)
         context = LaunchContext(key.job_id, 1, folder, slots, self.backend.addresses([]), inputs, _host())
-        launch = compile_launch(spec, context)
+        launch = adjust(compile_launch(spec, context))
         stage(folder, 1, inputs.snapshot, launch.files, threading.Event())
         self.backend.start(key, launch)
         self._runs.append(Run(self.backend, key, folder))

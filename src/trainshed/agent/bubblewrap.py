@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 
+from trainshed.agent.mountpoints import borrowed
 from trainshed.agent.records import Sandbox, memory_file
 from trainshed.agent.view import Entry, Kind, SandboxError, confined_view, open_view
 
@@ -54,8 +55,13 @@ class Bubblewrap:
         return SandboxError(f"bubblewrap failed: {complaint.rstrip('.')}.")
 
     def _file_system(self, sandbox: Sandbox) -> list[str]:
-        entries = confined_view(sandbox) if sandbox.confined else open_view(sandbox)
+        entries, on_machine = (confined_view(sandbox), []) if sandbox.confined else open_view(sandbox)
+        for entry in on_machine:
+            self._open.enter_context(borrowed(entry.target, is_folder=entry.source.is_dir()))
         options = [option for entry in entries for option in self._mount(entry)]
+        if sandbox.has_own_shared_memory:
+            size = ["--size", str(sandbox.shared_memory_bytes)] if sandbox.shared_memory_bytes else []
+            options += [*size, "--tmpfs", "/dev/shm"]
         # These are held in memory, and what a job saved there would be lost without a word.
         for path in ["/", *(str(entry.target) for entry in entries if entry.kind in (Kind.COVER, Kind.DEV))]:
             if not any(entry.kind in (Kind.READ, Kind.WRITE) and str(entry.target) == path for entry in entries):
@@ -68,7 +74,7 @@ class Bubblewrap:
             case Kind.PROC:
                 return ["--proc", target]
             case Kind.DEV:
-                return ["--dev", target, "--tmpfs", f"{target}/shm"]
+                return ["--dev", target]
             case Kind.COVER:
                 return ["--tmpfs", target]
             case Kind.LINK:

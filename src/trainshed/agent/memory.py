@@ -16,9 +16,9 @@ _REST_FACTOR = 50
 class MemoryLimit:
     """The kernel enforces it if a cgroup can be had. If anything about that fails, the processes are watched."""
 
-    def __init__(self, limit_bytes: int, cgroup_parent: str | None, *, confined: bool) -> None:
+    def __init__(self, limit_bytes: int, cgroup_parent: str | None, *, has_own_shm: bool) -> None:
         self._limit_bytes = limit_bytes
-        self._confined = confined
+        self._has_own_shm = has_own_shm
         self._group = MemoryGroup.create(Path(cgroup_parent), limit_bytes) if cgroup_parent else None
         self._is_watching = True
         self._next_look = 0.0
@@ -55,7 +55,7 @@ class MemoryLimit:
     def _measure(self) -> int:
         """Private and shared memory. Pages of files do not count: the kernel can drop them."""
         pids = [process.pid for process in processes.descendants()]
-        shm_bytes = _private_shm_bytes(pids) if self._confined else 0
+        shm_bytes = _private_shm_bytes(pids) if self._has_own_shm else 0
         resident = [_sizes(pid, "status", b"RssAnon", b"RssShmem") or (0, 0) for pid in pids]
         if (at_most_bytes := _total(resident, shm_bytes)) <= self._limit_bytes:
             return at_most_bytes
@@ -82,11 +82,9 @@ def _sizes(pid: int, name: str, private_key: bytes, shared_key: bytes) -> tuple[
 
 def _private_shm_bytes(pids: list[int]) -> int:
     """Files in a sandbox's /dev/shm take memory even while no process maps them."""
-    # Parents come first, so the first process that leads a namespace is the sandbox's own.
-    if (init := next(filter(processes.leads_namespace, pids), None)) is not None:
+    # Parents come first, and those outside the sandbox have the machine's.
+    for path in (f"/proc/{pid}/root/dev/shm" for pid in pids):
         with contextlib.suppress(OSError):
-            path = f"/proc/{init}/root/dev/shm"
-            # While the sandbox is being built, this is still the machine's.
             if not os.path.exists("/dev/shm") or not os.path.samefile(path, "/dev/shm"):
                 usage = os.statvfs(path)
                 return (usage.f_blocks - usage.f_bfree) * usage.f_frsize

@@ -26,6 +26,8 @@ class ReplicaFiles:
         self.doorbell = folder / "doorbell"
         #: Its presence ends the grace period of a stop.
         self.kill_request = folder / "kill"
+        #: Becomes a sandbox's /etc/hosts.
+        self.hosts = folder / "hosts"
         self.runner_log = folder / "runner.log"
         self.model_log = folder / "model.log"
         #: The job appends to the first; the supervisor copies its lines to the second, each behind its time.
@@ -42,6 +44,10 @@ class Sandbox:
     confined: bool
     #: Source, target, and whether it is read-only.
     mounts: list[tuple[str, str, bool]] = field(default_factory=list)
+    #: Likewise, for folders and files of the platform's own.
+    own_mounts: list[tuple[str, str, bool]] = field(default_factory=list)
+    #: The size of a /dev/shm of its own.
+    shared_memory_bytes: int | None = None
     #: An empty folder that becomes /tmp.
     tmp: str = ""
     devices: list[str] = field(default_factory=list)
@@ -56,6 +62,10 @@ class Sandbox:
     hidden: list[str] = field(default_factory=list)
     #: Code that runs outside the sandbox, and so stays read-only inside a writable mount.
     guarded: list[str] = field(default_factory=list)
+
+    @property
+    def has_own_shared_memory(self) -> bool:
+        return self.confined or self.shared_memory_bytes is not None
 
 
 @dataclass(frozen=True)
@@ -76,6 +86,7 @@ class Plan:
     marker: str
     description: str
     sandbox: Sandbox | None = None
+    setup_sandbox: Sandbox | None = None
     memory_limit_bytes: int | None = None
     #: The cgroup under which the replica may have its own.
     cgroup_parent: str | None = None
@@ -120,8 +131,8 @@ def write_record(path: Path, record: Plan | State, *, durable: bool = False) -> 
 
 def read_record(path: Path, kind: type[RecordT]) -> RecordT:
     data: dict[str, Any] = json.loads(path.read_bytes())
-    if data.get("sandbox"):
-        data["sandbox"] = Sandbox(**data["sandbox"])
+    for name in filter(data.get, ("sandbox", "setup_sandbox")):
+        data[name] = Sandbox(**data[name])
     return kind(**{item.name: data[item.name] for item in fields(kind) if item.name in data})
 
 

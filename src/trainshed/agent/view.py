@@ -10,6 +10,9 @@ from trainshed.agent.records import Sandbox
 from trainshed.agent.software import follow, python_folders, system_paths
 
 _ROOT = Path("/")
+_HOSTS = Path("/etc/hosts")
+#: Even root's jobs have no business making entries directly in these.
+_FRAME = frozenset(Path("/", name) for name in ("home", "media", "mnt", "opt", "srv", "var"))
 
 
 class SandboxError(Exception):
@@ -52,7 +55,9 @@ def confined_view(sandbox: Sandbox) -> list[Entry]:
                 f"The folder {mount.source} is the server's own, so it cannot be mounted. "
                 "An administrator must register another folder for this storage."
             )
-    shared = [*mounts, *_software(sandbox)]
+    own = _own_mounts(sandbox)
+    has_own_hosts = any(mount.target == _HOSTS for mount in own)
+    shared = [*mounts, *(entry for entry in _software(sandbox) if not (has_own_hosts and entry.target == _HOSTS))]
     entries = [
         Entry(Kind.PROC, Path("/proc"), Path("/proc")),
         *(Entry(Kind.READ, path, path) for path in _kernel_files()),
@@ -61,27 +66,35 @@ def confined_view(sandbox: Sandbox) -> list[Entry]:
         *(Entry(Kind.DEVICE, Path(path), Path(path)) for path in sandbox.devices),
         *(entry for path in sandbox.writable for entry in _in_place(Kind.WRITE, Path(path))),
         *(entry for path in sandbox.readable for entry in _in_place(Kind.READ, Path(path))),
+        *own,
         *shared,
         *(entry for outer in shared for entry in _protections(outer, hidden, guarded)),
     ]
     return _arrange(entries)
 
 
-def open_view(sandbox: Sandbox) -> list[Entry]:
-    """The whole file system, and the mounts."""
-    mounts = sorted(_mounts(sandbox), key=lambda mount: mount.target.parts)
+def open_view(sandbox: Sandbox) -> tuple[list[Entry], list[Entry]]:
+    """The whole file system and the mounts; and those of them whose mount points lie on the machine itself."""
+    mounts = [*_mounts(sandbox), *_own_mounts(sandbox)]
     mounts = [Entry(mount.kind, mount.source, Path(os.path.realpath(mount.target))) for mount in mounts]
-    # A folder in which no mount point can be made is rebuilt from its entries. Nothing could be saved there anyway.
-    nearest = (next(path for path in (m.target, *m.target.parents) if os.path.exists(path)) for m in mounts)
-    closed = {
-        path for path, m in zip(nearest, mounts, strict=True) if path != m.target and not os.access(path, os.W_OK)
-    }
-    entries = []
-    for folder in sorted(closed | {_ROOT}):
+    mounts.sort(key=lambda mount: mount.target.parts)
+    rebuilt, on_machine = {_ROOT}, []
+    for mount in mounts:
+        if any(outer.target in mount.target.parents for outer in mounts):
+            continue
+        nearest = next(path for path in (mount.target, *mount.target.parents) if os.path.exists(path))
+        # Such a folder is rebuilt from its entries, so that the mount point is made in memory.
+        if nearest != mount.target and (nearest in (_ROOT, *_FRAME) or not os.access(nearest, os.W_OK)):
+            rebuilt.add(nearest)
+        else:
+            on_machine.append(mount)
+    entries, replaced = [], {mount.target for mount in mounts} | rebuilt
+    for folder in sorted(rebuilt):
         if folder != _ROOT:
             entries.append(Entry(Kind.COVER, folder, folder))
-        entries += [Entry(Kind.LINK if path.is_symlink() else Kind.DEVICE, path, path) for path in folder.iterdir()]
-    return entries + mounts
+        paths = (path for path in folder.iterdir() if path not in replaced)
+        entries += [Entry(Kind.LINK if path.is_symlink() else Kind.DEVICE, path, path) for path in paths]
+    return entries + mounts, on_machine
 
 
 def _kernel_files() -> list[Path]:
@@ -92,24 +105,28 @@ def _kernel_files() -> list[Path]:
 
 
 def _mounts(sandbox: Sandbox) -> list[Entry]:
-    entries = []
-    for source, target, read_only in sandbox.mounts:
-        path = Path(target)
-        if path.root != "/" or ".." in path.parts or path == _ROOT:
-            raise SandboxError(f"Nothing can be mounted at {target!r}. Give a plain, absolute path such as /data.")
-        real = _registered(Path(source), strict=sandbox.confined)
-        entries.append(Entry(Kind.READ if read_only else Kind.WRITE, real, path))
-    return entries
+    return [_mount(_registered(Path(source)), target, read_only) for source, target, read_only in sandbox.mounts]
 
 
-def _registered(path: Path, *, strict: bool = True) -> Path:
-    """Where a folder that an administrator named lies. It may be inside another that jobs can write to."""
+def _own_mounts(sandbox: Sandbox) -> list[Entry]:
+    return [_mount(Path(os.path.realpath(path)), target, read_only) for path, target, read_only in sandbox.own_mounts]
+
+
+def _mount(source: Path, target: str, read_only: bool) -> Entry:
+    path = Path(target)
+    if path.root != "/" or ".." in path.parts or path == _ROOT:
+        raise SandboxError(f"Nothing can be mounted at {target!r}. Give a plain, absolute path such as /data.")
+    return Entry(Kind.READ if read_only else Kind.WRITE, source, path)
+
+
+def _registered(path: Path) -> Path:
+    """Where a storage or a part of one lies. Jobs may be able to write to any folder on the way, whatever its mode."""
     real, links = follow(path)
     for link in links:
-        if strict and link.parent != _ROOT and os.access(link.parent, os.W_OK):
+        if link.parent != _ROOT:
             raise SandboxError(
                 f"{link} is a symbolic link that a job could have made, so it is not followed. "
-                f"An administrator must register the real folder in place of {path}."
+                f"Name the real folder in place of {path}, or have an administrator register it."
             )
     if not os.path.exists(real):
         raise SandboxError(f"The folder {path} is missing or closed to the server. An administrator must restore it.")

@@ -65,7 +65,7 @@ class ReplicaLaunch:
     #: Holds for the command, not for its set-up. A container has none: it sees its mounts and nothing else.
     confinement: Confinement | None = None
     mounts: tuple[Mount, ...] = ()
-    #: For set-up that runs code of the user's choosing.
+    #: For set-up that runs code of the user's choosing. It gets no mounts. Missing writable folders are created.
     setup_confinement: Confinement | None = None
 
 

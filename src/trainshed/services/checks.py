@@ -10,6 +10,7 @@ from trainshed.services.context import Caller, Context
 from trainshed.services.datasets import find_dataset
 from trainshed.services.jobs import resolve_job
 from trainshed.services.launching import is_confined
+from trainshed.services.runtime import check_runtime
 from trainshed.spec.errors import Forbidden, InvalidInput
 from trainshed.spec.fields import is_digest
 from trainshed.spec.parse import JobSpec, load_spec
@@ -21,8 +22,7 @@ from trainshed.storage.snapshots import check_snapshot
 
 def check_sandbox(ctx: Context, caller: Caller, spec: JobSpec) -> None:
     is_confined(ctx, caller.role)
-    if spec.mounts and (problem := ctx.confinement_problem()) is not None:
-        raise InvalidInput(f"mounts: they need the sandbox. {problem}", code="cannot_confine", field="mounts")
+    check_runtime(ctx, spec)
 
 
 def check_files(ctx: Context, caller: Caller, spec: JobSpec) -> None:

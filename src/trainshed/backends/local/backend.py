@@ -11,15 +11,15 @@ from functools import cached_property
 from pathlib import Path
 
 from trainshed.agent.cgroup import delegated_parent
-from trainshed.agent.records import Plan, ReplicaFiles, State, boot_id, read_record, ring, write_record
+from trainshed.agent.records import Plan, ReplicaFiles, Sandbox, State, boot_id, read_record, ring, write_record
 from trainshed.backends.local.gpus import Card, OutsideUse, device_files, read_driver
 from trainshed.backends.local.ports import pick_port
-from trainshed.backends.local.sandbox import sandbox_for, try_sandbox
+from trainshed.backends.local.sandbox import sandbox_for, try_sandbox, with_host_names
 from trainshed.backends.local.spawning import Spawner
 from trainshed.backends.local.strays import belongs_to_a_job, find_strays, kill_strays
 from trainshed.backends.protocol import AttemptKey, Ending, Observation, Phase
 from trainshed.jobfolder.layout import JobFolder, remove_tree
-from trainshed.launch.model import Addresses, Launch, ReplicaLaunch
+from trainshed.launch.model import Addresses, Confinement, Launch, ReplicaLaunch
 from trainshed.scheduler.model import Node
 
 
@@ -106,6 +106,9 @@ class LocalBackend:
         folder, slot = self._folder(key), replica.slot
         files, gpus = device_files(slot.gpus, self._cards) if replica.confinement and slot.gpus else ([], slot.gpus)
         tmp = folder.tmp(key.number, slot.replica)
+        sandbox = sandbox_for(
+            replica.confinement, replica.mounts, self._jobs_root, tmp, files, launch.shared_memory_bytes
+        )
         # NVML numbers the cards by their place on the bus; CUDA does so only when asked.
         devices = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": ",".join(map(str, gpus))}
         return Plan(
@@ -120,10 +123,18 @@ class LocalBackend:
             server_doorbell=str(self._doorbell),
             marker=_marker(folder.replica(key.number, slot.replica)),
             description=f"Job {key.job_id}, attempt {key.number}, replica {slot.replica}: {slot.describe()}.",
-            sandbox=sandbox_for(replica.confinement, replica.mounts, self._jobs_root, tmp, files),
+            sandbox=with_host_names(sandbox, launch.host_names, folder.replica(key.number, slot.replica).hosts),
+            setup_sandbox=self._setup_sandbox(replica.setup_confinement, tmp.with_suffix(".setup")),
             memory_limit_bytes=slot.memory_bytes,
             cgroup_parent=str(self._cgroup_parent) if self._cgroup_parent else None,
         )
+
+    def _setup_sandbox(self, confinement: Confinement | None, tmp: Path) -> Sandbox | None:
+        """It has a /tmp of its own, since mount points are made in the command's."""
+        for path in (tmp, *confinement.writable) if confinement else ():
+            if not path.exists():
+                path.mkdir(parents=True, exist_ok=True)
+        return sandbox_for(confinement, (), self._jobs_root, tmp)
 
     def _observe(self, name: str, files: ReplicaFiles) -> Observation:
         # The lock first: a supervisor writes its last record before it lets go.

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from trainshed import agent
@@ -30,20 +30,28 @@ class Problem:
 
 
 def sandbox_for(
-    confinement: Confinement | None, mounts: Sequence[Mount], jobs_root: Path, tmp: Path, devices: Sequence[Path]
+    confinement: Confinement | None,
+    mounts: Sequence[Mount],
+    jobs_root: Path,
+    tmp: Path,
+    devices: Sequence[Path] = (),
+    shared_memory_bytes: int | None = None,
 ) -> Sandbox | None:
     """None for a job that needs no sandbox."""
-    if confinement is None and not mounts:
+    if confinement is None and not mounts and shared_memory_bytes is None:
         return None
-    program = shutil.which("bwrap") or "bwrap"
-    mounted = [(str(mount.source), mount.target, mount.read_only) for mount in mounts]
+    sandbox = Sandbox(
+        shutil.which("bwrap") or "bwrap",
+        confined=confinement is not None,
+        mounts=[(str(mount.source), mount.target, mount.read_only) for mount in mounts if not mount.is_own],
+        own_mounts=[(str(mount.source), mount.target, mount.read_only) for mount in mounts if mount.is_own],
+        shared_memory_bytes=shared_memory_bytes,
+    )
     if confinement is None:
-        return Sandbox(program, confined=False, mounts=mounted)
+        return sandbox
     home = jobs_root.parent
-    return Sandbox(
-        program,
-        confined=True,
-        mounts=mounted,
+    return replace(
+        sandbox,
         tmp=str(tmp),
         devices=list(map(str, devices)),
         writable=list(map(str, confinement.writable)),
@@ -56,6 +64,18 @@ def sandbox_for(
         hidden=_user_homes(),
         guarded=[sys.prefix, sys.base_prefix, str(Path(agent.__file__).parents[1]), *map(str, confinement.guarded)],
     )
+
+
+def with_host_names(sandbox: Sandbox | None, names: Sequence[str], file: Path) -> Sandbox | None:
+    """Writes `file`: the machine's /etc/hosts, with the names for loopback."""
+    if sandbox is None or not names:
+        return sandbox
+    known = b""
+    with contextlib.suppress(OSError):
+        known = Path("/etc/hosts").read_bytes()
+    # localhost comes first, to stay the name that a look-up of the address gives.
+    file.write_bytes("".join(f"127.0.0.1 {name}\n" for name in ("localhost", *names)).encode() + known)
+    return replace(sandbox, own_mounts=[*sandbox.own_mounts, (str(file), "/etc/hosts", True)])
 
 
 def _user_homes() -> list[str]:
