@@ -41,6 +41,7 @@ class Home:
         self.flags_file = self.path / "server.flags"
         self.jobs = self.path / "jobs"
         self.datasets = self.path / "datasets"
+        self.images = self.path / "images"
         self.blobs = self.path / "blobs"
         self._address_file = self.path / "server.json"
         self._lock_file = self.path / "server.lock"

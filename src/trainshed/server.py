@@ -31,6 +31,7 @@ from trainshed.launch.model import Engine, Host
 from trainshed.services.accounts import set_up_owner
 from trainshed.services.context import Context
 from trainshed.services.datasets import remove_drafts
+from trainshed.services.images import remove_image_drafts
 from trainshed.settings import USUAL_PORT, Settings
 from trainshed.spec.errors import InvalidInput, Unavailable
 
@@ -81,6 +82,7 @@ def open_platform(
             clock=clock,
         )
         remove_drafts(ctx)
+        remove_image_drafts(ctx)
         yield ctx, stack.enter_context(closing(Controller(ctx, backend, _host())))
 
 

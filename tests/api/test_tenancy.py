@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.harness import Site
+from tests.images.archives import write_archive
 
 #: Everything of the first tenant's has this in its name.
 MARK = "hidden"
@@ -14,12 +15,20 @@ ROWS = b"prompt,completion\na,b\n"
 DIGEST = f"sha256:{hashlib.sha256(ROWS).hexdigest()}"
 #: These name something in the caller's own tenant, and make it if it is not there.
 MAKES_ITS_OWN = {"PUT /blobs/{digest}", "PUT /secrets/{secret}"}
-ANYONE = {"POST /login", "POST /tokens", "DELETE /tokens/{token_id}", "PUT /users/{user}/password"}
+ANYONE = {
+    "POST /images/offered",
+    "POST /login",
+    "POST /tokens",
+    "DELETE /tokens/{token_id}",
+    "PUT /users/{user}/password",
+}
 MEMBERS = {
+    "POST /images",
     *MAKES_ITS_OWN,
     *("POST /datasets", "POST /jobs", "POST /jobs/check", "POST /jobs/{job_id}/resubmit", "DELETE /secrets/{secret}"),
 }
 MANAGERS = {
+    *("PATCH /images/{image}", "DELETE /images/{image}"),
     *("POST /jobs/{job_id}/stop", "POST /jobs/{job_id}/priority", "GET /audit"),
     *("POST /projects", "DELETE /projects/{project}", "POST /users", "PATCH /users/{user}"),
 }
@@ -52,11 +61,14 @@ def world(tmp_path_factory, program):
     site.colleague(tenant=MARK, role="manager").client.projects.create(MARK)
     (folder / "rows.csv").write_bytes(ROWS)
     owner.client.datasets.add(MARK, folder / "rows.csv")
+    admin.registries.create(MARK, tenants=[MARK], address="127.0.0.1:1")
+    owner.client.images.add(MARK, archive=write_archive(folder / "image.tar"))
     owner.client.secrets.set(MARK, "a value")
     job = owner.run("echo output", name=MARK)
     names = dict.fromkeys(("dataset", "name", "project", "secret", "tenant"), MARK)
     names |= {
         "job_id": job.id,
+        "image": f"{MARK}::{MARK}:latest",
         "digest": DIGEST,
         "user": f"{MARK}-user",
         "token_id": owner.client.tokens.create(MARK).id,

@@ -10,6 +10,7 @@ from trainshed.api import (
     blobs,
     catalog,
     datasets,
+    images,
     jobs,
     login,
     logs,
@@ -51,7 +52,7 @@ def create_app(ctx: Context) -> FastAPI:
         dependencies=[Depends(identify)],
         responses={"4XX": {"model": ErrorReply, "description": "The request was refused."}},
     )
-    work, resources = (blobs, datasets, jobs, logs), (catalog, nodes, policies)
+    work, resources = (blobs, datasets, jobs, logs), (catalog, images, nodes, policies)
     for module in (account, *work, *resources, tenants, projects, users, tokens, secrets, audit):
         api.include_router(module.router)
     app.include_router(api)

@@ -1,4 +1,4 @@
-"""Pools, queues, flavors, environments and storages: the same five routes for each."""
+"""Pools, queues, flavors, environments, storages and registries: the same five routes for each."""
 
 from typing import Any
 
@@ -10,21 +10,22 @@ from trainshed.services import catalog
 from trainshed.services.entries import NOUNS
 from trainshed.spec.catalog import KINDS, Entry, EntrySpec
 from trainshed.spec.replies import Page
+from trainshed.spec.units import plural
 
 router = APIRouter()
 
 
 def _add_routes(kind: type[EntrySpec], reply: type[Entry]) -> None:
     noun = NOUNS[kind]
-    many, one = f"/{noun}s", f"/{noun}s/{{name}}"
+    many, one = f"/{plural(noun)}", f"/{plural(noun)}/{{name}}"
     page: Any = Page.__class_getitem__(reply)
 
-    @router.get(many, name=f"list_{noun}s", tags=[f"{noun}s"], response_model=page)
+    @router.get(many, name=f"list_{plural(noun)}", tags=[plural(noun)], response_model=page)
     def list_entries(ctx: Ctx, caller: Who) -> Any:
         """Those that the caller's tenant may use. An administrator sees all."""
         return {"items": catalog.list_entries(ctx, caller, kind)}
 
-    options: dict[str, Any] = {"tags": [f"{noun}s"], "response_model": reply}
+    options: dict[str, Any] = {"tags": [plural(noun)], "response_model": reply}
 
     @router.post(many, name=f"create_{noun}", status_code=201, openapi_extra=json_body(kind), **options)
     def create_entry(ctx: Ctx, caller: Who, body: JsonBody) -> Any:

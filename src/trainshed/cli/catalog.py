@@ -8,7 +8,7 @@ import typer
 from trainshed.cli.options import AsJson, connect, given
 from trainshed.cli.output import print_json, print_table, say
 from trainshed.spec.errors import InvalidInput
-from trainshed.spec.units import count, describe_size
+from trainshed.spec.units import count, describe_size, plural
 
 if TYPE_CHECKING:
     from trainshed.client.resources import Catalog
@@ -30,7 +30,7 @@ class Noun:
     def __init__(self, name: str, about: str, columns: Mapping[str, Callable[[Any], object]]) -> None:
         self.name, self._columns = name, columns
         self.app = typer.Typer(help=about)
-        self.app.command("list", help=f"List the {name}s that you may use.")(self._list)
+        self.app.command("list", help=f"List the {plural(name)} that you may use.")(self._list)
         self.app.command("delete", help=f"Delete a {name} that nothing depends on.")(self._delete)
 
     def create_and_update(self, command: Callable[..., None]) -> Callable[..., None]:
@@ -49,7 +49,7 @@ class Noun:
             self._print([entry])
 
     def _catalog(self) -> "Catalog[Any]":
-        catalog: Catalog[Any] = getattr(connect(), f"{self.name}s")
+        catalog: Catalog[Any] = getattr(connect(), plural(self.name))
         return catalog
 
     def _list(self, as_json: AsJson = False) -> None:
@@ -59,7 +59,7 @@ class Noun:
         elif page.items:
             self._print(page.items)
         else:
-            say(f"No {self.name}s. An administrator adds one with: trainshed {self.name} create NAME")
+            say(f"No {plural(self.name)}. An administrator adds one with: trainshed {self.name} create NAME")
 
     def _delete(self, name: Name, as_json: AsJson = False) -> None:
         entry = self._catalog().delete(name)

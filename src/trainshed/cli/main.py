@@ -16,6 +16,7 @@ from trainshed.cli import (
     engine,
     environment,
     flavor,
+    image,
     job,
     job_logs,
     job_results,
@@ -26,6 +27,7 @@ from trainshed.cli import (
     pool,
     project,
     queue,
+    registry,
     run,
     secret,
     server,
@@ -49,7 +51,7 @@ app = typer.Typer(
 app.command(context_settings={"allow_interspersed_args": False})(run.run)
 for module in (job_logs, job_results, job_scheduling):
     job.app.add_typer(module.app)
-_RESOURCES = (queue, pool, node, flavor, environment, storage, policy)
+_RESOURCES = (queue, pool, node, flavor, environment, storage, registry, image, policy)
 for module in (job, dataset, secret, server, engine, *_RESOURCES, tenant, project, user, token):
     app.add_typer(module.app, name=module.__name__.rpartition(".")[2], no_args_is_help=True)
 app.command()(doctor.doctor)

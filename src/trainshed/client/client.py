@@ -7,6 +7,7 @@ from typing import Self
 from trainshed.client.audit import Audit
 from trainshed.client.connection import Connection
 from trainshed.client.datasets import Datasets
+from trainshed.client.images import Images
 from trainshed.client.jobs import Jobs
 from trainshed.client.logs import Logs
 from trainshed.client.projects import Projects
@@ -16,7 +17,7 @@ from trainshed.client.target import choose_target
 from trainshed.client.tenants import Tenants
 from trainshed.client.tokens import Tokens
 from trainshed.client.users import Users
-from trainshed.spec.catalog import Environment, Flavor, Pool, Queue, Storage
+from trainshed.spec.catalog import Environment, Flavor, Pool, Queue, Registry, Storage
 from trainshed.spec.replies import Whoami
 
 
@@ -46,6 +47,8 @@ class Client:
         self.flavors = Catalog(self._connection, "/flavors", Flavor)
         self.environments = Catalog(self._connection, "/environments", Environment)
         self.storages = Catalog(self._connection, "/storages", Storage)
+        self.registries = Catalog(self._connection, "/registries", Registry)
+        self.images = Images(self._connection)
         self.nodes = Nodes(self._connection)
         self.policies = Policies(self._connection)
         self.tenants = Tenants(self._connection)

@@ -7,8 +7,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from trainshed.client.connection import Connection
-from trainshed.spec.errors import InvalidInput, NotFound
-from trainshed.spec.replies import Blob
+from trainshed.spec.errors import InvalidInput, NotFound, TooLarge
+from trainshed.spec.replies import Blob, Whoami
+from trainshed.spec.units import describe_size
 
 
 def upload(connection: Connection, file: io.BufferedReader | io.BufferedRandom) -> str:
@@ -19,6 +20,21 @@ def upload(connection: Connection, file: io.BufferedReader | io.BufferedRandom) 
         return connection.call(Blob, "GET", f"/blobs/{digest}").digest
     except NotFound:
         return connection.call(Blob, "PUT", f"/blobs/{digest}", upload=file).digest
+
+
+def upload_file(connection: Connection, path: Path, field: str) -> str:
+    """As `upload`, for a file that the user named."""
+    try:
+        if path.exists() and not path.is_file():
+            raise InvalidInput(f"{path} is not a file. Give one file.", field=field)
+        with open(path, "rb") as source:
+            max_bytes = connection.call(Whoami, "GET", "/whoami").max_upload_bytes
+            if (size_bytes := path.stat().st_size) > max_bytes:
+                sizes = f"{describe_size(size_bytes)} and the server takes {describe_size(max_bytes)}"
+                raise TooLarge(f"{path} has {sizes}. Compress it, or raise `max_upload_size`.", field=field)
+            return upload(connection, source)
+    except OSError as error:
+        raise InvalidInput(f"Cannot read {path}: {error.strerror}.", field=field) from None
 
 
 def save(chunks: Iterable[bytes], target: Path) -> None:

@@ -20,12 +20,14 @@ from trainshed.services.entries import DEFAULT, NOUNS, entries, entry_row, new_r
 from trainshed.services.folders import check_folder
 from trainshed.services.permissions import require, visible_tenant
 from trainshed.services.policies import check_policies
-from trainshed.spec.catalog import EntrySpec, EnvironmentSpec, PoolSpec, QueueSpec, StorageSpec
+from trainshed.services.registries import check_one_default
+from trainshed.spec.catalog import EntrySpec, EnvironmentSpec, PoolSpec, QueueSpec, RegistrySpec, StorageSpec
 from trainshed.spec.errors import Conflict, InvalidInput, NotFound
 from trainshed.spec.fields import suggest
 from trainshed.spec.parse import parse_input
 from trainshed.spec.roles import Role
 from trainshed.spec.status import ENDED, Status
+from trainshed.spec.units import plural
 
 Kind = type[EntrySpec]
 #: An entry as its reply type takes it.
@@ -46,7 +48,7 @@ def get_entry(ctx: Context, caller: Caller, kind: Kind, name: str) -> Shown:
 
 def create_entry(ctx: Context, caller: Caller, kind: Kind, data: object) -> Shown:
     noun = NOUNS[kind]
-    require(caller, Role.ADMIN, f"create {noun}s")
+    require(caller, Role.ADMIN, f"create {plural(noun)}")
     spec = _read(kind, data)
     with ctx.db.write() as session:
         if entry_row(session, noun, spec.name) is not None:
@@ -65,7 +67,7 @@ def update_entry(ctx: Context, caller: Caller, kind: Kind, name: str, changes: o
     noun = NOUNS[kind]
     with ctx.db.write() as session:
         _, row = _find(session, caller, kind, name)
-        require(caller, Role.ADMIN, f"change {noun}s")
+        require(caller, Role.ADMIN, f"change {plural(noun)}")
         if not isinstance(changes, Mapping) or changes.get("name", name) != name:
             raise InvalidInput(f"Send the settings to change as a JSON object. A {noun} cannot be renamed.")
         spec = _read(kind, {**row.settings, **changes})
@@ -80,7 +82,7 @@ def update_entry(ctx: Context, caller: Caller, kind: Kind, name: str, changes: o
 def delete_entry(ctx: Context, caller: Caller, kind: Kind, name: str) -> Shown:
     """Only the name goes: an environment's or a storage's files stay."""
     noun, shown = NOUNS[kind], get_entry(ctx, caller, kind, name)
-    require(caller, Role.ADMIN, f"delete {noun}s")
+    require(caller, Role.ADMIN, f"delete {plural(noun)}")
     with ctx.db.write() as session:
         spec, row = _find(session, caller, kind, name)
         if (user := _user_of(session, spec)) is not None:
@@ -115,6 +117,8 @@ def _check(ctx: Context, session: Session, spec: EntrySpec) -> None:
         case QueueSpec(pool=str(pool)):
             for user in (None, *spec.tenants):
                 usable_entry(session, PoolSpec, pool, user, "pool")
+        case RegistrySpec(default=True):
+            check_one_default(session, spec)
         case StorageSpec() | EnvironmentSpec():
             check_folder(ctx, session, spec)
 

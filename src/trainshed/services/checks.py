@@ -1,13 +1,12 @@
 """What submission checks beyond a spec's own form, and the references in it that are pinned."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from sqlalchemy.orm import Session
 
 from trainshed.services.context import Caller, Context
 from trainshed.services.datasets import find_dataset
+from trainshed.services.field_errors import about
 from trainshed.services.jobs import resolve_job
 from trainshed.services.launching import is_confined
 from trainshed.services.runtime import check_runtime
@@ -58,7 +57,7 @@ def pin_references(session: Session, caller: Caller, spec: JobSpec) -> JobSpec:
 
 
 def _pin_dataset(session: Session, caller: Caller, reference: str, field: str) -> str:
-    with _about(field):
+    with about(field):
         dataset = find_dataset(session, caller.tenant_id, reference)
         if "sft" not in dataset.stages:
             suits = f"{dataset.name} suits {' and '.join(dataset.stages)}"
@@ -67,7 +66,7 @@ def _pin_dataset(session: Session, caller: Caller, reference: str, field: str) -
 
 
 def _pin_finetune(session: Session, caller: Caller, reference: str, settings: EvaluationSettings) -> str:
-    with _about("finetune_job"):
+    with about("finetune_job"):
         job = resolve_job(session, caller, reference, project=None)
         spec = load_spec(job.spec)
         if job.tenant_id != caller.tenant_id:
@@ -79,15 +78,6 @@ def _pin_finetune(session: Session, caller: Caller, reference: str, settings: Ev
         if settings.dataset is None and not spec.holds_out_test_rows:
             raise InvalidInput(f"{job.id} held out no rows, as it had a test set of its own. Add a `dataset`.")
     return job.id
-
-
-@contextmanager
-def _about(field: str) -> Iterator[None]:
-    """A wrong name in a spec makes the spec invalid; it is not a request for something that is not there."""
-    try:
-        yield
-    except InvalidInput as error:
-        raise InvalidInput(f"{field}: {error.message}", code=error.code, field=field) from None
 
 
 def _check_code(ctx: Context, caller: Caller, code: str) -> None:

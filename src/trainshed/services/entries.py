@@ -7,7 +7,15 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from trainshed.db.resources import EntryRow
-from trainshed.spec.catalog import EntrySpec, EnvironmentSpec, FlavorSpec, PoolSpec, QueueSpec, StorageSpec
+from trainshed.spec.catalog import (
+    EntrySpec,
+    EnvironmentSpec,
+    FlavorSpec,
+    PoolSpec,
+    QueueSpec,
+    RegistrySpec,
+    StorageSpec,
+)
 from trainshed.spec.errors import InvalidInput
 from trainshed.spec.fields import STORED, suggest
 
@@ -20,6 +28,7 @@ NOUNS: dict[type[EntrySpec], str] = {
     FlavorSpec: "flavor",
     EnvironmentSpec: "environment",
     StorageSpec: "storage",
+    RegistrySpec: "registry",
 }
 
 

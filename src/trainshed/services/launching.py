@@ -10,6 +10,7 @@ from trainshed.launch.model import Inputs, Mount, TunedModel
 from trainshed.services.context import Context
 from trainshed.services.datasets import records_file
 from trainshed.services.entries import usable_entry
+from trainshed.services.job_images import image_to_run
 from trainshed.services.jobs import job_by_id
 from trainshed.services.secrets import reveal_secrets
 from trainshed.spec.catalog import EnvironmentSpec, StorageSpec
@@ -44,6 +45,7 @@ def launch_inputs(ctx: Context, job_id: str, spec: JobSpec) -> Inputs:
         )
         inputs = replace(
             _files(ctx, session, job, spec),
+            image=image_to_run(ctx, session, job, spec, role),
             mounts=tuple(_mount(session, job.tenant.name, mount) for mount in spec.mounts),
             secrets={variable: values[name] for variable, name in spec.secrets.items()},
             user_home=None if role is Role.ADMIN else ctx.home.user_home(job.owner_id),

@@ -17,6 +17,7 @@ from trainshed.services.audit import audit
 from trainshed.services.checks import check_files, check_sandbox, pin_references
 from trainshed.services.cluster import request_columns, request_of
 from trainshed.services.context import Caller, Context
+from trainshed.services.job_images import check_pullable, pin_image
 from trainshed.services.jobs import find_job
 from trainshed.services.lifecycle import record_event
 from trainshed.services.permissions import require
@@ -45,8 +46,9 @@ _ID_LENGTH = 8
 def check_job(ctx: Context, caller: Caller, data: object) -> JobCheck:
     spec, nodes = _read_spec(ctx, caller, data), ctx.nodes()
     with ctx.db.read() as session:
-        plan, _ = _resolve(ctx, session, caller, spec, nodes)
+        plan, project_id = _resolve(ctx, session, caller, spec, nodes)
     check_sandbox(ctx, caller, plan.spec)
+    check_pullable(ctx, caller, plan.spec, project_id)
     return JobCheck(spec=dump_spec(plan.spec), replicas=replica_views(preview(plan.idle_cluster, plan.request)))
 
 
@@ -59,6 +61,7 @@ def submit_job(ctx: Context, caller: Caller, data: object, request_key: str | No
             return job_view(ctx, caller, earlier)
         plan, project_id = _resolve(ctx, session, caller, spec, nodes)
     check_sandbox(ctx, caller, plan.spec)
+    check_pullable(ctx, caller, plan.spec, project_id)
     if isinstance(spec, TrainingSpec) and spec.code is not None:
         ctx.blobs(caller.tenant_id).keep(spec.code)
 
@@ -121,7 +124,8 @@ def _resolve(ctx: Context, session: Session, caller: Caller, spec: JobSpec, node
     """The plan, with every name in the spec checked, and the project's id."""
     project_id = named_project(session, caller, spec.project).id
     check_secrets(session, owner_id=caller.user_id, project_id=project_id, names=spec.secrets.values())
-    return plan_job(ctx, session, caller, project_id, pin_references(session, caller, spec), nodes), project_id
+    plan = plan_job(ctx, session, caller, project_id, pin_references(session, caller, spec), nodes)
+    return pin_image(session, caller, plan), project_id
 
 
 def _earlier_job(

@@ -2,9 +2,10 @@
 
 from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from trainshed.spec.fields import EntryName, Input, Whole, key_error
+from trainshed.spec.image_address import check_registry_address
 from trainshed.spec.job import AbsolutePath, Cpus, Gpus
 from trainshed.spec.replies import Reply
 from trainshed.spec.units import Size
@@ -76,6 +77,17 @@ class StorageSpec(EntrySpec):
         return bool(self.tenants) and not self.read_only
 
 
+class RegistrySpec(EntrySpec):
+    """A place from which jobs may take images."""
+
+    address: Annotated[str, Field(max_length=255), AfterValidator(check_registry_address)]
+    """HOST[:PORT], or HOST[:PORT]/PREFIX for a part of it."""
+    default: bool = False
+    """Short names of images lie there."""
+    insecure: bool = False
+    """Allow plain HTTP, and any certificate."""
+
+
 class Amount(Reply):
     cpu: float
     memory_bytes: int
@@ -130,10 +142,17 @@ class Storage(Entry):
     read_only: bool
 
 
+class Registry(Entry):
+    address: str
+    default: bool
+    insecure: bool
+
+
 KINDS: dict[type[EntrySpec], type[Entry]] = {
     PoolSpec: Pool,
     QueueSpec: Queue,
     FlavorSpec: Flavor,
     EnvironmentSpec: Environment,
     StorageSpec: Storage,
+    RegistrySpec: Registry,
 }

@@ -80,6 +80,10 @@ def describe_duration(seconds: float) -> str:
     return " ".join(parts[:2])
 
 
+def plural(noun: str) -> str:
+    return f"{noun[:-1]}ies" if noun.endswith("ry") else f"{noun}s"
+
+
 def count(number: float, noun: str) -> str:
     """`1 GPU`, `2 GPUs`, `0.5 CPUs`."""
     return f"{number:,.10g} {noun}{'' if number == 1 else 's'}"
