@@ -8,7 +8,7 @@ from hypothesis import settings
 from tests.harness import ROOT, Site
 from trainshed.backends.local.sandbox import try_sandbox
 
-pytest_plugins = ["tests.engine.fixtures"]
+pytest_plugins = ["tests.engine.fixtures", "tests.minio"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -71,6 +71,10 @@ def check(
     else:
         print(f"{file} would be accepted.")
         print_table((f"{replica.name}:", describe.resources(replica)) for replica in checked.replicas)
+        for note in checked.notes:
+            print(note)
+        for warning in checked.warnings:
+            say(f"Warning: {warning}")
 
 
 @app.command("list")

@@ -18,6 +18,8 @@ class EntryRow(Base):
     kind: Mapped[str]
     name: Mapped[str]
     settings: Mapped[dict[str, Any]]
+    #: An S3 storage's keys.
+    encrypted: Mapped[bytes | None]
 
 
 class PolicyRow(Base):

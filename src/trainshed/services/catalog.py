@@ -12,13 +12,14 @@ from trainshed.db.jobs import JobRow
 from trainshed.db.people import TenantRow
 from trainshed.db.resources import EntryRow, PolicyRow
 from trainshed.scheduler.model import Cluster, Node
-from trainshed.services import amounts
+from trainshed.services import amounts, storages
 from trainshed.services.audit import audit
 from trainshed.services.cluster import load_busy_cluster, node_settings
 from trainshed.services.context import Caller, Context
-from trainshed.services.entries import DEFAULT, NOUNS, entries, entry_row, new_row, usable_entry
+from trainshed.services.entries import DEFAULT, NOUNS, SpecT, entries, entry_row, new_row, usable_entry
 from trainshed.services.folders import check_folder
 from trainshed.services.permissions import require, visible_tenant
+from trainshed.services.places import has_path_in
 from trainshed.services.policies import check_policies
 from trainshed.services.registries import check_one_default
 from trainshed.spec.catalog import EntrySpec, EnvironmentSpec, PoolSpec, QueueSpec, RegistrySpec, StorageSpec
@@ -50,14 +51,17 @@ def create_entry(ctx: Context, caller: Caller, kind: Kind, data: object) -> Show
     noun = NOUNS[kind]
     require(caller, Role.ADMIN, f"create {plural(noun)}")
     spec = _read(kind, data)
+    if isinstance(spec, StorageSpec):
+        storages.try_storage(ctx, spec)
     with ctx.db.write() as session:
         if entry_row(session, noun, spec.name) is not None:
             message = f"There is already a {noun} {spec.name!r}. Change it with `trainshed {noun} update`."
             raise Conflict(message, code="name_taken", field="name")
         _check(ctx, session, spec)
-        session.add(new_row(spec))
+        session.add(row := new_row(spec))
+        storages.store_keys(ctx, session, row, spec)
         check_policies(session)
-        audit(ctx, session, caller, f"{noun}.create", spec.name, tenant_id=None, detail=json.dumps(data))
+        audit(ctx, session, caller, f"{noun}.create", spec.name, tenant_id=None, detail=_audited(data))
     ctx.wake()
     return get_entry(ctx, caller, kind, spec.name)
 
@@ -65,16 +69,22 @@ def create_entry(ctx: Context, caller: Caller, kind: Kind, data: object) -> Show
 def update_entry(ctx: Context, caller: Caller, kind: Kind, name: str, changes: object) -> Shown:
     """Keys that are left out stay, and a null restores the default. Running jobs keep what they were given."""
     noun = NOUNS[kind]
+    with ctx.db.read() as session:
+        before, row = _find(session, caller, kind, name)
+    require(caller, Role.ADMIN, f"change {plural(noun)}")
+    if not isinstance(changes, Mapping) or changes.get("name", name) != name:
+        raise InvalidInput(f"Send the settings to change as a JSON object. A {noun} cannot be renamed.")
+    # Access to a storage can be withdrawn while that storage is down.
+    if isinstance(before, StorageSpec) and changes.keys() - {"name", "tenants", "read_only"}:
+        storages.try_storage(ctx, _read(StorageSpec, {**row.settings, **changes}), row)
     with ctx.db.write() as session:
         _, row = _find(session, caller, kind, name)
-        require(caller, Role.ADMIN, f"change {plural(noun)}")
-        if not isinstance(changes, Mapping) or changes.get("name", name) != name:
-            raise InvalidInput(f"Send the settings to change as a JSON object. A {noun} cannot be renamed.")
         spec = _read(kind, {**row.settings, **changes})
         _check(ctx, session, spec)
         row.settings = spec.model_dump(mode="json")
+        storages.store_keys(ctx, session, row, spec)
         check_policies(session)
-        audit(ctx, session, caller, f"{noun}.update", name, tenant_id=None, detail=json.dumps(changes))
+        audit(ctx, session, caller, f"{noun}.update", name, tenant_id=None, detail=_audited(changes))
     ctx.wake()
     return get_entry(ctx, caller, kind, name)
 
@@ -92,12 +102,15 @@ def delete_entry(ctx: Context, caller: Caller, kind: Kind, name: str) -> Shown:
     return shown
 
 
-def _read(kind: Kind, data: object) -> EntrySpec:
+def _read(kind: type[SpecT], data: object) -> SpecT:
     """A folder is stored by its real path, since the sandbox follows no link that a job could have made."""
-    spec = parse_input(kind, data)
-    if isinstance(spec, StorageSpec | EnvironmentSpec):
-        return spec.model_copy(update={"path": os.path.realpath(spec.path)})
-    return spec
+    spec = parse_input(kind, storages.unquotable(data) if kind is StorageSpec else data)
+    path = getattr(spec, "path", None)
+    return spec if path is None else spec.model_copy(update={"path": os.path.realpath(path)})
+
+
+def _audited(settings: Any) -> str:
+    return json.dumps({key: "(hidden)" if key in storages.KEYS else value for key, value in settings.items()})
 
 
 def _find(session: Session, caller: Caller, kind: Kind, name: str) -> tuple[EntrySpec, EntryRow]:
@@ -136,9 +149,9 @@ def _user_of(session: Session, spec: EntrySpec) -> str | None:
     if any(_names(settings, noun, spec.name) for settings in session.scalars(select(PolicyRow.settings))):
         return "a policy names it. See `trainshed policy list`"
     if noun != "flavor":  # a job has had its flavor's sizes since it was submitted
-        for job_id, stored in session.execute(select(JobRow.id, JobRow.spec).where(JobRow.status.not_in(ENDED))):
-            if _names(stored, noun, spec.name):
-                return f"job {job_id} uses it. Wait for that job, or stop it"
+        for job in session.scalars(select(JobRow).where(JobRow.status.not_in(ENDED))):
+            if _names(job.spec, noun, spec.name) or (isinstance(spec, StorageSpec) and has_path_in(job, spec)):
+                return f"job {job.id} uses it. Wait for that job, or stop it"
     return None
 
 
@@ -170,5 +183,5 @@ def _state(session: Session, cluster: Cluster, spec: EntrySpec) -> Shown:
             used = amounts.held(slot for holder in holders for slot in holder.placement)
             return {"used": used, "running": len(holders), "waiting": session.scalar(waiting)}
         case StorageSpec():
-            return {"read_only": not spec.is_writable}
+            return {"type": spec.type, "read_only": not spec.is_writable}
     return {}

@@ -78,4 +78,4 @@ def _files(ctx: Context, session: Session, job: JobRow, spec: JobSpec) -> Inputs
 
 def _mount(session: Session, tenant: str, mount: MountSpec) -> Mount:
     storage = usable_entry(session, StorageSpec, mount.storage, tenant, "mounts")
-    return Mount(Path(storage.path), mount.path, read_only=mount.read_only or not storage.is_writable)
+    return Mount(Path(storage.path or ""), mount.path, read_only=mount.read_only or not storage.is_writable)

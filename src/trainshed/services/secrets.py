@@ -7,6 +7,7 @@ from sqlalchemy import or_, select
 from sqlalchemy.orm import Session
 
 from trainshed.db.people import ProjectRow, SecretRow
+from trainshed.db.resources import EntryRow
 from trainshed.services.audit import audit
 from trainshed.services.context import Caller, Context
 from trainshed.services.permissions import require, require_owner
@@ -28,8 +29,7 @@ def set_secret(ctx: Context, caller: Caller, name: str, project: str | None, req
             user_id = caller.user_id if project_id is None else None
             row = SecretRow(name=name, user_id=user_id, project_id=project_id, owner_id=caller.user_id)
         require_owner(caller, row.owner_id, "change a secret")
-        create_key(ctx.home.secret_key_file, has_secrets=session.scalar(select(SecretRow.id).limit(1)) is not None)
-        row.encrypted = SecretKey(ctx.home.secret_key_file).encrypt(request.value, _label(row))
+        row.encrypted = key_for_encrypting(ctx, session).encrypt(request.value, _label(row))
         row.updated_at = ctx.clock()
         session.add(row)
         session.flush()
@@ -79,6 +79,12 @@ def reveal_secrets(
             raise Unavailable(message, code="secret_key_lost", field="secrets")
         values[name] = value
     return values
+
+
+def key_for_encrypting(ctx: Context, session: Session) -> SecretKey:
+    users = (select(SecretRow.id), select(EntryRow.id).where(EntryRow.encrypted.is_not(None)))
+    create_key(ctx.home.secret_key_file, has_secrets=any(session.scalar(query.limit(1)) for query in users))
+    return SecretKey(ctx.home.secret_key_file)
 
 
 def _resolve(session: Session, owner_id: int, project_id: int, names: Iterable[str]) -> dict[str, SecretRow]:

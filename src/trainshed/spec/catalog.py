@@ -1,12 +1,15 @@
 """What administrators set up by name, as it is sent and as it is shown: pools, queues, flavors and the like."""
 
-from typing import Annotated, Self
+import re
+from functools import partial
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from trainshed.spec.fields import EntryName, Input, Whole, key_error
+from trainshed.spec.fields import EntryName, Input, Text, Whole, any_case, key_error, matching
 from trainshed.spec.image_address import check_registry_address
 from trainshed.spec.job import AbsolutePath, Cpus, Gpus
+from trainshed.spec.locations import check_path
 from trainshed.spec.replies import Reply
 from trainshed.spec.units import Size
 
@@ -66,15 +69,70 @@ class EnvironmentSpec(EntrySpec):
     """The root of a conda or virtual environment on the server's machine."""
 
 
-class StorageSpec(EntrySpec):
-    """A folder that jobs may mount. One that is open to all tenants is always read-only."""
+def _check_endpoint(endpoint: str) -> str:
+    # It is not quoted, in case it holds a password.
+    match = re.fullmatch(r"https?://([A-Za-z0-9][\w.-]*|\[[0-9a-fA-F:]+\])(?::([0-9]{1,5}))?/?", endpoint, re.ASCII)
+    if match is None or int(match[2] or 0) > 65535:
+        raise ValueError("is not an endpoint. Write https://HOST or http://HOST:PORT, with no bucket, path or keys")
+    return endpoint.removesuffix("/")
 
-    path: AbsolutePath
+
+Endpoint = Annotated[str, Field(max_length=300), AfterValidator(_check_endpoint)]
+Bucket = Annotated[Text, AfterValidator(matching(r"[A-Za-z0-9][A-Za-z0-9_.-]{1,254}", "a bucket's name"))]
+Region = Annotated[Text, AfterValidator(matching(r"[A-Za-z0-9_.-]{1,63}", "a region, such as us-east-1"))]
+Export = Annotated[str, AfterValidator(matching(r"[^\s/]+:/.*", "an NFS export. Write HOST:/PATH"))]
+Key = Annotated[str, Field(repr=False, exclude=True, json_schema_extra={"writeOnly": True})]
+
+
+class StorageSpec(EntrySpec):
+    """A host folder, an NFS export or an S3 bucket. One that is open to all tenants is always read-only."""
+
     read_only: bool = False
+    path: AbsolutePath | None = None
+    """A folder on the server's machine."""
+    export: Export | None = None
+    """The NFS export that must be mounted there."""
+    bucket: Bucket | None = None
+    """In place of `path`. The settings below go with it."""
+    endpoint: Endpoint | None = None
+    """Such as https://s3.eu-west-1.amazonaws.com or http://minio.internal:9000."""
+    region: Region | None = None
+    """us-east-1, if it is left out."""
+    prefix: Annotated[Text, AfterValidator(check_path)] | None = None
+    """The storage is only this folder of the bucket."""
+    addressing: Annotated[Literal["path", "virtual"], BeforeValidator(any_case)] | None = None
+    """`virtual` puts the bucket in the host name, as OBS demands. The default is `path`."""
+    anonymous: bool = False
+    """Send no keys. Without it, `access_key` and `secret_key` are required."""
+    access_key: Key = ""
+    """With `secret_key`: stored encrypted, and never shown."""
+    secret_key: Key = ""
+
+    @property
+    def type(self) -> str:
+        return "s3" if self.bucket else "nfs" if self.export else "host"
 
     @property
     def is_writable(self) -> bool:
         return bool(self.tenants) and not self.read_only
+
+    @model_validator(mode="after")
+    def _check_type(self) -> Self:
+        if (self.path is None) == (self.bucket is None):
+            raise key_error("path", "give either `path`, for a host folder or NFS, or `bucket`, for S3")
+        of_s3 = ("endpoint", "region", "prefix", "addressing", "anonymous", "access_key", "secret_key")
+        for key in filter(partial(getattr, self), ("export",) if self.bucket else of_s3):
+            raise key_error(key, f"does not go with `{'bucket' if self.bucket else 'path'}`. Remove it")
+        if self.bucket and self.endpoint is None:
+            raise key_error("endpoint", "is required. For AWS it is https://s3.REGION.amazonaws.com")
+        if bool(self.access_key) != bool(self.secret_key):
+            raise key_error("secret_key" if self.access_key else "access_key", "is missing. Give both keys")
+        if self.anonymous and self.access_key:
+            raise key_error("anonymous", "give either `anonymous` or keys, not both")
+        for key in ("access_key", "secret_key"):
+            if not re.fullmatch(r"[ -~]{0,1000}", value := getattr(self, key)) or value != value.strip():
+                raise key_error(key, "holds a line break, a space at one end or a character outside ASCII. Remove it")
+        return self
 
 
 class RegistrySpec(EntrySpec):
@@ -138,8 +196,17 @@ class Environment(Entry):
 
 
 class Storage(Entry):
-    path: str
+    type: str
+    """`host`, `nfs` or `s3`."""
     read_only: bool
+    path: str | None
+    export: str | None
+    bucket: str | None
+    endpoint: str | None
+    region: str | None
+    prefix: str | None
+    addressing: str | None
+    anonymous: bool
 
 
 class Registry(Entry):

@@ -126,6 +126,10 @@ class JobCheck(Reply):
     spec: dict[str, Any]
     replicas: list[Replica]
     """What it would be given on an idle server."""
+    notes: list[str] = Field(default_factory=list)
+    """What the checks found, such as the size of the inputs."""
+    warnings: list[str] = Field(default_factory=list)
+    """What does not stop the job, but may not be meant."""
 
 
 class Event(Reply):

@@ -1,1 +1,1 @@
-"""Files that clients send, and putting them in a job's folder."""
+"""Files that clients send or storages hold, and moving them into and out of a job's folder."""

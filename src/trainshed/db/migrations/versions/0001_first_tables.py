@@ -14,6 +14,7 @@ def upgrade() -> None:
         sa.Column("kind", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("settings", sa.JSON(), nullable=False),
+        sa.Column("encrypted", sa.LargeBinary(), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_catalog")),
         sa.UniqueConstraint("kind", "name", name=op.f("uq_catalog_kind_name")),
     )

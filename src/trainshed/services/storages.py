@@ -1,0 +1,99 @@
+"""What is particular to storages in the catalog: their keys, and opening them."""
+
+import json
+import time
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from sqlalchemy.orm import Session
+
+from trainshed.db.resources import EntryRow
+from trainshed.services.context import Context
+from trainshed.services.secret_key import SecretKey
+from trainshed.services.secrets import key_for_encrypting
+from trainshed.spec.catalog import EntrySpec, StorageSpec
+from trainshed.spec.errors import InvalidInput, Unavailable
+from trainshed.storage.folder import FolderStore
+from trainshed.storage.nfs import require_export
+from trainshed.storage.snapshots import Cancelled
+from trainshed.storage.store import StorageError, Store
+from trainshed.storage.workers import call
+
+T = TypeVar("T")
+
+KEYS = ("access_key", "secret_key")
+
+_TRIAL_SECONDS = 20
+_FIELDS = {"unknown_bucket": "bucket", "wrong_key": "secret_key", "access_denied": "bucket", "not_mounted": "export"}
+
+
+def open_store(ctx: Context, spec: StorageSpec, row: EntryRow | None, *, patient: bool = True) -> Store:
+    """Touches neither the network nor the folder. `row` has the keys, unless the spec brings new ones."""
+    if spec.path is not None:
+        return FolderStore(Path(spec.path), partial(require_export, spec.export, spec.path) if spec.export else None)
+    from trainshed.storage.s3 import BucketStore
+
+    if not spec.anonymous and not spec.access_key:
+        spec = spec.model_copy(update=_stored_keys(ctx, row))
+    return BucketStore(spec, patient=patient)
+
+
+def try_storage(ctx: Context, spec: StorageSpec, row: EntryRow | None = None) -> None:
+    """Raises InvalidInput unless it can be listed. No transaction may be open."""
+    store, field = open_store(ctx, spec, row, patient=False), "endpoint" if spec.bucket else "path"
+    try:
+        within(_TRIAL_SECONDS, lambda: next(store.walk(spec.prefix or ""), None))
+    except Cancelled:
+        message = f"{field}: {spec.endpoint or spec.path} did not answer within {_TRIAL_SECONDS} seconds."
+        raise InvalidInput(message, code="storage_unreachable", field=field) from None
+    except StorageError as error:
+        if error.code != "bad_key":
+            field = _FIELDS.get(error.code, field)
+            raise InvalidInput(f"{field}: {as_clause(error.message)}", code=error.code, field=field) from None
+
+
+def store_keys(ctx: Context, session: Session, row: EntryRow, spec: EntrySpec) -> None:
+    if not isinstance(spec, StorageSpec) or spec.anonymous or spec.bucket is None:
+        row.encrypted = None
+    elif spec.access_key:
+        keys = json.dumps({key: getattr(spec, key) for key in KEYS})
+        row.encrypted = key_for_encrypting(ctx, session).encrypt(keys, _label(row))
+
+
+def unquotable(settings: object) -> object:
+    """Refuses what parsing would refuse by showing a key."""
+    if not isinstance(settings, Mapping):
+        raise InvalidInput("Send the storage's settings as a JSON object.")
+    for key in KEYS:
+        value = settings.get(key)
+        if value is not None and not (isinstance(value, str) and value.isprintable()):
+            raise InvalidInput(f"{key}: is not one line of text. Put it in quotes, with no line break.", field=key)
+    return {key: value if key in StorageSpec.model_fields else None for key, value in settings.items()}
+
+
+def within(seconds: float, work: Callable[[], T]) -> T:
+    """Raises Cancelled when the time is up."""
+    deadline = time.monotonic() + seconds
+    return call(work, lambda: time.monotonic() > deadline)
+
+
+def as_clause(sentence: str) -> str:
+    """For after a field's name."""
+    return sentence[:1].lower() + sentence[1:]
+
+
+def _stored_keys(ctx: Context, row: EntryRow | None) -> dict[str, str]:
+    if row is None or row.encrypted is None:
+        message = "access_key: is required, with `secret_key`. For a bucket that needs no keys, set `anonymous`."
+        raise InvalidInput(message, field="access_key")
+    if (keys := SecretKey(ctx.home.secret_key_file).decrypt(row.encrypted, _label(row))) is None:
+        message = f"The keys of the storage {row.name!r} were not stored under the server's present key."
+        fix = f"An administrator sets them again: trainshed storage update {row.name} --access-key KEY"
+        raise Unavailable(f"{message} {fix}", code="secret_key_lost")
+    return dict(json.loads(keys))
+
+
+def _label(row: EntryRow) -> str:
+    return f"storage/{row.name}"
