@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/ready
 PYTEST := $(BIN)/pytest -q -n 2 --dist worksteal
 
-.PHONY: demo test test-postgresql check lint format bench
+.PHONY: demo test test-postgresql test-containers check lint format bench
 
 demo: $(READY)
 	PATH="$(CURDIR)/$(BIN):$$PATH" TRAINSHED_HOME="$(CURDIR)/.demo" TRAINSHED_URL= TRAINSHED_TOKEN= bash examples/demo.sh
@@ -13,10 +13,13 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/trainshed engine install
 	$(PYTEST)
-	@$(MAKE) --no-print-directory test-postgresql
+	@$(MAKE) --no-print-directory test-postgresql test-containers
 
 test-postgresql: $(READY)
 	tests/with_postgresql.sh $(PYTEST) tests/db tests/api tests/people tests/controller tests/end_to_end/test_restart.py
+
+test-containers: $(READY)
+	tests/containers/with_podman.sh $(PYTEST) -m containers
 
 check: lint
 	$(PYTEST) -m "not slow and not engine"

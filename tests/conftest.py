@@ -8,7 +8,7 @@ from hypothesis import settings
 from tests.harness import ROOT, Site
 from trainshed.backends.local.sandbox import try_sandbox
 
-pytest_plugins = ["tests.engine.fixtures", "tests.minio"]
+pytest_plugins = ["tests.containers.fixtures", "tests.engine.fixtures", "tests.minio"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -72,6 +72,12 @@ def own_site(tmp_path):
     site = Site(tmp_path / "own")
     yield site
     site.close()
+
+
+def pytest_collection_modifyitems(config, items):
+    if not os.environ.get("TEST_CONTAINERS"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("containers")])
+        items[:] = [item for item in items if not item.get_closest_marker("containers")]
 
 
 def pytest_terminal_summary(terminalreporter):
