@@ -33,6 +33,12 @@ class Settings(Input):
     gpus: Annotated[Whole, Field(ge=0, le=1024)] | None = None
     max_code_size: Size = 2**30
     """The most that the files of one code snapshot may add up to."""
+    max_log_size: Size = 2**30
+    """Of each log of each replica. A longer one keeps its beginning and its end."""
+    max_tensorboards: Annotated[Whole, Field(ge=1, le=100)] = 4
+    """How many may run at once. Each takes about 100 MiB of memory, and more for large runs."""
+    tensorboard_idle_timeout: Duration = timedelta(minutes=30)
+    """A TensorBoard is stopped when no browser has asked it anything for that long."""
     max_grace_period: Duration = timedelta(minutes=15)
     """For jobs of anyone but an administrator. A preempted job holds on for that long."""
     allow_unconfined: bool = False
@@ -40,6 +46,12 @@ class Settings(Input):
     database_url: str | None = Field(default=None, repr=False)
     """A PostgreSQL database, as postgresql://USER:PASSWORD@HOST/NAME, in place of SQLite in the home."""
     max_upload_size: Size = 8 * 2**30
+
+    @model_validator(mode="after")
+    def _check_log_size(self) -> Self:
+        if self.max_log_size < 2**16:
+            raise key_error("max_log_size", "is too small to show why a job failed. Give at least 64Ki")
+        return self
 
     @model_validator(mode="after")
     def _check_tls(self) -> Self:

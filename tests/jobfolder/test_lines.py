@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trainshed.jobfolder.lines import MAX_LINE_BYTES, LineReader, last_lines
+from trainshed.jobfolder.lines import MAX_LINE_BYTES, LineReader
+from trainshed.jobfolder.pages import last_lines
 
 
 def read(reader, final=False):

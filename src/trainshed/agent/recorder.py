@@ -6,8 +6,10 @@ import stat
 import time
 from collections.abc import Collection
 
+from trainshed.agent.capped_log import CappedLog, append
 from trainshed.agent.masking import Masker
 from trainshed.agent.records import METRICS_HEADER, ReplicaFiles
+from trainshed.agent.watch import Watch
 
 _CHUNK_BYTES = 2**20
 
@@ -15,39 +17,41 @@ _CHUNK_BYTES = 2**20
 class Recorder:
     """Never raises for a full disk: a job must not die, or block on its pipe, because its log cannot be written."""
 
-    def __init__(self, files: ReplicaFiles, secrets: Collection[str]) -> None:
+    def __init__(self, files: ReplicaFiles, secrets: Collection[str], watch: Watch) -> None:
         self._files = files
         self._has_secrets = bool(secrets)
         self._note_masker, self._output_masker, self._metrics_masker = (Masker(secrets) for _ in range(3))
         self._unfinished_point = b""
-        append = os.O_WRONLY | os.O_CREAT | os.O_APPEND
-        self._runner_log = os.open(files.runner_log, append, 0o644)
-        self._model_log = os.open(files.model_log, append, 0o644)
-        self._metrics = os.open(files.metrics, append, 0o644)
-        self._append(self._metrics, METRICS_HEADER)
+        self._runner_log = CappedLog(files.runner_log, watch.max_log_bytes)
+        self._model_log = CappedLog(files.model_log, watch.max_log_bytes)
+        self._metrics = os.open(files.metrics, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
+        append(self._metrics, METRICS_HEADER)
         self._inbox_offset = 0
         #: The last bytes copied. Where they are no longer found, the file has been written anew.
         self._inbox_end = b""
-        self.lost_bytes = 0
+
+    @property
+    def lost_bytes(self) -> int:
+        return self._runner_log.lost_bytes + self._model_log.lost_bytes
 
     def note(self, message: str) -> None:
         """A line in runner.log about what the platform did."""
         now = time.time()
         stamp = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(now)) + f".{int(now % 1 * 1000):03d}Z"
-        self._append(self._runner_log, f"{stamp} {self.masked(message)}\n".encode())
+        self._runner_log.write(f"{stamp} {self.masked(message)}\n".encode())
 
     def masked(self, message: str) -> str:
         return self._note_masker.feed(message.encode(errors="replace"), final=True).decode(errors="replace")
 
     def setup_output(self, data: bytes) -> None:
-        self._append(self._runner_log, data)
+        self._runner_log.write(data)
 
     def job_output(self, data: bytes) -> None:
-        self._append(self._model_log, self._output_masker.feed(data))
+        self._model_log.write(self._output_masker.feed(data))
 
     def finish(self) -> None:
         """Writes what is left, once no process of the job is."""
-        self._append(self._model_log, self._output_masker.feed(b"", final=True))
+        self._model_log.write(self._output_masker.feed(b"", final=True))
         while self.collect_metrics(final=True):
             pass
         self._record_points(self._unfinished_point + self._metrics_masker.feed(b"", final=True))
@@ -75,7 +79,7 @@ class Recorder:
     def _record_points(self, lines: bytes) -> None:
         if lines:
             stamp = b"%.3f " % time.time()
-            self._append(self._metrics, stamp + lines.removesuffix(b"\n").replace(b"\n", b"\n" + stamp) + b"\n")
+            append(self._metrics, stamp + lines.removesuffix(b"\n").replace(b"\n", b"\n" + stamp) + b"\n")
 
     def _read_inbox(self) -> bytes:
         # Opened anew each time, since a script may replace or truncate the file instead of appending.
@@ -95,10 +99,3 @@ class Recorder:
             finally:
                 os.close(descriptor)
         return b""
-
-    def _append(self, descriptor: int, data: bytes) -> None:
-        try:
-            while data:
-                data = data[os.write(descriptor, data) :]
-        except OSError:
-            self.lost_bytes += len(data)

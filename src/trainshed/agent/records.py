@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, TypeVar
 
+from trainshed.agent.watch import Watch
+
 FORMAT_VERSION = 1
 METRICS_HEADER = b"trainshed-metrics 1\n"
 #: Set for every process of a replica, so that they can be found even after their supervisor was killed.
@@ -34,6 +36,10 @@ class ReplicaFiles:
         #: The first has a folder to itself, which is all of the replica's folder that a confined job sees.
         self.metrics_inbox = folder / "inbox" / "metrics.jsonl"
         self.metrics = folder / "metrics.log"
+        #: What the supervisor found by itself: metric points, how far the job is, and what it uses.
+        self.found_points = folder / "points.jsonl"
+        self.progress = folder / "progress.json"
+        self.usage = folder / "usage.jsonl"
 
 
 @dataclass(frozen=True)
@@ -85,6 +91,7 @@ class Plan:
     server_doorbell: str
     marker: str
     description: str
+    watch: Watch = field(default_factory=Watch)
     sandbox: Sandbox | None = None
     setup_sandbox: Sandbox | None = None
     memory_limit_bytes: int | None = None
@@ -131,6 +138,8 @@ def write_record(path: Path, record: Plan | State, *, durable: bool = False) -> 
 
 def read_record(path: Path, kind: type[RecordT]) -> RecordT:
     data: dict[str, Any] = json.loads(path.read_bytes())
+    if data.get("watch"):
+        data["watch"] = Watch(**data["watch"])
     for name in filter(data.get, ("sandbox", "setup_sandbox")):
         data[name] = Sandbox(**data[name])
     return kind(**{item.name: data[item.name] for item in fields(kind) if item.name in data})

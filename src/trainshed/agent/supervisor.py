@@ -43,7 +43,7 @@ class Supervisor:
         self._secrets = secrets
         self._plan = read_record(files.plan, Plan)
         self._state = State(boot_id=boot_id())
-        self._recorder = Recorder(files, secrets.values())
+        self._recorder = Recorder(files, secrets.values(), self._plan.watch)
         self._pump = Pump()
         self._doorbell = open_doorbell(files.doorbell)
         self._has_rung = False

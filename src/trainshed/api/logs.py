@@ -33,10 +33,16 @@ def list_logs(ctx: Ctx, caller: Who, job_id: str) -> Page[LogFile]:
 
 @router.get("/preview")
 def preview_log(
-    ctx: Ctx, caller: Who, job_id: str, file: str = "model.log", lines: Annotated[int, Query(ge=1, le=1000)] = 50
+    ctx: Ctx,
+    caller: Who,
+    job_id: str,
+    file: str = "model.log",
+    lines: Annotated[int, Query(ge=1, le=1000)] = 50,
+    start: Annotated[int | None, Query(ge=1, le=2**53, description="The page begins with this line.")] = None,
+    before: Annotated[int | None, Query(ge=1, le=2**53, description="The page ends just before this line.")] = None,
 ) -> LogPreview:
-    """The last lines of one log, named in full or by the end of its name."""
-    return logs.preview_log(ctx, caller, job_id, file, lines)
+    """A page of one log, named in full or by the end of its name. Without `start` or `before`, the last page."""
+    return logs.preview_log(ctx, caller, job_id, file, lines, start, before)
 
 
 @router.get(

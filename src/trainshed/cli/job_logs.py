@@ -8,7 +8,7 @@ import typer
 
 from trainshed.cli.options import AsJson, JobArgument, JobOption, Project, find_job
 from trainshed.cli.output import print_json, print_table, say
-from trainshed.spec.units import describe_size
+from trainshed.spec.units import count, describe_size
 
 app = typer.Typer()
 
@@ -67,16 +67,26 @@ def preview_log(
     project: Project = None,
     file: Annotated[str, typer.Option(help="A name from list-logs, or its end, such as runner.log.")] = "model.log",
     lines: Annotated[int, typer.Option(help="How many lines, up to 1000.")] = 50,
+    start: Annotated[int | None, typer.Option(metavar="LINE", help="Begin with this line; 1 is the first.")] = None,
+    before: Annotated[int | None, typer.Option(metavar="LINE", help="End just before this line.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Print the last 50 lines of one log file."""
+    """Print a page of one log file: its last 50 lines, or those from any line."""
     client, found = find_job(job, name, project)
-    preview = client.logs.preview(found.id, file, lines=lines)
+    preview = client.logs.preview(found.id, file, lines=lines, start=start, before=before)
     if as_json:
         print_json(preview)
     else:
         say(f"==> {preview.name} <==")
         sys.stdout.writelines(f"{line}\n" for line in preview.lines)
+        sys.stdout.flush()
+        if not preview.lines:
+            say(f"No lines here. The log has {count(preview.total_lines, 'line')}.")
+        elif preview.first_line > 1 or preview.next_line:
+            last = (preview.next_line or preview.total_lines + 1) - 1
+            earlier = f" Earlier: --before {preview.first_line}." if preview.first_line > 1 else ""
+            later = f" Later: --start {preview.next_line}." if preview.next_line else ""
+            say(f"Lines {preview.first_line:,} to {last:,} of {preview.total_lines:,}.{earlier}{later}")
 
 
 @app.command("download-logs")

@@ -53,9 +53,20 @@ class Logs:
     def list(self, job_id: str) -> Page[LogFile]:
         return self._connection.call(Page[LogFile], "GET", f"{job_path(job_id)}/logs")
 
-    def preview(self, job_id: str, file: str = "model.log", *, lines: int = 50) -> LogPreview:
-        """The end of one log, named in full or by the end of its name."""
-        query = {"file": file, "lines": lines}
+    def preview(
+        self,
+        job_id: str,
+        file: str = "model.log",
+        *,
+        lines: int = 50,
+        start: int | None = None,
+        before: int | None = None,
+    ) -> LogPreview:
+        """A page of one log, named in full or by the end of its name.
+
+        It begins with the line `start`, counted from 1, or ends just before the line `before`, or else is the last.
+        """
+        query = {"file": file, "lines": lines, "start": start, "before": before}
         return self._connection.call(LogPreview, "GET", f"{job_path(job_id)}/logs/preview", query=query)
 
     def raw(self, job_id: str, file: str = "model.log") -> Iterator[bytes]:

@@ -13,7 +13,7 @@ from trainshed.controller.admission import Admission
 from trainshed.controller.assess import assess, deadline
 from trainshed.controller.starter import Starter
 from trainshed.diagnosis.outcome import Outcome
-from trainshed.jobfolder.layout import read_end
+from trainshed.jobfolder.log_parts import log_end
 from trainshed.launch.model import Host
 from trainshed.scheduler.model import Node
 from trainshed.services import attempts
@@ -126,4 +126,4 @@ class Controller:
 
     def _log_end(self, key: AttemptKey, replica: str) -> str:
         log = self._ctx.folder(key.job_id).replica(key.number, replica).model_log
-        return read_end(log, _LOG_END_BYTES).decode(errors="replace")
+        return log_end(log, _LOG_END_BYTES).decode(errors="replace")

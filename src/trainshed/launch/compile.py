@@ -7,6 +7,7 @@ from trainshed.launch.evaluation import launch_evaluation
 from trainshed.launch.finetune import launch_finetune
 from trainshed.launch.model import Launch, LaunchContext
 from trainshed.launch.training import launch_training
+from trainshed.launch.watch import with_watch
 from trainshed.spec.parse import JobSpec
 from trainshed.spec.training import TrainingSpec
 from trainshed.spec.tuning import EvaluationSpec, FinetuneSpec
@@ -16,7 +17,7 @@ def compile_launch(spec: JobSpec, context: LaunchContext) -> Launch:
     inputs, launch = context.inputs, _by_kind(spec, context)
     return replace(
         launch,
-        replicas=tuple(with_mounts(replica, context) for replica in launch.replicas),
+        replicas=tuple(with_watch(with_mounts(replica, context), spec, context) for replica in launch.replicas),
         image=inputs.image,
         user=spec.user,
         shared_memory_bytes=spec.shared_memory,

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from trainshed.agent.watch import DEFAULT_MAX_LOG_BYTES, Watch
 from trainshed.jobfolder.layout import JobFolder
 from trainshed.scheduler.model import Placement, Slot
 
@@ -60,6 +61,7 @@ class ReplicaLaunch:
     slot: Slot
     command: Command
     cwd: Path
+    watch: Watch = field(default_factory=Watch, kw_only=True)
     #: Runs first, as the platform's work: its standard output is progress, and its failure a failure to start.
     setup: Command | None = None
     #: Holds for the command, not for its set-up. A container has none: it sees its mounts and nothing else.
@@ -142,6 +144,7 @@ class Inputs:
     mounts: tuple[Mount, ...] = ()
     #: Values by variable. They must reach no file, and are masked in logs.
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
+    max_log_bytes: int = DEFAULT_MAX_LOG_BYTES
     #: The owner's lasting home. Set for every job that is not an administrator's.
     user_home: Path | None = None
     confined: bool = False

@@ -1,7 +1,7 @@
 """Why a job waits; or, for one that has started, where it was placed and how it ended."""
 
 from trainshed.db.jobs import JobRow
-from trainshed.jobfolder.lines import last_lines
+from trainshed.jobfolder.pages import last_lines
 from trainshed.scheduler.explain import explain
 from trainshed.services.cluster import load_busy_cluster, load_placement, waiting_requests
 from trainshed.services.context import Caller, Context

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainshed.db.jobs import JobRow
-from trainshed.jobfolder.lines import LineReader, tail_offset
+from trainshed.jobfolder.lines import LineReader
+from trainshed.jobfolder.pages import tail_offset
 from trainshed.scheduler.model import replica_name
 from trainshed.services.cluster import request_of
 from trainshed.services.context import Caller, Context

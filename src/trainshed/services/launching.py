@@ -48,6 +48,7 @@ def launch_inputs(ctx: Context, job_id: str, spec: JobSpec) -> Inputs:
             image=image_to_run(ctx, session, job, spec, role),
             mounts=tuple(_mount(session, job.tenant.name, mount) for mount in spec.mounts),
             secrets={variable: values[name] for variable, name in spec.secrets.items()},
+            max_log_bytes=ctx.settings.max_log_size,
             user_home=None if role is Role.ADMIN else ctx.home.user_home(job.owner_id),
         )
     if role is not Role.ADMIN and names_host_paths(spec):

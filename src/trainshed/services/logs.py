@@ -1,16 +1,16 @@
 """A job's log files: listing, previewing and downloading them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from trainshed.jobfolder.download import archive_chunks, raw_chunks
-from trainshed.jobfolder.layout import size_of
-from trainshed.jobfolder.lines import last_lines
+from trainshed.jobfolder.log_parts import kept_bytes
+from trainshed.jobfolder.pages import read_page
 from trainshed.services.context import Caller, Context
 from trainshed.services.jobs import find_job
 from trainshed.services.views import replica_names
-from trainshed.spec.errors import NotFound
+from trainshed.spec.errors import InvalidInput, NotFound
 from trainshed.spec.logs import LogFile, LogPreview
 from trainshed.spec.replies import Page
 
@@ -28,9 +28,14 @@ def list_logs(ctx: Context, caller: Caller, job_id: str) -> Page[LogFile]:
     return Page[LogFile](items=[log.info for log in _logs(ctx, caller, job_id)])
 
 
-def preview_log(ctx: Context, caller: Caller, job_id: str, name: str, lines: int) -> LogPreview:
+def preview_log(
+    ctx: Context, caller: Caller, job_id: str, name: str, lines: int, start: int | None, before: int | None
+) -> LogPreview:
+    if start is not None and before is not None:
+        raise InvalidInput("Give either `start` or `before`, not both.", field="before")
     log = _find(_logs(ctx, caller, job_id), name)
-    return LogPreview(name=log.info.name, lines=last_lines(log.path, lines, final=log.complete))
+    page = read_page(log.path, lines, start=start, before=before, final=log.complete)
+    return LogPreview(name=log.info.name, **asdict(page))
 
 
 def raw_log(ctx: Context, caller: Caller, job_id: str, name: str) -> Iterator[bytes]:
@@ -51,7 +56,7 @@ def _logs(ctx: Context, caller: Caller, job_id: str) -> list[_Log]:
             files = ctx.folder(job_id).replica(attempt.number, replica)
             for path in filter(Path.exists, (files.runner_log, files.model_log)):
                 name = f"attempt-{attempt.number}/{replica}/{path.name}"
-                info = LogFile(name=name, attempt=attempt.number, replica=replica, size_bytes=size_of(path))
+                info = LogFile(name=name, attempt=attempt.number, replica=replica, size_bytes=kept_bytes(path))
                 logs.append(_Log(info, path, attempt.ended_at is not None, replica == attempt.failed_replica))
     return logs
 

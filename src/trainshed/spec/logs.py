@@ -12,8 +12,16 @@ class LogFile(Reply):
 
 
 class LogPreview(Reply):
+    """A page of a log. Lines count from 1, and keep their numbers when the size cap removes earlier ones."""
+
     name: str
     lines: list[str]
+    """One line stands for all that the size cap removed."""
+    first_line: int
+    """Pass it as `before` for the page before this one."""
+    next_line: int | None
+    """Pass it as `start` for the page after this one. Null on the last."""
+    total_lines: int
 
 
 class Output(Reply):

@@ -1,10 +1,17 @@
 """What the server answers about metrics."""
 
+import re
+from collections.abc import Iterable
 from typing import Annotated
 
 from pydantic import WithJsonSchema
 
 from trainshed.spec.replies import Reply
+
+_SYNONYMS = {
+    **dict.fromkeys(("eval", "evaluation", "valid", "validation", "dev"), "val"),
+    "training": "train", "acc": "accuracy", "ppl": "perplexity",
+}
 
 MetricValue = Annotated[
     float, WithJsonSchema({"anyOf": [{"type": "number"}, {"enum": ["NaN", "Infinity", "-Infinity"]}]})
@@ -35,3 +42,17 @@ class Metrics(Reply):
     series: list[Series]
     warnings: list[str]
     """About lines of a metrics file that could not be used."""
+
+
+def find_series(series: Iterable[Series], metric: str) -> Series | None:
+    """The longest series of `metric`, such as `loss` or `val_loss`, under any of its usual names."""
+    wanted = common_name(metric)
+    return max((each for each in series if common_name(each.name) == wanted), key=lambda s: s.count, default=None)
+
+
+def common_name(name: str) -> str:
+    """One name for the many that tools give a metric: `eval/loss`, `Loss/valid` and `val_loss` are all `val_loss`."""
+    words = [_SYNONYMS.get(word, word) for word in re.findall(r"[^\W_]+", name.lower().replace("learning_rate", "lr"))]
+    splits = [split for split in ("val", "test") if split in words]
+    rest = [word for word in dict.fromkeys(words) if word not in ("train", *splits)]
+    return "_".join(splits + ([word for word in rest if word not in ("epoch", "batch", "step")] or rest))

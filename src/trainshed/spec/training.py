@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, PlainVal
 from trainshed.spec.channels import NamedInput, NamedOutput
 from trainshed.spec.fields import EntryName, Input, Text, any_case, as_text, key_error, matching, suggest
 from trainshed.spec.job import MAX_REPLICAS, AbsolutePath, BaseJobSpec, ReplicaCount, Resources
+from trainshed.spec.metric_patterns import MetricPatterns
 from trainshed.spec.shell import PLACEHOLDER, takes_appended_options
 
 MAX_CODE_FILES = 200_000
@@ -62,6 +63,8 @@ class TrainingSpec(BaseJobSpec):
     """Brought in before the start. The one in position N, from 0, lies in $MA_MOUNT_PATH/inputs/NAME_N."""
     outputs: dict[ChannelName, NamedOutput] = Field(default_factory=dict)
     """Uploaded while the job runs and at its end, from $MA_MOUNT_PATH/outputs/NAME_N."""
+    metric_patterns: MetricPatterns = Field(default_factory=list)
+    """Regular expressions for printed metrics of an unusual form. Each named group is a metric, or the `step`."""
     in_place: AbsolutePath | None = None
     """A folder to run in as it is, in place of `code`. Only for an administrator on the server's own machine."""
 

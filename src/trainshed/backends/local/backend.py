@@ -119,6 +119,7 @@ class LocalBackend:
             setup_argv=list(replica.setup.argv) if replica.setup else [],
             setup_env=dict(replica.setup.env) if replica.setup else {},
             attempt=key.number,
+            watch=replica.watch,
             attempt_file=str(folder.attempt_file),
             server_doorbell=str(self._doorbell),
             marker=_marker(folder.replica(key.number, slot.replica)),
