@@ -12,10 +12,18 @@ Command = tuple[str, ...]
 
 TORCH = "torch==2.13.0"
 UV = "uv==0.13.15"
+#: LLaMA-Factory's PPO needs this old release and its other stages a new one, so it lies apart, under `sys.prefix`.
+PPO_TRL = "trl==0.9.6"
+PPO_TRL_FOLDER = "trl-for-ppo"
 PINS_FILE = Path(__file__).with_name("requirements.txt")
 
 PIP_INSTALL = ("-m", "pip", "install", "--quiet", "--no-compile", "--no-input")
 
+_INSTALL_PPO_TRL = (
+    "-c",
+    f"import os, sys; os.execv(sys.executable, [sys.executable, *{PIP_INSTALL!r}, '--compile', '--no-deps', "
+    f"'--target', os.path.join(sys.prefix, {PPO_TRL_FOLDER!r}), {PPO_TRL!r}])",
+)
 _REMOVE_TORCH = ("-m", "pip", "uninstall", "--yes", "torch")
 _REQUIRE_CUDA_BUILD = (
     "-c",
@@ -60,13 +68,13 @@ class Recipe:
 def engine_recipe(accelerator: Accelerator) -> Recipe:
     lines = PINS_FILE.read_text(encoding="utf-8").splitlines()
     pins = [line for line in lines if line and not line.startswith("#")]
-    digest = hashlib.sha256("\n".join([TORCH, *pins]).encode()).hexdigest()[:12]
+    digest = hashlib.sha256("\n".join([TORCH, PPO_TRL, *pins]).encode()).hexdigest()[:12]
     install_pins = (*PIP_INSTALL, "--no-deps", "--requirement", str(PINS_FILE))
     return Recipe(
         key=f"{accelerator}-py{sys.version_info.major}.{sys.version_info.minor}-{digest}",
         steps=(
             _cuda_torch() if accelerator == "cuda" else _cpu_torch(),
-            Step(f"installing LLaMA-Factory and {len(pins) - 1} other packages", (Way((install_pins,)),)),
+            Step(f"installing LLaMA-Factory and {len(pins) - 1} other packages", (Way((install_pins, _INSTALL_PPO_TRL)),)),
             Step("compiling bytecode", (Way((_COMPILE,)),)),
             Step("checking that the packages load", (Way((_CHECK_IMPORTS,)),)),
         ),
