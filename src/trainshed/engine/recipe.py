@@ -74,7 +74,9 @@ def engine_recipe(accelerator: Accelerator) -> Recipe:
         key=f"{accelerator}-py{sys.version_info.major}.{sys.version_info.minor}-{digest}",
         steps=(
             _cuda_torch() if accelerator == "cuda" else _cpu_torch(),
-            Step(f"installing LLaMA-Factory and {len(pins) - 1} other packages", (Way((install_pins, _INSTALL_PPO_TRL)),)),
+            Step(
+                f"installing LLaMA-Factory and {len(pins) - 1} other packages", (Way((install_pins, _INSTALL_PPO_TRL)),)
+            ),
             Step("compiling bytecode", (Way((_COMPILE,)),)),
             Step("checking that the packages load", (Way((_CHECK_IMPORTS,)),)),
         ),

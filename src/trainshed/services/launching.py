@@ -6,20 +6,19 @@ from pathlib import Path
 from sqlalchemy.orm import Session
 
 from trainshed.db.jobs import JobRow
-from trainshed.launch.model import Inputs, Mount, TunedModel
+from trainshed.launch.model import Inputs, Mount
 from trainshed.services.context import Context
-from trainshed.services.datasets import records_file
 from trainshed.services.entries import usable_entry
 from trainshed.services.job_images import image_to_run
 from trainshed.services.jobs import job_by_id
 from trainshed.services.secrets import reveal_secrets
+from trainshed.services.tuning_inputs import tuning_inputs
 from trainshed.spec.catalog import EnvironmentSpec, StorageSpec
 from trainshed.spec.errors import Unavailable
 from trainshed.spec.job import MountSpec
 from trainshed.spec.parse import JobSpec
 from trainshed.spec.roles import Role
 from trainshed.spec.training import TrainingSpec
-from trainshed.spec.tuning import EvaluationSpec
 
 
 def is_confined(ctx: Context, role: Role) -> bool:
@@ -70,11 +69,7 @@ def _files(ctx: Context, session: Session, job: JobRow, spec: JobSpec) -> Inputs
             return Inputs(snapshot=snapshot)
         environment = usable_entry(session, EnvironmentSpec, spec.environment, job.tenant.name, "environment")
         return Inputs(snapshot=snapshot, environment=Path(environment.path))
-    dataset = records_file(ctx, session, job.tenant_id, spec.dataset) if spec.dataset else None
-    if not isinstance(spec, EvaluationSpec) or spec.finetune_job is None:
-        return Inputs(dataset=dataset)
-    base = job_by_id(session, spec.finetune_job).spec["model"]
-    return Inputs(dataset=dataset, tuned=TunedModel(base, ctx.folder(spec.finetune_job)))
+    return tuning_inputs(ctx, session, job.tenant_id, spec)
 
 
 def _mount(session: Session, tenant: str, mount: MountSpec) -> Mount:

@@ -14,7 +14,7 @@ from trainshed.db.jobs import JobRow
 from trainshed.scheduler.model import Node
 from trainshed.scheduler.refusal import preview
 from trainshed.services.audit import audit
-from trainshed.services.checks import check_files, check_sandbox, pin_references
+from trainshed.services.checks import check_files, check_sandbox
 from trainshed.services.cluster import request_columns, request_of
 from trainshed.services.context import Caller, Context
 from trainshed.services.job_images import check_pullable, pin_image
@@ -24,6 +24,7 @@ from trainshed.services.permissions import require
 from trainshed.services.planning import Plan, plan_job
 from trainshed.services.projects import named_project
 from trainshed.services.secrets import check_secrets
+from trainshed.services.tuning_references import pin_references
 from trainshed.services.views import job_view, replica_views
 from trainshed.spec.changes import Resubmission, apply_changes
 from trainshed.spec.errors import Conflict, Forbidden, InvalidInput
