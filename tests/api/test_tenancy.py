@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.containers.images import layer, write_archive
 from tests.harness import Site
-from tests.images.archives import write_archive
 
 #: Everything of the first tenant's has this in its name.
 MARK = "hidden"
@@ -62,7 +62,7 @@ def world(tmp_path_factory, program):
     (folder / "rows.csv").write_bytes(ROWS)
     owner.client.datasets.add(MARK, folder / "rows.csv")
     admin.registries.create(MARK, tenants=[MARK], address="127.0.0.1:1")
-    owner.client.images.add(MARK, archive=write_archive(folder / "image.tar"))
+    owner.client.images.add(MARK, archive=write_archive(folder / "image.tar", [layer({"/a": b""})]).path)
     owner.client.secrets.set(MARK, "a value")
     job = owner.run("echo output", name=MARK)
     names = dict.fromkeys(("dataset", "name", "project", "secret", "tenant"), MARK)

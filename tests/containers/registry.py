@@ -17,7 +17,7 @@ _TYPE = "application/vnd.docker"
 
 
 class Registry:
-    def __init__(self, folder):
+    def __init__(self, folder, **changes):
         self.credentials = ("ada", secrets.token_hex(12))
         passwords, config, log = folder / "passwords", folder / "config.yml", folder / "log"
         subprocess.run(["htpasswd", "-cbB", passwords, *self.credentials], check=True, capture_output=True)
@@ -27,7 +27,7 @@ class Registry:
             "auth": {"htpasswd": {"realm": "tests", "path": str(passwords)}},
             "http": {"addr": "127.0.0.1:0"},
         }
-        config.write_text(json.dumps(settings))
+        config.write_text(json.dumps(settings | changes))
         with log.open("w") as file:  # it takes every REGISTRY_* variable for a setting, so it gets none
             self._process = subprocess.Popen(
                 ["docker-registry", "serve", config], env={"PATH": os.environ["PATH"]}, stdout=file, stderr=file

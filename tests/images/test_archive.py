@@ -1,13 +1,43 @@
 import gzip
+import hashlib
+import io
 import json
 import subprocess
 import tarfile
 
 import pytest
 
-from tests.images.archives import digest_of, image_files, tar_of
 from trainshed.images.archive import rewrite_archive
 from trainshed.spec.errors import InvalidInput
+
+
+def tar_of(files):
+    """A value that is text makes a link to that name."""
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for name, content in files.items():
+            entry = tarfile.TarInfo(name)
+            if isinstance(content, str):
+                entry.type, entry.linkname, content = tarfile.SYMTYPE, content, b""
+            entry.size = len(content)
+            archive.addfile(entry, io.BytesIO(content))
+    return buffer.getvalue()
+
+
+def digest_of(content):
+    return f"sha256:{hashlib.sha256(content).hexdigest()}"
+
+
+def image_files(content=b"text", *, zipped=False):
+    layer = tar_of({"file": content})
+    config = {"architecture": "amd64", "os": "linux", "rootfs": {"type": "layers", "diff_ids": [digest_of(layer)]}}
+    manifest = [{"Config": "c.json", "RepoTags": ["localhost/someone-elses:latest"], "Layers": ["a/layer.tar"]}]
+    return {
+        "a/layer.tar": gzip.compress(layer) if zipped else layer,
+        "c.json": json.dumps(config).encode(),
+        "manifest.json": json.dumps(manifest).encode(),
+    }
+
 
 FILES = image_files()
 MANIFEST = json.loads(FILES["manifest.json"])
