@@ -42,6 +42,7 @@ class Home:
         self.jobs = self.path / "jobs"
         self.datasets = self.path / "datasets"
         self.images = self.path / "images"
+        self.requirements = self.path / "requirements"
         self.blobs = self.path / "blobs"
         self._address_file = self.path / "server.json"
         self._lock_file = self.path / "server.lock"

@@ -81,6 +81,7 @@ def open_platform(
             wake=partial(ring, home.doorbell),
             clock=clock,
         )
+        stack.callback(ctx.index_relays.close)
         remove_drafts(ctx)
         remove_image_drafts(ctx)
         yield ctx, stack.enter_context(closing(Controller(ctx, backend, _host())))

@@ -41,6 +41,8 @@ class Settings(Input):
     """A TensorBoard is stopped when no browser has asked it anything for that long."""
     max_grace_period: Duration = timedelta(minutes=15)
     """For jobs of anyone but an administrator. A preempted job holds on for that long."""
+    keep_unused_environments: Duration = timedelta(days=30)
+    """How long the environment that was built for a job's `requirements` outlasts its last use."""
     allow_unconfined: bool = False
     """Where the sandbox does not work, run members' jobs without it instead of refusing them."""
     database_url: str | None = Field(default=None, repr=False)

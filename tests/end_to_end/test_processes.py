@@ -57,7 +57,7 @@ def test_a_forced_stop_cuts_the_grace_period_short(site):
 
 
 def test_a_killed_supervisor_leaves_no_process(site):
-    job = site.submit("setsid sleep 1000 & echo $$ $!; wait")
+    job = site.submit("setsid sleep 1000 & echo $$ $!; wait", in_place=str(site.cwd))
     shell, sleeper = first_line(site, job).split()
     os.kill(psutil.Process(int(shell)).ppid(), signal.SIGKILL)
     ended = site.finish(job)

@@ -91,7 +91,7 @@ def test_a_refusal_names_the_field_the_cause_and_the_line(lines, field, words, l
         ("- a\n", "A job is a mapping"),
         ("Kind: training\n", "Did you mean 'kind'? (job.yaml, line 1)"),
         ("kind: fine-tune\n", "Did you mean 'finetune'?"),
-        ("kind: training\n", "command: is required (job.yaml)"),
+        ("kind: training\n", "command: is required, or a `boot_file` (job.yaml)"),
         (HEAD.encode() + b"name: caf\xe9\n", "Save the file as UTF-8 (job.yaml, line 3)"),
         (FINETUNE + "stage: dpo\n", "stage: 'dpo' is not supported"),
         (FINETUNE + "parameters: {learning_rate: fast}\n", "parameters.learning_rate: 'fast' is not a number"),

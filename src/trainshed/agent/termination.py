@@ -13,7 +13,10 @@ from trainshed.agent import processes
 from trainshed.agent.processes import Process
 
 _SHELLS = frozenset({"bash", "sh", "dash", "zsh", "ksh", "ash"})
-_TORCH_LAUNCHERS = frozenset({"torchrun", "torch.distributed.run", "torch.distributed.launch"})
+_PYTHON_LAUNCHERS = frozenset(
+    {"torchrun", "torch.distributed.run", "torch.distributed.launch", "deepspeed.launcher.launch"}
+)
+_MPI_LAUNCHERS = frozenset({"mpirun", "mpiexec", "orterun", "prterun", "prte"})
 #: For a pipe's reader to pass on the last of what it was given.
 _PIPE_FLUSH_SECONDS = 1.0
 
@@ -33,8 +36,8 @@ class Termination:
         while pending:
             process = pending.pop()
             own = children[process.pid]
-            # torchrun kills its workers 30 s after it is told, whatever the grace period. So it is told last.
-            if is_wrapper(process.pid) or (own and _launches_torch(process.pid)):
+            # A launcher kills its workers 1 to 30 s after it is told, whatever the grace period. So it is told last.
+            if is_wrapper(process.pid) or (own and _is_launcher(process.pid)):
                 pending += own
             elif process not in self.told and not self._is_being_fed(process, fed_pipes):
                 pending += (left := _left_to_us(process, own))
@@ -60,8 +63,10 @@ def _left_to_us(process: Process, children: Iterable[Process]) -> list[Process]:
     return [child for child in children if signal.SIGQUIT not in processes.signals(child.pid, "SigIgn")]
 
 
-def _launches_torch(pid: int) -> bool:
+def _is_launcher(pid: int) -> bool:
+    if processes.program_name(pid).partition(".")[0] in _MPI_LAUNCHERS:
+        return True
     words = processes.arguments(pid)
     is_python = bool(words) and os.path.basename(words[0]).startswith("python")
     program = next((word for word in words[1:] if not word.startswith("-")), "")
-    return is_python and os.path.basename(program) in _TORCH_LAUNCHERS
+    return is_python and os.path.basename(program) in _PYTHON_LAUNCHERS

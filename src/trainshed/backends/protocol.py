@@ -67,8 +67,8 @@ class Backend(Protocol):
     def confinement_problem(self) -> str | None:
         """Why jobs cannot be confined or given mounts here, with the fix. None if they can."""
 
-    def addresses(self, taken: Collection[Addresses]) -> Addresses:
-        """A meeting point for a new attempt, other than those of the active ones."""
+    def addresses(self, taken: Collection[Addresses], ports: int = 0) -> Addresses:
+        """A meeting point for a new attempt, with that many further ports, other than those of the active ones."""
 
     def start(self, key: AttemptKey, launch: Launch) -> None:
         """Starts those replicas that have never been started."""

@@ -1,16 +1,16 @@
 """`trainshed run`: submit a job and follow it to its end."""
 
 import os
-import re
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from trainshed.cli import describe
 from trainshed.cli.options import AsJson, MountOptions, Project, Settings, connect, given, read_changes, read_mounts
 from trainshed.cli.output import print_json, say
+from trainshed.cli.run_options import read_channels, read_requirement_options, read_secret, read_variables
 from trainshed.spec.errors import InvalidInput
 from trainshed.spec.units import count
 
@@ -28,7 +28,7 @@ def run(
     cpu: Annotated[float | None, typer.Option(help="CPUs for each replica; may be a fraction.")] = None,
     memory: Annotated[str | None, typer.Option(metavar="SIZE", help="Memory for each replica, as in 8Gi.")] = None,
     replicas: Annotated[int | None, typer.Option(help="Copies of the command, started together.")] = None,
-    framework: Annotated[str | None, typer.Option(help="pytorch sets the variables that DDP reads.")] = None,
+    framework: Annotated[str | None, typer.Option(help="pytorch, tensorflow, mpi or deepspeed.")] = None,
     env: Annotated[
         list[str] | None, typer.Option(metavar="NAME[=VALUE]", help="Set a variable, or pass yours on. Repeatable.")
     ] = None,
@@ -39,6 +39,21 @@ def run(
     flavor: Annotated[str | None, typer.Option(metavar="NAME", help="In place of --gpu, --cpu and --memory.")] = None,
     min_available: Annotated[int | None, typer.Option(help="The fewest replicas to start with.")] = None,
     environment: Annotated[str | None, typer.Option(metavar="NAME", help="A registered environment.")] = None,
+    image: Annotated[str | None, typer.Option(metavar="NAME", help="Run in a container of this image.")] = None,
+    requirements: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE|PACKAGE", help="Run in a cached environment with these packages. Repeatable."),
+    ] = None,
+    inputs: Annotated[
+        list[str] | None,
+        typer.Option("--input", metavar="NAME=PATH", help="Bring in a storage path or a dataset. Repeatable."),
+    ] = None,
+    outputs: Annotated[
+        list[str] | None, typer.Option("--output", metavar="NAME=PATH", help="Upload to a storage path. Repeatable.")
+    ] = None,
+    working_dir: Annotated[str | None, typer.Option(metavar="PATH", help="Where the command starts.")] = None,
+    user: Annotated[str | None, typer.Option(metavar="UID[:GID]", help="The user in the container.")] = None,
+    shared_memory: Annotated[str | None, typer.Option(metavar="SIZE", help="The size of /dev/shm.")] = None,
     mounts: MountOptions = None,
     pool: Annotated[str | None, typer.Option(metavar="NAME", help="The only pool to run in.")] = None,
     priority: Annotated[str | None, typer.Option(help="low, medium or high.")] = None,
@@ -75,10 +90,17 @@ def run(
         "flavor": flavor,
         "min_available": min_available,
         "environment": environment,
+        "image": image,
+        "requirements": read_requirement_options(requirements),
+        "working_dir": working_dir,
+        "user": user,
+        "shared_memory": shared_memory,
+        **read_channels("input", inputs),
+        **read_channels("output", outputs),
         "mounts": read_mounts(mounts),
-        **dict(map(_secret, secrets or ())),
+        **dict(map(read_secret, secrets or ())),
     }
-    draft = _draft(command, file).with_changes(given(flags) | _variables(env or []) | read_changes(settings))
+    draft = _draft(command, file).with_changes(given(flags) | read_variables(env or []) | read_changes(settings))
     if snapshot and isinstance(draft.data, dict) and not draft.data.get("code"):
         draft = draft.with_changes({"code": draft.data.get("in_place", "."), "in_place": None})
     client = connect()
@@ -117,26 +139,6 @@ def _draft(command: list[str] | None, file: Path | None) -> "Draft":
     return Draft({"kind": "training", "command": command[0] if is_shell_line else command}, folder=Path.cwd())
 
 
-def _secret(option: str) -> tuple[str, str]:
-    """A secret called hf-token is given as HF_TOKEN, unless the option names another variable."""
-    variable, equals, name = option.partition("=")
-    if not equals:
-        variable, name = option if option.isidentifier() else re.sub(r"\W", "_", option).upper(), option
-    return f"secrets.{variable}", name
-
-
-def _variables(assignments: list[str]) -> dict[str, Any]:
-    changes = {}
-    for assignment in assignments:
-        name, equals, value = assignment.partition("=")
-        if not name.isidentifier():
-            raise InvalidInput(f"--env {name!r} is not a variable name. Write NAME or NAME=VALUE.", field="env")
-        if not equals and name not in os.environ:
-            raise InvalidInput(f"--env {name}: it is not set here. Export it, or write {name}=VALUE.", field="env")
-        changes[f"env.{name}"] = value if equals else os.environ[name]
-    return changes
-
-
 def _follow(client: "Client", job: "Job", as_json: bool) -> "Job":
     """A fine-tune's evaluation is followed too, and a failure of either is the run's."""
     from trainshed.cli.follow import detaching, follow_job
@@ -164,7 +166,8 @@ def _follow(client: "Client", job: "Job", as_json: bool) -> "Job":
 
 def _remark_on_surroundings(job: "Job") -> None:
     """These may come from the project's policy, so the submitter need not know them."""
-    if job.kind == "training" and ("environment" in job.spec or not job.spec["submitter_env"]):
+    has_own = "image" in job.spec or "requirements" in job.spec
+    if job.kind == "training" and not has_own and ("environment" in job.spec or not job.spec["submitter_env"]):
         say(f"Environment: {job.spec.get('environment') or 'none named, so the Python that runs the server'}.")
     if mounts := describe.mounts(job.spec):
         say(f"Mounts: {mounts}.")

@@ -45,7 +45,8 @@ class Admission:
             attempts.preempt(ctx, eviction)
         admitted: list[ActiveAttempt] = []
         for start in decisions.starts:
-            addresses = self._backend.addresses([attempt.addresses for attempt in (*active, *admitted)])
+            taken = [attempt.addresses for attempt in (*active, *admitted)]
+            addresses = self._backend.addresses(taken, ports=len(start.placement))
             verdicts = node_verdicts(replace(cluster, holders=self._holders), requests[start.job_id])
             if (attempt := attempts.admit(ctx, start, addresses, verdicts)) is not None:
                 admitted.append(attempt)

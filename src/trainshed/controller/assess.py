@@ -7,6 +7,7 @@ from trainshed.backends.protocol import Observation, Phase
 from trainshed.diagnosis.outcome import Outcome, first_exit_code, interruption, natural_outcome
 from trainshed.services.attempts import ActiveAttempt, Update
 from trainshed.spec.status import EndReason
+from trainshed.spec.training import TrainingSpec
 from trainshed.spec.units import format_duration
 
 
@@ -16,7 +17,7 @@ def assess(
     """What is to be stored, or None if the database already knows it all."""
     starts = [replica.started_at for replica in replicas if replica.started_at is not None]
     started_at = min(starts) if len(starts) == len(replicas) else None
-    natural = natural_outcome(replicas, log_end, now)
+    natural = natural_outcome(replicas, log_end, now, _serving(attempt))
     progress = replicas[0].progress
 
     # Once an attempt is stopping, a replica that never started never will.
@@ -39,6 +40,11 @@ def deadline(attempt: ActiveAttempt) -> float | None:
     return attempt.started_at + attempt.spec.timeout.total_seconds() - attempt.earlier_seconds
 
 
+def _serving(attempt: ActiveAttempt) -> set[str]:
+    roles = attempt.spec.unawaited_roles if isinstance(attempt.spec, TrainingSpec) else set()
+    return {slot.replica for slot in attempt.holder.placement if slot.role in roles}
+
+
 def _timeout(attempt: ActiveAttempt, now: float) -> Outcome | None:
     due = deadline(attempt)
     if attempt.spec.timeout is None or due is None or now < due:
@@ -51,6 +57,8 @@ def _final_outcome(stop: Outcome | None, natural: Outcome | None, replicas: Sequ
         return natural or interruption(replicas)
     # A job that finished before the stop reached it has succeeded. For a failure, the last records know the cause best.
     was_asked = stop.reason in (EndReason.STOPPED, EndReason.TIMEOUT, EndReason.PREEMPTED, EndReason.EVICTED)
+    if stop.reason is EndReason.COMPLETED:  # whatever became of the replicas that were then stopped
+        return replace(stop, exit_code=0)
     if natural is not None and (natural.reason is EndReason.COMPLETED or not was_asked):
         return natural
     return replace(stop, exit_code=first_exit_code(replicas))

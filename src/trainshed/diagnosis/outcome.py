@@ -2,7 +2,7 @@
 
 import re
 import signal
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from trainshed.backends.protocol import Ending, Observation, Phase
@@ -10,8 +10,14 @@ from trainshed.spec.status import EndReason
 from trainshed.spec.units import count, describe_size
 
 #: A replica that crashes closes its connections before it exits, so a peer can fail sooner than the cause does.
-_LOST_PEER = re.compile(r"Connection (reset|closed) by (remote )?peer|remote process exited", re.IGNORECASE)
+_LOST_PEER = re.compile(
+    r"Connection (reset|closed) by (remote )?peer|remote process exited|lost the connection to replica"
+    r"|UnavailableError|another task died",
+    re.IGNORECASE,
+)
 _WAIT_FOR_CAUSE_SECONDS = 3.0
+#: A replica that is not waited for may be about to finish all the same.
+_WAIT_FOR_SERVERS_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -22,17 +28,25 @@ class Outcome:
     replica: str | None = None
 
 
-def natural_outcome(replicas: Sequence[Observation], log_end: Callable[[str], str], now: float) -> Outcome | None:
+def natural_outcome(
+    replicas: Sequence[Observation], log_end: Callable[[str], str], now: float, serving: Collection[str] = ()
+) -> Outcome | None:
     """The first failure, or success once all replicas have had it. None until then, and for a stop that we asked for.
 
-    `log_end` gives the end of a replica's output.
+    `log_end` gives the end of a replica's output. The replicas in `serving` are not waited for, and their failure
+    counts only until the others have succeeded: after that they may well miss a peer.
     """
     failures = sorted(filter(_has_failed, replicas), key=lambda replica: replica.ended_at or 0)
-    if not failures:
-        if all(replica.ending is Ending.EXITED for replica in replicas):
-            left = sum(replica.leftovers for replica in replicas)
+    awaited = [replica for replica in replicas if replica.replica not in serving]
+    if all(replica.ending is Ending.EXITED and replica.exit_code == 0 for replica in awaited):
+        done_at = max(replica.ended_at or 0 for replica in awaited)
+        if all((replica.ended_at or 0) > done_at for replica in failures):
+            if now < done_at + _WAIT_FOR_SERVERS_SECONDS and any(replica.phase is Phase.ALIVE for replica in replicas):
+                return None
+            left = sum(replica.leftovers for replica in awaited)
             remark = f" It left {count(left, 'program')} running, now ended. A script waits for those with `wait`."
             return Outcome(EndReason.COMPLETED, "Completed." + (remark if left else ""), exit_code=0)
+    if not failures:
         return None
     cause = next((r for r in failures if len(replicas) == 1 or not _LOST_PEER.search(log_end(r.replica))), None)
     is_early = now < (failures[0].ended_at or 0) + _WAIT_FOR_CAUSE_SECONDS

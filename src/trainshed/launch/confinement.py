@@ -6,6 +6,7 @@ from pathlib import Path
 
 from trainshed.launch.model import Confinement, LaunchContext, Mount, ReplicaLaunch
 from trainshed.launch.paths import SCRATCH_PATH, seen
+from trainshed.launch.programs import job_python
 from trainshed.scheduler.model import Slot
 
 
@@ -20,7 +21,7 @@ def replica_confinement(context: LaunchContext, slot: Slot, channels: Iterable[P
     return Confinement(
         writable=(folder.work, folder.output, scratch, inbox, *copied, *filter(None, [inputs.user_home])),
         environments=(inputs.environment,) if inputs.environment else (),
-        interpreters=(inputs.environment / "bin" / "python" if inputs.environment else context.host.python,),
+        interpreters=(job_python(context),),
         guarded=(context.host.engine.root,),
     )
 

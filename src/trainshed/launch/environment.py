@@ -10,7 +10,7 @@ from trainshed.scheduler.model import Slot
 from trainshed.spec.job import BaseJobSpec
 
 _FROM_SERVER = ("HOME", "USER", "LOGNAME", "TZ")
-_SYSTEM_PATH = "/usr/local/cuda/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+SYSTEM_PATH = "/usr/local/cuda/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 def replica_environment(
@@ -38,7 +38,7 @@ def replica_environment(
 def _host_environment(spec: BaseJobSpec, context: LaunchContext, scratch: Path) -> dict[str, str]:
     """What an image would have set."""
     host, inputs = context.host, context.inputs
-    path = _SYSTEM_PATH if inputs.confined else host.env.get("PATH", os.defpath)
+    path = SYSTEM_PATH if inputs.confined else host.env.get("PATH", os.defpath)
     env = {
         **{name: host.env[name] for name in _FROM_SERVER if name in host.env},
         "PATH": path if inputs.environment else f"{host.python.parent}{os.pathsep}{path}",

@@ -1,8 +1,9 @@
 """What a back end is asked to run, and what is needed to work that out."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from secrets import token_hex
 
 from trainshed.agent.watch import DEFAULT_MAX_LOG_BYTES, Watch
 from trainshed.jobfolder.layout import JobFolder
@@ -77,7 +78,7 @@ class Launch:
 
     replicas: tuple[ReplicaLaunch, ...]
     grace_seconds: float
-    #: By path under the attempt's `generated` folder.
+    #: By path under the attempt's `generated` folder. Those that start with #! are executable.
     files: Mapping[str, bytes] = field(default_factory=dict)
     #: The replicas run in containers of it. Variables of a command are added to the image's own.
     image: Image | None = None
@@ -97,10 +98,13 @@ class Launch:
 class Addresses:
     """Where the replicas of an attempt meet."""
 
-    master_host: str
+    #: The address that all replicas share. None where each has its own, and is reached by its host name.
+    master_host: str | None
     master_port: int
     #: The network interface that they must use, if a framework's own guess would be wrong.
     interface: str | None = None
+    #: One for each replica, for frameworks in which each of them listens.
+    ports: Sequence[int] = ()
 
 
 @dataclass(frozen=True)
@@ -131,6 +135,18 @@ class TunedModel:
 
 
 @dataclass(frozen=True)
+class EnvironmentBuild:
+    """Where and how a job's `requirements` are installed."""
+
+    #: It serves one user and one list of requirements.
+    folder: Path
+    #: The variables of the build, with pip's settings.
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    #: Files and folders that those settings name.
+    readable: tuple[Path, ...] = ()
+
+
+@dataclass(frozen=True)
 class Inputs:
     """What the names in a spec stand for, and what follows from whose job it is."""
 
@@ -139,6 +155,7 @@ class Inputs:
     tuned: TunedModel | None = None
     #: The root of a conda or virtual environment, in place of the server's or the submitter's Python.
     environment: Path | None = None
+    requirements: EnvironmentBuild | None = None
     image: Image | None = None
     #: A target inside the job's folder, such as a named input's, is given as the server sees it.
     mounts: tuple[Mount, ...] = ()
@@ -161,3 +178,5 @@ class LaunchContext:
     addresses: Addresses
     inputs: Inputs
     host: Host
+    #: For listeners among the replicas. It goes only into generated files, which are written once for an attempt.
+    secret: str = field(default_factory=token_hex, repr=False)

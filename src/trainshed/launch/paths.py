@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from trainshed.launch.model import LaunchContext
+from trainshed.spec import paths
 
-#: The job's folder in a container. ModelArts scripts expect it there.
-MOUNT_PATH = Path("/home/ma-user/modelarts")
-SCRATCH_PATH = Path("/cache")
+MOUNT_PATH = Path(paths.MOUNT_PATH)
+SCRATCH_PATH = Path(paths.SCRATCH_PATH)
 #: Other paths of the server's lie under this. Their own place may be closed to the container's user, as /root is.
 _ELSEWHERE = Path("/trainshed")
 

@@ -1,59 +1,80 @@
 """`kind: training` -> Launch."""
 
 import json
-import re
-import shlex
 from collections.abc import Mapping
-from pathlib import Path
+from dataclasses import replace
 
 from trainshed.launch.confinement import replica_confinement
+from trainshed.launch.deepspeed import with_deepspeed
 from trainshed.launch.environment import replica_environment
 from trainshed.launch.model import Command, Launch, LaunchContext, ReplicaLaunch
+from trainshed.launch.modelarts import code_folder, host_names, modelarts_environment, own_mounts, working_folder
+from trainshed.launch.mpi import wire_mpi
 from trainshed.launch.paths import seen
-from trainshed.launch.pytorch import pytorch_environment, rank_environment
-from trainshed.spec.shell import PLACEHOLDER
-from trainshed.spec.training import RANK_VARIABLES, TrainingSpec
-
-_NAMES_RANK = re.compile(rf"\b({'|'.join(RANK_VARIABLES)})\b")
+from trainshed.launch.programs import any_python
+from trainshed.launch.pytorch import wire_pytorch
+from trainshed.launch.requirements import inside_environment, with_requirements
+from trainshed.launch.tensorflow import wire_tensorflow
+from trainshed.launch.wiring import NAMES_RANK, Wiring, processes, rank_environment
+from trainshed.spec.training import TrainingSpec
 
 
 def launch_training(spec: TrainingSpec, context: LaunchContext) -> Launch:
+    return with_requirements(_launch(spec, inside_environment(context)), context, spec.requirements)
+
+
+def _launch(spec: TrainingSpec, context: LaunchContext) -> Launch:
     folder = context.folder
     folders = folder.named_inputs(spec.inputs) | folder.named_outputs(spec.outputs)
     ways = {name: channel.pass_as for name, channel in (spec.inputs | spec.outputs).items()}
     paths = {name: str(seen(context, path)) for name, path in folders.items()}
-    argv = command_argv(spec, {name: path for name, path in paths.items() if ways[name] != "variable"})
+    argv = _argv(spec, context, {name: path for name, path in paths.items() if ways[name] != "variable"})
     variables = {name: path for name, path in paths.items() if ways[name] != "argument"}
-    working_copy = seen(context, folder.work / spec.code_name if spec.code else folder.work)
-    cwd = Path(spec.in_place) if spec.in_place else working_copy
+    wiring, cwd = _wire(spec, context, argv), working_folder(spec, context)
     replicas = []
-    for rank, slot in enumerate(context.placement):
-        kind_env = _framework_environment(spec, context, rank, argv) | variables
-        env = replica_environment(spec, context, slot, kind_env, processes=int(kind_env.get("PET_NPROC_PER_NODE", 1)))
+    for slot, own, modelarts in zip(
+        context.placement, wiring.commands, modelarts_environment(spec, context), strict=True
+    ):
+        kind_env = {**modelarts, **own.env, **variables}
+        env = replica_environment(spec, context, slot, kind_env, processes(slot) if wiring.per_gpu else 1)
         confinement = replica_confinement(context, slot, folders.values())
-        replicas.append(ReplicaLaunch(slot, Command(argv, env), cwd, confinement=confinement))
-    return Launch(tuple(replicas), spec.grace_period.total_seconds())
+        if confinement is not None and wiring.files:
+            confinement = replace(confinement, readable=(*confinement.readable, folder.generated(context.attempt)))
+        mounts = own_mounts(spec, context, slot)
+        replicas.append(ReplicaLaunch(slot, Command(own.argv, env), cwd, confinement=confinement, mounts=mounts))
+    grace_seconds = spec.grace_period.total_seconds()
+    return Launch(tuple(replicas), grace_seconds, wiring.files, host_names=host_names(spec, context))
 
 
-def command_argv(spec: TrainingSpec, paths: Mapping[str, str]) -> tuple[str, ...]:
+def _argv(spec: TrainingSpec, context: LaunchContext, paths: Mapping[str, str]) -> tuple[str, ...]:
+    boot_path = str(code_folder(spec, context) / spec.boot_file) if spec.boot_file else None
+    line = spec.read_command(boot_path)
     options = [
         f"--{name}={value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
         for name, value in {**spec.hyperparameters, **paths}.items()
     ]
-    if isinstance(spec.command, list):
-        return (*spec.command, *options)
-    if PLACEHOLDER in spec.command:
-        return ("bash", "-c", spec.command, "bash", *options)
-    return ("bash", "-c", f"{spec.command.rstrip()} {shlex.join(options)}" if options else spec.command)
+    # Where a script has no place for options, the spec has seen to it that it reads the paths from their variables.
+    argv = line.argv(options if options and line.takes_options else ())
+    if boot_path and context.inputs.image and "python" in (head := argv[: argv.index(boot_path)]):
+        return *head[:-1], *any_python("python", "python3"), *argv[len(head) :]
+    return argv
 
 
-def _framework_environment(
-    spec: TrainingSpec, context: LaunchContext, rank: int, argv: tuple[str, ...]
-) -> dict[str, str]:
-    if spec.framework == "pytorch":
-        return pytorch_environment(context, rank)
-    # Many scripts switch to distributed mode when they find RANK set, so a lone plain command gets these
-    # variables only by naming one.
-    if spec.replica_count > 1 or any(_NAMES_RANK.search(word) for word in argv):
-        return rank_environment(context, rank)
-    return {}
+def _wire(spec: TrainingSpec, context: LaunchContext, argv: tuple[str, ...]) -> Wiring:
+    line = spec.read_command()
+    match spec.framework:
+        case "mpi":
+            return wire_mpi(spec, context, argv)
+        case "tensorflow":
+            return wire_tensorflow(context, argv)
+        case "pytorch" | "deepspeed":
+            wiring = wire_pytorch(context, argv)
+        case None:
+            # Many scripts switch to distributed mode when they find RANK set, so a lone plain command gets these
+            # variables only by naming one.
+            is_ranked = spec.replica_count > 1 or line.mentions(NAMES_RANK)
+            ranks = range(len(context.placement))
+            wiring = Wiring([Command(argv, rank_environment(context, rank) if is_ranked else {}) for rank in ranks])
+    # Whatever the job calls its framework, DeepSpeed's launcher must not take other jobs' GPUs.
+    uses_deepspeed = spec.framework == "deepspeed" or line.mentions(r"(?<![\w./])deepspeed(\s|$)")
+    return with_deepspeed(context, wiring) if uses_deepspeed else wiring

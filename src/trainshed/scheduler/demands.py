@@ -6,11 +6,13 @@ from dataclasses import dataclass
 
 from trainshed.scheduler.model import Demand, Gang, Node
 from trainshed.spec.catalog import FlavorSpec
+from trainshed.spec.frameworks import WORKER
 from trainshed.spec.job import Resources
 from trainshed.spec.parse import JobSpec
-from trainshed.spec.training import TrainingSpec
+from trainshed.spec.training import RoleSpec, TrainingSpec
 
 _NO_FLAVOR = FlavorSpec(name="none")
+_AS_THE_JOB = RoleSpec()
 _LEAST_MILLICPUS = 10
 
 
@@ -71,17 +73,18 @@ def gang_for(
 
 def _roles(spec: JobSpec) -> list[_Role]:
     """In the order of their ranks."""
-    if isinstance(spec, TrainingSpec) and spec.roles:
-        given = [(name, spec.roles[name]) for name in spec.role_names if name in spec.roles]
-        return [
-            _Role(name, role.replicas, Resources(), role.flavor)
-            if role.flavor
-            else _Role(name, role.replicas, _overlay(spec.resources, role.resources), spec.flavor)
-            for name, role in given
-        ]
-    has_master = isinstance(spec, TrainingSpec) and spec.framework == "pytorch"
-    counts = {"master": 1, "worker": spec.replicas - 1} if has_master else {"worker": spec.replicas}
-    return [_Role(name, replicas, spec.resources, spec.flavor) for name, replicas in counts.items() if replicas]
+    if not isinstance(spec, TrainingSpec):
+        return [_Role(WORKER, spec.replicas, spec.resources, spec.flavor)]
+    return [_role(spec, name, replicas) for name, replicas in spec.role_counts.items()]
+
+
+def _role(spec: TrainingSpec, name: str, replicas: int) -> _Role:
+    own = spec.roles.get(name, _AS_THE_JOB)
+    if own.flavor:
+        return _Role(name, replicas, Resources(), own.flavor)
+    if name == "launcher" and spec.has_idle_launcher:
+        return _Role(name, replicas, own.resources, None)
+    return _Role(name, replicas, _overlay(spec.resources, own.resources), spec.flavor)
 
 
 def _overlay(base: Resources, changes: Resources) -> Resources:

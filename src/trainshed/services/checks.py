@@ -5,6 +5,7 @@ from pathlib import Path
 from trainshed.services.context import Caller, Context
 from trainshed.services.launching import is_confined
 from trainshed.services.runtime import check_runtime
+from trainshed.services.training_checks import check_training
 from trainshed.spec.errors import Forbidden, InvalidInput
 from trainshed.spec.fields import is_digest
 from trainshed.spec.parse import JobSpec
@@ -25,6 +26,7 @@ def check_files(ctx: Context, caller: Caller, spec: JobSpec) -> None:
             _check_folder(caller, "in_place", spec.in_place, "Send the folder as `code`.")
         if spec.code is not None:
             _check_code(ctx, caller, spec.code)
+        check_training(ctx, caller, spec)
         return
     for field in ("model", "baseline"):
         model = getattr(spec, field, None)

@@ -9,6 +9,7 @@ from trainshed.home import Home
 from trainshed.jobfolder.layout import JobFolder
 from trainshed.scheduler.model import Node
 from trainshed.services.changes import Changes
+from trainshed.services.index_relay import IndexRelays
 from trainshed.services.throttle import LoginThrottle
 from trainshed.settings import Settings
 from trainshed.spec.roles import Role
@@ -37,6 +38,7 @@ class Context:
     memory: SchedulerMemory = field(default_factory=SchedulerMemory)
     clock: Callable[[], float] = time.time
     login_throttle: LoginThrottle = field(default_factory=LoginThrottle)
+    index_relays: IndexRelays = field(default_factory=IndexRelays)
 
     def folder(self, job_id: str) -> JobFolder:
         return JobFolder(self.home.jobs, job_id)

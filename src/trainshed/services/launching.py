@@ -11,6 +11,7 @@ from trainshed.services.context import Context
 from trainshed.services.entries import usable_entry
 from trainshed.services.job_images import image_to_run
 from trainshed.services.jobs import job_by_id
+from trainshed.services.requirements import environment_build
 from trainshed.services.secrets import reveal_secrets
 from trainshed.services.tuning_inputs import tuning_inputs
 from trainshed.spec.catalog import EnvironmentSpec, StorageSpec
@@ -52,6 +53,9 @@ def launch_inputs(ctx: Context, job_id: str, spec: JobSpec) -> Inputs:
         )
     if role is not Role.ADMIN and names_host_paths(spec):
         raise Unavailable("It names paths of the server's machine, and its owner is no longer an administrator.")
+    if isinstance(spec, TrainingSpec) and spec.requirements is not None:
+        build = environment_build(ctx, job.owner_id, spec.requirements, trusted=role is Role.ADMIN)
+        inputs = replace(inputs, requirements=build)
     return replace(inputs, confined=is_confined(ctx, role), can_mount=ctx.confinement_problem() is None)
 
 

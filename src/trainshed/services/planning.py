@@ -92,7 +92,7 @@ def _defaults(session: Session, tenant: str, policy: PolicySpec, spec: JobSpec) 
     changes: dict[str, Any] = {"mounts": [_checked_mount(session, tenant, mount) for mount in mounts]}
     if "priority" not in spec.model_fields_set and policy.max_priority is Priority.LOW:
         changes["priority"] = Priority.LOW
-    if isinstance(spec, TrainingSpec):
+    if isinstance(spec, TrainingSpec) and spec.image is None and spec.requirements is None:
         environment = spec.environment or (None if spec.submitter_env else policy.environment)
         if environment is not None:
             changes["environment"] = usable_entry(session, EnvironmentSpec, environment, tenant, "environment").name

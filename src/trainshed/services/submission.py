@@ -167,7 +167,8 @@ def _new_id(session: Session) -> str:
 
 def _default_name(spec: JobSpec) -> str:
     if isinstance(spec, TrainingSpec):
-        words = spec.command if isinstance(spec.command, list) else spec.command.split()
+        line = spec.read_command()
+        words = (line.script or "").split() or line.words
         name = PurePosixPath(next((word for word in words if word.endswith((".py", ".sh"))), words[0])).stem
     else:
         name = (spec.dataset or "").partition("@")[0]

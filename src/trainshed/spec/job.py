@@ -7,6 +7,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from trainshed.spec.annotations import Annotations
 from trainshed.spec.fields import (
     DisplayName,
     EntryName,
@@ -21,12 +22,11 @@ from trainshed.spec.fields import (
     matching,
 )
 from trainshed.spec.locations import StoragePath
+from trainshed.spec.paths import MOUNT_PATH, check_absolute, check_mount_point, overlap
 from trainshed.spec.units import Duration, Size
 
 MAX_REPLICAS = 1024
 MAX_MOUNTS = 8
-
-_SYSTEM_FOLDERS = frozenset({"bin", "dev", "etc", "lib", "lib32", "lib64", "proc", "run", "sbin", "sys", "usr"})
 
 #: What a job of an administrator on the server's own machine keeps of its submitter's environment.
 INHERITED_VARIABLES = (
@@ -46,29 +46,17 @@ _SET_BY_PLATFORM = {
 }
 
 
-def _check_absolute(path: str) -> str:
-    if not PurePosixPath(path).is_absolute():
-        raise ValueError(f"{path!r} is not an absolute path. Give the whole path on the server's machine")
-    return path
-
-
-AbsolutePath = Annotated[str, AfterValidator(_check_absolute)]
+AbsolutePath = Annotated[str, AfterValidator(check_absolute)]
+MountPoint = Annotated[str, Field(max_length=1000), AfterValidator(check_mount_point)]
 ReplicaCount = Annotated[Whole, Field(ge=1, le=MAX_REPLICAS)]
 Cpus = Annotated[Number, Field(ge=0.01, le=100_000)]
 User = Annotated[Text, AfterValidator(matching(r"[0-9]{1,9}(:[0-9]{1,9})?", "a user. Give UID or UID:GID, as numbers"))]
 Gpus = Annotated[Whole, Field(ge=0, le=1024)]
 
 
-def _check_mount_path(path: str) -> str:
-    parts = PurePosixPath(_check_absolute(path)).parts[1:]
-    if not parts or ".." in parts or parts[0] in _SYSTEM_FOLDERS or parts == ("tmp",):
-        raise ValueError(f"{path!r} cannot be mounted on. Choose a path of its own, such as /data")
-    return "/" + "/".join(parts)
-
-
 class MountSpec(Input):
     storage: EntryName
-    path: Annotated[str, Field(max_length=1000), AfterValidator(_check_mount_path)]
+    path: MountPoint
     """Where the job sees it."""
     read_only: bool = False
 
@@ -126,7 +114,7 @@ class BaseJobSpec(Input):
     """UID or UID:GID to run as."""
     shared_memory: Size | None = None
     """The size of /dev/shm."""
-    annotations: dict[str, Text] = Field(default_factory=dict)
+    annotations: Annotations = Field(default_factory=dict)
     """Kept with the job, and set on its containers."""
     log_path: StoragePath | None = None
     """Where the logs are saved, besides on the server."""
@@ -155,6 +143,11 @@ class BaseJobSpec(Input):
             raise key_error("flavor", "give either `flavor` or `resources`, not both")
         if self.registry_secret is not None and self.image is None:
             raise key_error("registry_secret", "there is no `image` to pull with it. Add one, or remove this")
+        for mount in self.mounts:
+            if self.image is not None and overlap(mount.path, MOUNT_PATH):
+                raise key_error(
+                    "mounts", f"{mount.path} clashes with the job's folder, {MOUNT_PATH}. Choose another path"
+                )
         if self.timeout == timedelta(0):
             raise key_error("timeout", "0 would stop the job at once. Leave it out to have no time limit")
         return self

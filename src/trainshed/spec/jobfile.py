@@ -27,6 +27,11 @@ _TEXT_KEYS = {
     "project",
     "queue",
     "command",
+    "args",
+    "boot_file",
+    "working_dir",
+    "requirements",
+    "annotations",
     "env",
     "code",
     "model",
@@ -38,6 +43,7 @@ _TEXT_KEYS = {
     "environment",
     "secrets",
 }
+_TEXT_COLLECTIONS = ("command", "args", "requirements", "annotations", "env", "secrets")
 _DECIMAL = re.compile(r"[-+]?(0|[1-9][0-9_]{0,30})")
 
 
@@ -70,7 +76,7 @@ def read_setting(assignment: str) -> tuple[str, Any]:
     if not equals or not all(path.split(".")):
         raise InvalidInput(f"--set {assignment!r} is not PATH=VALUE, such as --set parameters.epochs=2.", field="set")
     parts = tuple(path.split("."))
-    if parts[0] in _TEXT_KEYS and not (path in ("command", "env", "secrets") and text.startswith(("[", "{"))):
+    if parts[0] in _TEXT_KEYS and not (path in _TEXT_COLLECTIONS and text.startswith(("[", "{"))):
         return path, text
     node = _compose(text, f"--set {path}")
     return path, None if node is None else _Builder(JobFile(f"--set {path}")).build(node, parts)

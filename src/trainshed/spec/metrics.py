@@ -10,7 +10,9 @@ from trainshed.spec.replies import Reply
 
 _SYNONYMS = {
     **dict.fromkeys(("eval", "evaluation", "valid", "validation", "dev"), "val"),
-    "training": "train", "acc": "accuracy", "ppl": "perplexity",
+    "training": "train",
+    "acc": "accuracy",
+    "ppl": "perplexity",
 }
 
 MetricValue = Annotated[

@@ -37,6 +37,7 @@ def stage(
             for name, content in generated.items():
                 (files / name).parent.mkdir(parents=True, exist_ok=True)
                 (files / name).write_bytes(content)
+                (files / name).chmod(0o755 if content.startswith(b"#!") else 0o644)
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ from pathlib import Path
 from trainshed.agent.cgroup import delegated_parent
 from trainshed.agent.records import Plan, ReplicaFiles, Sandbox, State, boot_id, read_record, ring, write_record
 from trainshed.backends.local.gpus import Card, OutsideUse, device_files, read_driver
-from trainshed.backends.local.ports import pick_port
+from trainshed.backends.local.ports import pick_ports
 from trainshed.backends.local.sandbox import sandbox_for, try_sandbox, with_host_names
 from trainshed.backends.local.spawning import Spawner
 from trainshed.backends.local.strays import belongs_to_a_job, find_strays, kill_strays
@@ -51,8 +51,10 @@ class LocalBackend:
         self._can_confine = problem is None
         return None if problem is None else f"{problem.cause} {problem.fix}"
 
-    def addresses(self, taken: Collection[Addresses]) -> Addresses:
-        return Addresses("127.0.0.1", pick_port({addresses.master_port for addresses in taken}), interface="lo")
+    def addresses(self, taken: Collection[Addresses], ports: int = 0) -> Addresses:
+        used = [port for addresses in taken for port in (addresses.master_port, *addresses.ports)]
+        master_port, *others = pick_ports(1 + ports, used)
+        return Addresses("127.0.0.1", master_port, interface="lo", ports=others)
 
     def start(self, key: AttemptKey, launch: Launch) -> None:
         folder = self._folder(key)

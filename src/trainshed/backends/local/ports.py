@@ -1,5 +1,6 @@
-"""Picks the port on which an attempt's replicas meet."""
+"""Picks the ports on which an attempt's replicas meet."""
 
+import itertools
 import random
 import socket
 from collections.abc import Collection
@@ -8,12 +9,13 @@ from collections.abc import Collection
 _PORTS = range(20000, 29000)
 
 
-def pick_port(taken: Collection[int]) -> int:
-    for _ in range(1000):
-        port = random.choice(_PORTS)
-        if port not in taken and _is_free(port):
-            return port
-    raise OSError(f"no port is free between {_PORTS.start} and {_PORTS.stop}")
+def pick_ports(count: int, taken: Collection[int]) -> list[int]:
+    used, first = set(taken), random.randrange(len(_PORTS))
+    candidates = (port for port in itertools.chain(_PORTS[first:], _PORTS[:first]) if port not in used)
+    ports = list(itertools.islice(filter(_is_free, candidates), count))
+    if len(ports) < count:
+        raise OSError(f"too few ports are free between {_PORTS.start} and {_PORTS.stop}")
+    return ports
 
 
 def _is_free(port: int) -> bool:
