@@ -30,7 +30,7 @@ from trainshed.home import Home, ServerAddress
 from trainshed.launch.model import Engine, Host
 from trainshed.services.accounts import set_up_owner
 from trainshed.services.context import Context
-from trainshed.services.datasets import remove_drafts
+from trainshed.services.dataset_import import remove_drafts
 from trainshed.services.images import remove_image_drafts
 from trainshed.settings import USUAL_PORT, Settings
 from trainshed.spec.errors import InvalidInput, Unavailable

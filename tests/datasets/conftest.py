@@ -4,28 +4,21 @@ from types import SimpleNamespace
 
 import pytest
 
-from trainshed.datasets.importer import import_file
+from trainshed.datasets.importer import RECORDS, SKIPPED, Options, import_file
 from trainshed.spec.errors import InvalidInput
 
 
 @pytest.fixture(scope="module")
 def add(tmp_path_factory):
-    """Imports bytes, text, or a list of rows as JSON Lines. Keywords are the --map."""
+    """Imports bytes, text, or a list of rows as JSON Lines. `before` is --instruction; other keywords are --map."""
     folder = tmp_path_factory.mktemp("import")
-    source, destination, skipped_file = folder / "blob", folder / "records", folder / "skipped"
+    source, destination, skipped_file = folder / "blob", folder / RECORDS, folder / SKIPPED
 
-    def add(content, filename="data.jsonl", skip_invalid=False, **mapping):
+    def add(content, filename="data.jsonl", skip_invalid=False, sheet=None, before=None, **mapping):
         if isinstance(content, list):
             content = "".join(json.dumps(row) + "\n" for row in content)
         source.write_bytes(content.encode() if isinstance(content, str) else content)
-        imported = import_file(
-            source,
-            destination,
-            filename=filename,
-            mapping=mapping,
-            skip_invalid=skip_invalid,
-            skipped_file=skipped_file,
-        )
+        imported = import_file(source, folder, Options(filename, mapping, before, sheet, skip_invalid))
         canonical = destination.read_bytes()
         rows = [json.loads(line) for line in canonical.splitlines()]
         return SimpleNamespace(

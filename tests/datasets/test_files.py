@@ -8,7 +8,7 @@ import tracemalloc
 import pytest
 
 from trainshed.datasets import limits
-from trainshed.datasets.importer import import_file
+from trainshed.datasets.importer import Options, import_file
 from trainshed.spec.errors import TooLarge
 
 CSV = 'question,answer\n"Bread, in French?",pain\n"Two\nlines",déjà\n"A ""spy""?",007\n'
@@ -175,9 +175,9 @@ def test_invalid_rows_are_counted_and_the_first_twenty_listed(add, refusal):
         (b"[]", "t.json", "no_records", "no records"),
         (b"question,answer\n", "t.csv", "no_records", "no records"),
         (b"question,answer\na,\n", "t.csv", "no_records", "line 2: answer is empty"),
-        (b"PAR1\x15\x04", "t.parquet", "unsupported_format", "Save it as CSV"),
-        (b"PK\x03\x04\x14\0", "t.xlsx", "unsupported_format", "as CSV"),
-        (b"\xd0\xcf\x11\xe0\xa1", "t.xls", "unsupported_format", "as CSV"),
+        (b"PAR1\x15\x04", "t.parquet", "damaged_file", "Parquet file is damaged"),
+        (b"PK\x03\x04\x14\0", "t.xlsx", "damaged_file", "workbook is damaged"),
+        (b"\xd0\xcf\x11\xe0\xa1", "t.xls", "damaged_file", "workbook is damaged"),
         (bytes(100), "t.csv", "unsupported_format", "not text"),
         (b"<!DOCTYPE html>\n<p>Sign in", "t.csv", "unsupported_format", "web page"),
         (gzip.compress(CSV.encode())[:-9], "t.csv.gz", "damaged_file", "cut short"),
@@ -246,9 +246,7 @@ def test_memory_is_well_below_the_size_of_the_file(tmp_path, start, row, end):
     source.write_text(start + row % ("x" * 100_000) * 300 + end)
     tracemalloc.start()
     try:
-        imported = import_file(
-            source, tmp_path / "out", filename="big", mapping={}, skip_invalid=False, skipped_file=tmp_path / "skips"
-        )
+        imported = import_file(source, tmp_path, Options("big"))
         _, peak_bytes = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

@@ -88,7 +88,7 @@ def check_outcome(add, content, filename):
     try:
         result = add(content, filename, skip_invalid=True)
     except InvalidInput as error:
-        assert error.field in ("file", "mapping")
+        assert error.field in ("file", "mapping", "sheet")
         assert error.message.encode()
         return None
     assert (result.records, result.skipped) == (len(result.rows), len(result.skips))

@@ -5,8 +5,8 @@ from fastapi.responses import FileResponse, Response
 
 from trainshed.api.requests import Ctx, JsonBody, Who
 from trainshed.api.schemas import BINARY, json_body
-from trainshed.services import datasets
-from trainshed.spec.dataset import Dataset, DatasetImport
+from trainshed.services import dataset_import, datasets
+from trainshed.spec.dataset import Dataset, DatasetChange, DatasetImport, Task
 from trainshed.spec.fields import DatasetReference
 from trainshed.spec.replies import Page
 
@@ -18,19 +18,25 @@ _JSON_LINES = "application/jsonl"
 @router.post("", status_code=201, openapi_extra=json_body(DatasetImport))
 def add_dataset(ctx: Ctx, caller: Who, body: JsonBody) -> Dataset:
     """Imports an uploaded file as a dataset's next version."""
-    return datasets.add_dataset(ctx, caller, body)
+    return dataset_import.add_dataset(ctx, caller, body)
 
 
 @router.get("")
-def list_datasets(ctx: Ctx, caller: Who) -> Page[Dataset]:
-    """The newest version of each dataset."""
-    return datasets.list_datasets(ctx, caller)
+def list_datasets(ctx: Ctx, caller: Who, task: Task | None = None) -> Page[Dataset]:
+    """The newest version of each dataset that the tenant may use, without its statistics."""
+    return datasets.list_datasets(ctx, caller, task)
 
 
 @router.get("/{dataset}")
 def get_dataset(ctx: Ctx, caller: Who, dataset: DatasetReference) -> Dataset:
     """By NAME@VERSION, or the newest version of NAME."""
     return datasets.get_dataset(ctx, caller, dataset)
+
+
+@router.patch("/{dataset}", openapi_extra=json_body(DatasetChange))
+def change_dataset(ctx: Ctx, caller: Who, dataset: DatasetReference, body: JsonBody) -> Dataset:
+    """Changes the task of all its versions, or who may use them."""
+    return datasets.change_dataset(ctx, caller, dataset, body)
 
 
 @router.get("/{dataset}/export", response_class=Response, responses={200: {"content": {_JSON_LINES: BINARY}}})

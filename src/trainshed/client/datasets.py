@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from trainshed.client.connection import Connection
 from trainshed.client.transfers import upload
-from trainshed.spec.dataset import Dataset, DatasetChoice, DatasetImport
+from trainshed.spec.dataset import Dataset, DatasetChange, DatasetChoice, DatasetImport, Share, Task
 from trainshed.spec.errors import InvalidInput, TooLarge
 from trainshed.spec.parse import parse_input
 from trainshed.spec.replies import Page, Whoami
@@ -24,20 +24,38 @@ class Datasets:
         file: str | os.PathLike[str],
         *,
         mapping: Mapping[str, str] | None = None,
+        instruction: str | None = None,
+        sheet: str | None = None,
         skip_invalid: bool = False,
+        task: Task | str | None = None,
+        share: Share | str | None = None,
         project: str = "default",
     ) -> Dataset:
         """Imports a file as the dataset's next version. The newest version's own content gives that version again."""
         path = Path(file)
-        filename = path.name.encode(errors="replace").decode()
-        request = {"name": name, "project": project, "filename": filename, "mapping": dict(mapping or {})}
+        request = {
+            "name": name,
+            "project": project,
+            "filename": path.name.encode(errors="replace").decode(),
+            "mapping": dict(mapping or {}),
+            "instruction": instruction,
+            "sheet": sheet,
+            "skip_invalid": skip_invalid,
+            "task": task,
+            "share": share,
+        }
         parse_input(DatasetImport, {**request, "content": f"sha256:{'0' * 64}"})  # before a long upload
-        body = {**request, "content": self._upload(path), "skip_invalid": skip_invalid}
+        body = {**request, "content": self._upload(path)}
         return self._connection.call(Dataset, "POST", "/datasets", body=body, patience_seconds=None)
 
-    def list(self) -> Page[Dataset]:
-        """The newest version of each."""
-        return self._connection.call(Page[Dataset], "GET", "/datasets")
+    def list(self, *, task: Task | str | None = None) -> Page[Dataset]:
+        """The newest version of each that the tenant may use: its own, shared ones and the platform's."""
+        query = parse_input(DatasetChange, {"task": task}).model_dump(mode="json", exclude_none=True)
+        return self._connection.call(Page[Dataset], "GET", "/datasets", query=query)
+
+    def update(self, dataset: str, *, task: Task | str | None = None, share: Share | str | None = None) -> Dataset:
+        """Changes the task of all its versions, or who may use them."""
+        return self._connection.call(Dataset, "PATCH", _dataset_path(dataset), body={"task": task, "share": share})
 
     def get(self, dataset: str) -> Dataset:
         """By NAME@VERSION, or the newest version of NAME."""
@@ -51,7 +69,7 @@ class Datasets:
     def _upload(self, path: Path) -> str:
         try:
             if path.exists() and not path.is_file():
-                raise InvalidInput(f"{path} is not a file. Give one CSV, JSON or JSON Lines file.", field="file")
+                raise InvalidInput(f"{path} is not a file. Give the one file that holds the records.", field="file")
             with open(path, "rb") as source:
                 max_bytes = self._connection.call(Whoami, "GET", "/whoami").max_upload_bytes
                 if (size_bytes := path.stat().st_size) > max_bytes:

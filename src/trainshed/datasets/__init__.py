@@ -1,1 +1,1 @@
-"""A user's file -> checked, canonical records. The way in is `importer.import_file`."""
+"""A user's file -> checked, canonical records. `importer.import_file` does it, in the process that `worker` starts."""

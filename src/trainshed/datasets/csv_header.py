@@ -6,11 +6,10 @@ from collections import Counter
 from collections.abc import Set
 from dataclasses import dataclass
 
+from trainshed.datasets.header import ROWS_TO_JUDGE, header_line
 from trainshed.datasets.limits import MAX_RECORD_CHARS
-from trainshed.datasets.rows import column_key
 
 _HEAD_CHARS = 2**18
-_ROWS_TO_JUDGE = 50
 
 # The csv module has only a process-wide limit, and its default is shorter than a long document.
 csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_CHARS))
@@ -35,18 +34,13 @@ def _reading(head: str, delimiter: str, wanted: Set[str]) -> tuple[tuple[int, in
     rows = _filled_rows(head, delimiter)
     if not rows:
         return (-1, 0), Header(delimiter, 1, 0)
-    matches = {line: len(wanted & {column_key(cell) for cell in cells}) for line, cells in rows.items()}
-    line = max(rows, key=matches.__getitem__)
-    if matches[line] < 2:
-        # One familiar word may be data, so then only what looks like a title, a lone cell, is passed over.
-        wide_or_wanted = (n for n, cells in rows.items() if matches[n] or sum(bool(c.strip()) for c in cells) > 1)
-        line = next(wide_or_wanted, min(rows))
+    line, matches = header_line(rows, wanted)
     width = len(rows[line])
     below = [cells for number, cells in rows.items() if number > line]
     widths = Counter(map(len, below))
     even_rows = widths[width] + 1 if width > 1 else 0
     usual_width = max(widths, key=widths.__getitem__, default=width)
-    return (matches[line], even_rows), Header(delimiter, line, usual_width, _is_spaced(rows[line], below))
+    return (matches, even_rows), Header(delimiter, line, usual_width, _is_spaced(rows[line], below))
 
 
 def _is_spaced(header: list[str], below: list[list[str]]) -> bool:
@@ -62,7 +56,7 @@ def _filled_rows(head: str, delimiter: str) -> dict[int, list[str]]:
     for cells in reader:
         if any(cell.strip() for cell in cells):
             rows[line] = cells
-        if len(rows) == _ROWS_TO_JUDGE:
+        if len(rows) == ROWS_TO_JUDGE:
             break
         line = reader.line_num + 1
     return rows

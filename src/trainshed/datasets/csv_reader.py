@@ -3,12 +3,12 @@
 import csv
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import dropwhile
 from typing import TextIO
 
 from trainshed.datasets import limits
 from trainshed.datasets.csv_header import Header
 from trainshed.datasets.decoding import BOM, NOT_UTF8, is_undecoded, numbered_lines
+from trainshed.datasets.header import column_names
 from trainshed.datasets.notes import Notes
 from trainshed.datasets.rows import Row, is_blank, mark_repeats, shown
 from trainshed.spec.errors import InvalidInput
@@ -36,7 +36,7 @@ def read_csv(text: TextIO, header: Header, notes: Notes) -> Iterator[Row]:
     if first is None:
         return
     written_names = _header_cells(first)
-    names = _column_names(written_names)
+    names = column_names(written_names)
     # Some programs end every line with a separator. In a single row, it is more likely a shifted cell.
     widths = {len(names), len(written_names), max(header.usual_width, len(names))}
     record = 0
@@ -94,11 +94,6 @@ def _header_cells(row: _Cells) -> list[str]:
             f"The header, line {row.line}, has a stray quote: {_QUOTING_RULE}.", code="invalid_csv", field="file"
         )
     return row.values
-
-
-def _column_names(cells: list[str]) -> list[str]:
-    named = list(dropwhile(is_blank, reversed(cells)))[::-1]
-    return [cell.strip() or f"column {position}" for position, cell in enumerate(named, 1)]
 
 
 def _problem(row: _Cells, columns: int, widths: set[int], delimiter: str) -> str | None:

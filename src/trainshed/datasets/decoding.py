@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import re
+import shutil
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from trainshed.datasets import limits
+from trainshed.datasets.rows import shown
 from trainshed.spec.errors import InvalidInput
 
 BOM = "\ufeff"
@@ -29,15 +31,36 @@ _ENCODING_BY_MARK = {
     codecs.BOM_UTF16_BE: "utf-16",
 }
 _UNSUPPORTED_BY_MAGIC = {
-    b"PAR1\x15": "a Parquet file. Save it as CSV or JSON Lines",
-    b"PK\x03\x04": "an Excel workbook or a ZIP archive. Save the sheet as CSV (UTF-8), or unpack the archive",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook. Save the sheet as CSV (UTF-8)",
     b"\x28\xb5\x2f\xfd": "compressed with Zstandard. Unpack it, or use gzip",
     b"\xfd7zXZ\x00": "compressed with xz. Unpack it, or use gzip",
+    b"ARROW1": "an Arrow file. Save it as Parquet or JSON Lines",
     b"BZh9": "compressed with bzip2. Unpack it, or use gzip",
     _GZIP_MAGIC: "compressed twice. Unpack it",
     b"version https://git-lfs": "a Git LFS pointer, not the data. Run `git lfs pull` and add it again",
 }
+
+
+@contextmanager
+def open_bytes(source: Path) -> Iterator[io.BufferedReader]:
+    """The file's content, unpacked if it is gzipped."""
+    with source.open("rb") as file:
+        compressed = file.peek().startswith(_GZIP_MAGIC)
+        if not compressed and source.stat().st_size > limits.MAX_FILE_BYTES:
+            raise limits.file_too_large()
+        try:
+            yield io.BufferedReader(_Capped(gzip.GzipFile(fileobj=file) if compressed else file))
+        except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+            raise damaged("gzip file", error) from None
+
+
+def unpacked(source: Path, scratch_file: Path) -> Path:
+    """For formats that are not read from start to end: `source`, or `scratch_file` with its unpacked content."""
+    with source.open("rb") as file:
+        if not file.peek().startswith(_GZIP_MAGIC):
+            return source
+    with open_bytes(source) as content, scratch_file.open("wb") as copy:
+        shutil.copyfileobj(content, copy)
+    return scratch_file
 
 
 @contextmanager
@@ -46,26 +69,26 @@ def open_text(source: Path) -> Iterator[TextIO]:
 
     Bytes that are not UTF-8 come through as surrogates, so that a reader can name the row: see `is_undecoded`.
     """
-    with source.open("rb") as file:
-        compressed = file.peek().startswith(_GZIP_MAGIC)
-        binary = io.BufferedReader(_Capped(gzip.GzipFile(fileobj=file) if compressed else file))
+    with open_bytes(source) as binary:
         try:
             encoding = _encoding(binary.peek()[:_HEAD_BYTES])
             errors = "surrogateescape" if encoding == "utf-8-sig" else "strict"
             with io.TextIOWrapper(binary, encoding=encoding, errors=errors) as text:
                 yield text
-        except (gzip.BadGzipFile, zlib.error, EOFError) as error:
-            raise InvalidInput(
-                f"The gzip file is damaged or cut short ({error}). Compress or download it again.",
-                code="damaged_file",
-                field="file",
-            ) from None
         except UnicodeDecodeError as error:
             raise InvalidInput(
                 f"The file starts as {error.encoding.upper()} but is damaged ({error.reason}). Save it as UTF-8.",
                 code="invalid_encoding",
                 field="file",
             ) from None
+
+
+def damaged(what: str, error: Exception) -> InvalidInput:
+    return InvalidInput(
+        f"The {what} is damaged or cut short ({shown(str(error).strip())}). Save or download it again.",
+        code="damaged_file",
+        field="file",
+    )
 
 
 def numbered_lines(text: TextIO) -> Iterator[tuple[int, str]]:

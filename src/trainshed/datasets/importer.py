@@ -2,116 +2,149 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
-from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import BinaryIO
+from tempfile import TemporaryFile
+from typing import Any, BinaryIO
 
+from trainshed.datasets import limits
 from trainshed.datasets.detection import KNOWN_KEYS, detect_layout, take_sample
-from trainshed.datasets.formats import DataFile, recognise
+from trainshed.datasets.formats import DataFile, open_file
 from trainshed.datasets.layout import STAGES, Column, Layout, fields_of
 from trainshed.datasets.mapping import check_parts, mapped_layout, mentioned_keys
 from trainshed.datasets.notes import Notes
 from trainshed.datasets.records import build_record
 from trainshed.datasets.rows import InvalidRow, Row, shown
+from trainshed.datasets.statistics import Survey
 from trainshed.datasets.values import encode_line
 from trainshed.spec.errors import InvalidInput
 
+#: The files that an import leaves in its folder.
+RECORDS, SKIPPED = "records", "skipped"
+
 _PROBLEMS_TO_SHOW = 20
+
+
+@dataclass(frozen=True)
+class Options:
+    filename: str  # as the user knows the file
+    mapping: Mapping[str, str] = field(default_factory=dict)
+    instruction: str | None = None
+    sheet: str | None = None
+    skip_invalid: bool = False
 
 
 @dataclass(frozen=True)
 class Imported:
     records: int
     skipped: int
-    stages: tuple[str, ...]  # those of sft, dpo, kto, rm and ppo that the records suit
-    file_format: str  # csv, tsv, json or jsonl
+    stages: Sequence[str]  # those of sft, dpo, kto, rm and ppo that the records suit
+    task: str  # the one that the records look like
+    file_format: str
+    sheet: str | None
     form: str
     sha256: str  # of the canonical file
-    problems: tuple[str, ...]  # the first skipped rows, each with its line and cause
-    notes: tuple[str, ...]
+    skipped_sha256: str | None  # of the list of skipped rows, if any were
+    problems: Sequence[str]  # the first skipped rows, each with its place and cause
+    notes: Sequence[str]
+    statistics: Mapping[str, Any]
 
 
-def import_file(
-    source: Path,
-    destination: Path,
-    *,
-    filename: str,
-    mapping: Mapping[str, str],
-    skip_invalid: bool,
-    skipped_file: Path,
-) -> Imported:
-    """Streams the records of `source`, which the user calls `filename`, to `destination`.
+def import_file(source: Path, folder: Path, options: Options) -> Imported:
+    """Streams the records of `source` to RECORDS in `folder`, which the caller removes with all else that it holds.
 
-    A file with an invalid row is refused, unless `skip_invalid`: then each such row is listed in `skipped_file`.
-    Every refusal is an `InvalidInput`, after which the caller removes both files.
+    A file with an invalid row is refused, unless `skip_invalid`: then each such row is listed in SKIPPED.
+    Every refusal is an `InvalidInput`.
     """
-    check_parts(mapping)
-    file = recognise(source, filename, mentioned_keys(mapping) if mapping else KNOWN_KEYS)
+    check_parts(options.mapping)
+    wanted = mentioned_keys(options.mapping) if options.mapping else KNOWN_KEYS
     notes = Notes()
-    layout = _layout(file, filename, mapping, notes)
-    with ExitStack() as stack:
-        output = stack.enter_context(destination.open("wb"))
-        skips = _Skips(file.format, stack.enter_context(skipped_file.open("wb")) if skip_invalid else None)
-        records = _convert(stack.enter_context(closing(file.rows(notes))), layout, output, skips, notes)
-    if not records or (skips.count and not skip_invalid):
-        raise _refusal(filename, records, skips)
-    with destination.open("rb") as written:
-        sha256 = hashlib.file_digest(written, "sha256").hexdigest()
+    with (
+        open_file(source, folder, filename=options.filename, sheet=options.sheet, wanted_columns=wanted) as file,
+        (folder / RECORDS).open("wb") as output,
+        (folder / SKIPPED).open("wb") as log,
+        TemporaryFile(dir=folder) as scratch,
+    ):
+        layout = replace(_layout(file, options, notes), instruction=options.instruction)
+        skips, survey = _Skips(file, log if options.skip_invalid else None), Survey(scratch)
+        with closing(file.rows(notes)) as rows:
+            records = _convert(rows, layout, output, skips, survey, notes)
+        if not records or (skips.count and not options.skip_invalid):
+            raise _refusal(options.filename, records, skips)
+        statistics = survey.statistics()
     return Imported(
         records=records,
         skipped=skips.count,
         stages=STAGES[layout.kind],
+        task=survey.task(written_as_chat=layout.messages is not None),
         file_format=file.format,
+        sheet=file.sheet,
         form=layout.form,
-        sha256=sha256,
+        sha256=_sha256(folder / RECORDS),
+        skipped_sha256=_sha256(folder / SKIPPED) if skips.count else None,
         problems=tuple(skips.first),
         notes=notes.sentences(),
+        statistics=statistics,
     )
 
 
 @dataclass
 class _Skips:
-    file_format: str
+    file: DataFile
     log: BinaryIO | None
     count: int = 0
     first: list[str] = field(default_factory=list)
 
-    def add(self, row: Row, cause: str) -> None:
+    def add(self, row: Row, cause: str) -> int:
+        """Returns the number of bytes written."""
         self.count += 1
         if len(self.first) < _PROBLEMS_TO_SHOW:
-            # A JSON document may be all on one line.
-            place = f"line {row.line}, record {row.record}" if self.file_format == "json" else f"line {row.line}"
-            self.first.append(f"{place}: {cause}")
-        if self.log:
-            self.log.write(json.dumps({"line": row.line, "record": row.record, "cause": cause}).encode() + b"\n")
+            self.first.append(f"{self.file.place(row)}: {cause}")
+        if self.log is None:
+            return 0
+        return self.log.write(json.dumps({"line": row.line, "record": row.record, "cause": cause}).encode() + b"\n")
 
 
-def _layout(file: DataFile, filename: str, mapping: Mapping[str, str], notes: Notes) -> Layout:
+def _layout(file: DataFile, options: Options, notes: Notes) -> Layout:
     with closing(file.rows(Notes())) as rows:
         sample = take_sample(rows)
     if not sample.columns:
         # No row can be read. Any layout will do to go through them and collect the causes.
         return Layout("prompts", "prompts", prompt=Column("prompt", "prompt"))
-    return mapped_layout(mapping, sample.columns, notes) if mapping else detect_layout(sample, filename)
+    if options.mapping:
+        return mapped_layout(options.mapping, sample.columns, notes)
+    return detect_layout(sample, options.filename)
 
 
-def _convert(rows: Iterable[Row], layout: Layout, output: BinaryIO, skips: _Skips, notes: Notes) -> int:
-    records = 0
+def _convert(rows: Iterable[Row], layout: Layout, output: BinaryIO, skips: _Skips, survey: Survey, notes: Notes) -> int:
+    records = stored_bytes = 0
     for row in rows:
+        if row.record > limits.MAX_ROWS:
+            raise limits.too_many_rows()
+        if stored_bytes > limits.MAX_STORED_BYTES:
+            raise limits.too_much_to_store()
         try:
             if row.problem:
                 raise InvalidRow(row.problem)
             fields = fields_of(row.value)
-            output.write(encode_line(build_record(fields, layout, notes)))
+            record = build_record(fields, layout, notes)
+            line = encode_line(record)
         except InvalidRow as error:
-            skips.add(row, str(error))
+            stored_bytes += skips.add(row, str(error))
             continue
         records += 1
+        stored_bytes += output.write(line)
+        survey.add(record, line)
         for name in fields.unread():
             notes.add("Columns not used", shown(name))
     return records
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _refusal(filename: str, records: int, skips: _Skips) -> InvalidInput:

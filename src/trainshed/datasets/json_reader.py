@@ -65,7 +65,7 @@ def _line_row(line: str, number: int, record: int) -> Row:
     except json.JSONDecodeError as error:
         return Row(number, record, problem=f"{syntax_cause(error)} at column {error.pos + 1}")
     except TooDeep:
-        raise limits.nested_too_deeply(number) from None
+        raise limits.nested_too_deeply(f"The record at line {number}") from None
 
 
 class _Cursor:
@@ -99,7 +99,7 @@ class _Cursor:
         try:
             value, end = decode_at(self._window, start)
         except TooDeep:
-            raise limits.nested_too_deeply(line) from None
+            raise limits.nested_too_deeply(f"The record at line {line}") from None
         except json.JSONDecodeError as error:
             # The position of an unterminated string is its start, though it ran to the end of the window.
             reached = len(self._window) if error.msg.startswith("Unterminated") else error.pos

@@ -69,6 +69,7 @@ class Layout:
     pair: tuple[Source, Source] | None = None  # chosen, rejected
     label: Source | None = None
     tools: Column | None = None
+    instruction: str | None = None  # put before the user's first turn
 
 
 def fields_of(value: object) -> Fields:

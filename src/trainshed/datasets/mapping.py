@@ -26,6 +26,8 @@ _COLUMNS_TO_LIST = 30
 def check_parts(mapping: Mapping[str, str]) -> None:
     """Refuses a mapping that no file could satisfy."""
     for part in mapping:
+        if part == "instruction":
+            raise _refusal("--map has no part 'instruction'. For a column use prompt; for fixed text, --instruction.")
         if part not in _PARTS:
             raise _refusal(f"--map has no part {shown(part)}.{_nearest(part, _PARTS)} Use {', '.join(_PARTS)}.")
     if mapping and frozenset(mapping) - {"system"} not in _KINDS:

@@ -1,5 +1,7 @@
 """One row as a canonical record."""
 
+from typing import Any
+
 from trainshed.datasets.layout import Column, Layout, Source
 from trainshed.datasets.notes import Notes
 from trainshed.datasets.rows import Fields, InvalidRow, is_blank
@@ -9,11 +11,14 @@ from trainshed.datasets.values import as_boolean, as_list, as_text
 _MEDIA_KEYS = ("images", "videos", "audios")
 
 
-def build_record(fields: Fields, layout: Layout, notes: Notes) -> dict[str, object]:
+def build_record(fields: Fields, layout: Layout, notes: Notes) -> dict[str, Any]:
     """Raises `InvalidRow` if the row cannot be trained on as it stands."""
     if layout.form != "mapped":
         _refuse_media(fields)
     record = _pair_record(fields, layout, *layout.pair) if layout.pair else _plain_record(fields, layout, notes)
+    if layout.instruction:
+        first = next(turn for turn in record["messages"] if turn["role"] == "user")
+        first["content"] = f"{layout.instruction}\n{first['content']}"
     if layout.label:
         record["label"] = as_boolean(layout.label.read(fields), layout.label.name)
     if layout.tools and (tools := read_tools(layout.tools.read(fields))):
@@ -27,7 +32,7 @@ def _refuse_media(fields: Fields) -> None:
             raise InvalidRow(f"the record has {key}, and only text can be trained on")
 
 
-def _plain_record(fields: Fields, layout: Layout, notes: Notes) -> dict[str, object]:
+def _plain_record(fields: Fields, layout: Layout, notes: Notes) -> dict[str, Any]:
     turns = _first_question(fields, layout.questions, notes) if layout.questions else _prompt(fields, layout)
     if layout.response:
         turns += _spoken(fields, layout.response, "assistant")
@@ -36,7 +41,7 @@ def _plain_record(fields: Fields, layout: Layout, notes: Notes) -> dict[str, obj
     return {"messages": messages}
 
 
-def _pair_record(fields: Fields, layout: Layout, better: Source, worse: Source) -> dict[str, object]:
+def _pair_record(fields: Fields, layout: Layout, better: Source, worse: Source) -> dict[str, Any]:
     *shared, chosen = _side(fields, layout, better)
     *shared_too, rejected = _side(fields, layout, worse)
     if shared != shared_too:

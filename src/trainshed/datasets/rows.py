@@ -3,10 +3,17 @@
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 
-# Stands for the values of a key or column that is given twice. Which one was meant cannot be known, so using it
-# is an error; a repeat that nothing uses does no harm.
-REPEATED = object()
+
+@dataclass(frozen=True, slots=True)
+class Unusable:
+    """Stands for a value that cannot be known. Using it makes the row invalid; one that nothing uses does no harm."""
+
+    cause: str  # follows the column's name
+
+
+REPEATED = Unusable("is given more than once; rename or remove one")
 
 _SHOWN_CHARS = 60
 
@@ -17,7 +24,7 @@ class InvalidRow(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    """A row as the file has it. `line` is where it starts and `record` its position; both count from 1."""
+    """A row as the file has it. `line` is where it starts, or a sheet's row; `record` its position. Both from 1."""
 
     line: int
     record: int
@@ -44,8 +51,8 @@ class Fields:
         """The value under a `column_key`, or None."""
         self._unread.pop(key, None)
         value = self._values.get(key)
-        if value is REPEATED:
-            raise InvalidRow(f"{shown(key)} is given more than once; rename or remove one")
+        if isinstance(value, Unusable):
+            raise InvalidRow(f"{shown(key)} {value.cause}")
         return value
 
     def nested(self, values: Mapping[str, object]) -> "Fields":
@@ -62,8 +69,16 @@ class Fields:
 
 def column_key(name: str) -> str:
     """One spelling for 'KTO Tag', ' kto-tag ' and 'kto_tag'."""
+    return _remembered_key(name) if len(name) <= _SHOWN_CHARS else _key(name)
+
+
+def _key(name: str) -> str:
     words = unicodedata.normalize("NFC", name).casefold().replace("-", " ").split()
     return "_".join(words)
+
+
+# Every row has the same few names.
+_remembered_key = lru_cache(maxsize=4096)(_key)
 
 
 def mark_repeats(pairs: Iterable[tuple[str, object]]) -> dict[str, object]:

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 
 from trainshed.datasets.limits import MAX_NESTING
-from trainshed.datasets.rows import REPEATED, InvalidRow, mark_repeats, shown
+from trainshed.datasets.rows import REPEATED, InvalidRow, Unusable, mark_repeats, shown
 
 _BOOLEANS = {"true": True, "1": True, "1.0": True, "yes": True, "false": False, "0": False, "0.0": False, "no": False}
 
@@ -23,7 +23,8 @@ class Number:
 def _plain(value: object) -> object:
     if isinstance(value, Number):
         return json.loads(value.written)
-    raise InvalidRow("a tool or a tool call gives a key more than once")
+    problem = "gives a key more than once" if value is REPEATED else f"holds {describe(value)}"
+    raise InvalidRow(f"a tool or a tool call {problem}")
 
 
 _DECODER = json.JSONDecoder(object_pairs_hook=mark_repeats, parse_int=Number, parse_float=Number, parse_constant=Number)
@@ -104,8 +105,8 @@ def as_list(value: object, name: str) -> list[object]:
 
 
 def describe(value: object) -> str:
-    if value is REPEATED:
-        return "given more than once"
+    if isinstance(value, Unusable):
+        return "given more than once" if value is REPEATED else "binary data"
     kinds: dict[type, str] = {dict: "an object", list: "a list", str: "text", Number: "a number"}
     return kinds.get(type(value)) or json.dumps(value)
 

@@ -6,7 +6,7 @@ from sqlalchemy import BigInteger, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from trainshed.db.base import Base, Owned
-from trainshed.db.people import ProjectRow, UserRow
+from trainshed.db.people import ProjectRow, TenantRow, UserRow
 
 
 class DatasetRow(Owned, Base):
@@ -28,9 +28,22 @@ class DatasetRow(Owned, Base):
     form: Mapped[str]
     file_format: Mapped[str]
     filename: Mapped[str]
+    sheet: Mapped[str | None]
+    statistics: Mapped[dict[str, Any]]
+    #: These two belong to the dataset: all its versions have the same.
+    task: Mapped[str]
+    share: Mapped[str]
     problems: Mapped[list[Any]]
     notes: Mapped[list[Any]]
     created_at: Mapped[float]
 
+    tenant: Mapped[TenantRow] = relationship()
     project: Mapped[ProjectRow] = relationship()
     owner: Mapped[UserRow] = relationship()
+
+    def name_for(self, tenant_id: int) -> str:
+        """What a tenant calls the dataset, so that nothing it adds later can take the name over."""
+        return self.name if tenant_id == self.tenant_id else f"{self.tenant.name}:{self.name}"
+
+    def reference_for(self, tenant_id: int) -> str:
+        return f"{self.name_for(tenant_id)}@{self.version}"

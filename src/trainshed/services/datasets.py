@@ -1,150 +1,175 @@
-"""Datasets: immutable, numbered versions of canonical records."""
+"""Datasets: immutable, numbered versions of canonical records, and who may use them."""
 
-import hashlib
-import os
-import shutil
-import tempfile
 from pathlib import Path
 
-from sqlalchemy import Select, func, select
-from sqlalchemy.orm import Session
+from sqlalchemy import ColumnElement, Select, func, select, update
+from sqlalchemy.orm import Session, defer
 
-from trainshed.datasets.importer import Imported, import_file
 from trainshed.db.datasets import DatasetRow
+from trainshed.db.people import TenantRow
 from trainshed.services.audit import audit
 from trainshed.services.context import Caller, Context
-from trainshed.services.permissions import require
-from trainshed.services.projects import named_project
+from trainshed.services.permissions import require, require_owner
 from trainshed.services.views import moment
-from trainshed.spec.dataset import Dataset, DatasetImport
-from trainshed.spec.errors import InvalidInput, NotFound
+from trainshed.spec.dataset import Dataset, DatasetChange, Share, Statistics, Task
+from trainshed.spec.errors import Conflict, Forbidden, InvalidInput, NotFound
 from trainshed.spec.parse import parse_input
 from trainshed.spec.replies import Page
 from trainshed.spec.roles import Role
 
-_DRAFT_PREFIX = "draft-"
+_PUBLIC = ("name", "version", "task", "share", "records", "skipped", "stages", "form", "file_format", "sha256")
+#: These tell of the file that the records came from, and quote parts of it that were left out.
+_PRIVATE = ("filename", "sheet", "problems", "notes")
 
 
-def add_dataset(ctx: Context, caller: Caller, body: object) -> Dataset:
-    """Content equal to the newest version gives that version, so a request that is sent again adds nothing."""
-    require(caller, Role.MEMBER, "add datasets")
-    request = parse_input(DatasetImport, body)
+def list_datasets(ctx: Context, caller: Caller, task: Task | None = None) -> Page[Dataset]:
+    """The newest version of each, the tenant's own first."""
+    newest = select(func.max(DatasetRow.id)).where(_usable_by(caller.tenant_id))
+    query = select(DatasetRow).where(DatasetRow.id.in_(newest.group_by(DatasetRow.tenant_id, DatasetRow.name)))
+    if task is not None:
+        query = query.where(DatasetRow.task == task)
+    query = query.order_by(DatasetRow.tenant_id != caller.tenant_id, DatasetRow.name, DatasetRow.tenant_id)
     with ctx.db.read() as session:
-        project_id = named_project(session, caller, request.project).id
-    imported, skipped_sha256 = _import(ctx, caller, request)
-    with ctx.db.write() as session:
-        row = session.scalar(_versions(caller.tenant_id, request.name))
-        if row is None or (row.sha256, row.skipped_sha256) != (imported.sha256, skipped_sha256):
-            row = DatasetRow(
-                tenant_id=caller.tenant_id,
-                project_id=project_id,
-                owner_id=caller.user_id,
-                name=request.name,
-                version=row.version + 1 if row else 1,
-                sha256=imported.sha256,
-                skipped_sha256=skipped_sha256,
-                size_bytes=_stored(ctx, imported.sha256).stat().st_size,
-                records=imported.records,
-                skipped=imported.skipped,
-                stages=list(imported.stages),
-                form=imported.form,
-                file_format=imported.file_format,
-                filename=request.filename,
-                problems=list(imported.problems),
-                notes=list(imported.notes),
-                created_at=ctx.clock(),
-            )
-            session.add(row)
-            session.flush()
-            audit(ctx, session, caller, "dataset.add", f"{row.name}@{row.version}", tenant_id=row.tenant_id)
-        return _view(row)
-
-
-def list_datasets(ctx: Context, caller: Caller) -> Page[Dataset]:
-    """The newest version of each."""
-    newest = select(func.max(DatasetRow.id)).where(DatasetRow.tenant_id == caller.tenant_id).group_by(DatasetRow.name)
-    with ctx.db.read() as session:
-        rows = session.scalars(select(DatasetRow).where(DatasetRow.id.in_(newest)).order_by(DatasetRow.name))
-        return Page[Dataset](items=[_view(row) for row in rows])
+        rows = session.scalars(query.options(defer(DatasetRow.statistics)))
+        return Page[Dataset](items=[_summary(caller, row) for row in rows])
 
 
 def get_dataset(ctx: Context, caller: Caller, reference: str) -> Dataset:
     with ctx.db.read() as session:
-        return _view(find_dataset(session, caller.tenant_id, reference))
+        return dataset_view(caller, find_dataset(session, caller.tenant_id, reference))
+
+
+def change_dataset(ctx: Context, caller: Caller, reference: str, body: object) -> Dataset:
+    with ctx.db.write() as session:
+        row = find_dataset(session, caller.tenant_id, reference)
+        _require_own(caller, row, "change it")
+        require_owner(caller, _first_owner(session, row), "change a dataset")
+        change = parse_input(DatasetChange, body)
+        if "@" in reference:
+            raise InvalidInput(f"A task and a share hold for all versions. Name the dataset alone: {row.name}.")
+        check_change(session, caller, row.name, change)
+        apply_change(ctx, session, caller, row, change)
+        return dataset_view(caller, row)
 
 
 def export_file(ctx: Context, caller: Caller, reference: str, *, skipped: bool) -> Path | None:
     """The canonical records, or the list of skipped rows, which is None if there were none."""
     with ctx.db.read() as session:
         row = find_dataset(session, caller.tenant_id, reference)
+        if skipped:
+            _require_own(caller, row, "see the rows that were skipped")
         sha256 = row.skipped_sha256 if skipped else row.sha256
-    return _stored(ctx, sha256) if sha256 else None
+    return stored_file(ctx, sha256) if sha256 else None
 
 
 def records_file(ctx: Context, session: Session, tenant_id: int, reference: str) -> Path:
-    return _stored(ctx, find_dataset(session, tenant_id, reference).sha256)
+    return stored_file(ctx, find_dataset(session, tenant_id, reference).sha256)
 
 
 def find_dataset(session: Session, tenant_id: int, reference: str) -> DatasetRow:
-    """By NAME@VERSION, or the newest version of NAME."""
-    name, _, version = reference.partition("@")
-    newest = session.scalar(_versions(tenant_id, name))
+    """By [TENANT:]NAME[@VERSION]. A name alone is the tenant's own dataset, or else the platform's.
+
+    What must mean the same later keeps the row's `reference_for`.
+    """
+    full_name, _, version = reference.partition("@")
+    tenant, _, name = full_name.rpartition(":")
+    versions = select(DatasetRow).where(DatasetRow.name == name, _usable_by(tenant_id))
+    if tenant:
+        versions = versions.join(DatasetRow.tenant).where(TenantRow.name == tenant)
+    elif newest_version(session, tenant_id, name):
+        versions = versions.where(DatasetRow.tenant_id == tenant_id)
+    else:
+        versions = versions.where(DatasetRow.share == Share.PLATFORM)
+    newest = _newest(session, versions)
     if newest is None:
-        message = f"There is no dataset {name!r}. Add it with `trainshed dataset add {name} FILE`."
-        raise NotFound(message, code="unknown_dataset")
-    row = session.scalar(_versions(tenant_id, name).where(DatasetRow.version == int(version))) if version else newest
+        raise NotFound(_absence(session, tenant_id, tenant, name), code="unknown_dataset")
+    row = session.scalar(versions.where(DatasetRow.version == int(version))) if version else newest
     if row is None:
-        message = f"Dataset {name!r} has no version {version}. Its newest is {newest.version}."
+        message = f"Dataset {full_name!r} has no version {version}. Its newest is {newest.version}."
         raise NotFound(message, code="unknown_dataset")
     return row
 
 
-def remove_drafts(ctx: Context) -> None:
-    """Clears away imports that a killed server left half done."""
-    for draft in ctx.home.datasets.glob(f"{_DRAFT_PREFIX}*"):
-        shutil.rmtree(draft, ignore_errors=True)
+def newest_version(session: Session, tenant_id: int, name: str) -> DatasetRow | None:
+    """Of the tenant's own dataset."""
+    return _newest(session, select(DatasetRow).where(DatasetRow.tenant_id == tenant_id, DatasetRow.name == name))
 
 
-def _import(ctx: Context, caller: Caller, request: DatasetImport) -> tuple[Imported, str | None]:
-    source = ctx.blobs(caller.tenant_id).find(request.content)
-    if source is None:
-        raise InvalidInput(f"content: upload the file first, to /api/v1/blobs/{request.content}.", field="content")
-    ctx.home.datasets.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=_DRAFT_PREFIX, dir=ctx.home.datasets) as draft:
-        records, skipped = Path(draft, "records"), Path(draft, "skipped")
-        imported = import_file(
-            source,
-            records,
-            filename=request.filename,
-            mapping=request.mapping,
-            skip_invalid=request.skip_invalid,
-            skipped_file=skipped,
-        )
-        _store(ctx, records, imported.sha256)
-        if not imported.skipped:
-            return imported, None
-        with open(skipped, "rb") as file:
-            skipped_sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-        _store(ctx, skipped, skipped_sha256)
-        return imported, skipped_sha256
+def check_change(session: Session, caller: Caller, name: str, change: DatasetChange) -> None:
+    """Whether the caller may make this change to the tenant's dataset `name`, with or without adding a version.
+
+    Any member may add to a dataset that stays within the tenant. What other tenants get is up to whoever added the
+    first version, or a manager.
+    """
+    row = newest_version(session, caller.tenant_id, name)
+    if Share.PLATFORM in (change.share, row and row.share):
+        require(caller, Role.ADMIN, "provide or change a dataset of the platform")
+    if row and (row.share != Share.TENANT or _differences(row, change)):
+        require_owner(caller, _first_owner(session, row), "share, retag or add to a shared dataset")
+    if change.share is Share.PLATFORM:
+        others = select(DatasetRow).where(DatasetRow.name == name, DatasetRow.tenant_id != caller.tenant_id)
+        if rival := _newest(session, others.where(DatasetRow.share == Share.PLATFORM)):
+            message = f"The platform already provides {name!r}, from tenant {rival.tenant.name}. Choose another name."
+            raise Conflict(message, code="name_taken", field="name")
 
 
-def _store(ctx: Context, draft: Path, sha256: str) -> None:
-    with open(draft, "rb") as file:
-        os.fsync(file.fileno())
-    draft.chmod(0o444)
-    os.replace(draft, _stored(ctx, sha256))
+def apply_change(ctx: Context, session: Session, caller: Caller, row: DatasetRow, change: DatasetChange) -> None:
+    """To all versions of the row's dataset, after `check_change`."""
+    if values := _differences(row, change):
+        versions = update(DatasetRow).where(DatasetRow.tenant_id == row.tenant_id, DatasetRow.name == row.name)
+        session.execute(versions.values(values))
+        detail = ", ".join(f"{name}={value}" for name, value in values.items())
+        audit(ctx, session, caller, "dataset.update", row.name, tenant_id=row.tenant_id, detail=detail)
 
 
-def _stored(ctx: Context, sha256: str) -> Path:
+def stored_file(ctx: Context, sha256: str) -> Path:
     return ctx.home.datasets / f"{sha256}.jsonl"
 
 
-def _versions(tenant_id: int, name: str) -> Select[DatasetRow]:
-    query = select(DatasetRow).where(DatasetRow.tenant_id == tenant_id, DatasetRow.name == name)
-    return query.order_by(DatasetRow.version.desc()).limit(1)
+def dataset_view(caller: Caller, row: DatasetRow) -> Dataset:
+    return _summary(caller, row).model_copy(update={"statistics": Statistics.model_validate(row.statistics)})
 
 
-def _view(row: DatasetRow) -> Dataset:
-    linked = {"project": row.project.name, "owner": row.owner.name, "created_at": moment(row.created_at)}
-    return Dataset(**{name: getattr(row, name) for name in Dataset.model_fields if name not in linked}, **linked)
+def _summary(caller: Caller, row: DatasetRow) -> Dataset:
+    values = {name: getattr(row, name) for name in _PUBLIC}
+    if row.tenant_id == caller.tenant_id:
+        values |= {name: getattr(row, name) for name in _PRIVATE}
+        values |= {"project": row.project.name, "owner": row.owner.name}
+    return Dataset(
+        **values,
+        reference=row.reference_for(caller.tenant_id),
+        tenant=row.tenant.name,
+        size_bytes=row.size_bytes,
+        created_at=moment(row.created_at),
+    )
+
+
+def _usable_by(tenant_id: int) -> ColumnElement[bool]:
+    return (DatasetRow.tenant_id == tenant_id) | (DatasetRow.share != Share.TENANT)
+
+
+def _newest(session: Session, versions: Select[DatasetRow]) -> DatasetRow | None:
+    return session.scalar(versions.order_by(DatasetRow.version.desc()).limit(1))
+
+
+def _absence(session: Session, tenant_id: int, tenant: str, name: str) -> str:
+    if tenant:
+        return f"There is no dataset '{tenant}:{name}' that is shared with you. `trainshed dataset list` shows them."
+    if shared := _newest(session, select(DatasetRow).where(DatasetRow.name == name, _usable_by(tenant_id))):
+        return f"There is no dataset {name!r}. Did you mean the shared one, {shared.name_for(tenant_id)}?"
+    return f"There is no dataset {name!r}. Add it with `trainshed dataset add {name} FILE`."
+
+
+def _differences(row: DatasetRow, change: DatasetChange) -> dict[str, str]:
+    wanted = {"task": change.task, "share": change.share}
+    return {name: str(value) for name, value in wanted.items() if value not in (None, getattr(row, name))}
+
+
+def _first_owner(session: Session, row: DatasetRow) -> int:
+    first = select(DatasetRow.owner_id).filter_by(tenant_id=row.tenant_id, name=row.name, version=1)
+    return session.scalars(first).one()
+
+
+def _require_own(caller: Caller, row: DatasetRow, action: str) -> None:
+    if row.tenant_id != caller.tenant_id:
+        raise Forbidden(f"{row.name} belongs to tenant {row.tenant.name}, which alone may {action}.", code="not_owner")

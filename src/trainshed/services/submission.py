@@ -171,5 +171,5 @@ def _default_name(spec: JobSpec) -> str:
         words = (line.script or "").split() or line.words
         name = PurePosixPath(next((word for word in words if word.endswith((".py", ".sh"))), words[0])).stem
     else:
-        name = (spec.dataset or "").partition("@")[0]
+        name = (spec.dataset or "").partition("@")[0].rpartition(":")[2]
     return name if 2 <= len(name) <= 50 and name.isprintable() else spec.kind

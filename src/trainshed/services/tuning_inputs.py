@@ -1,6 +1,5 @@
 """The files that the names in a fine-tune or an evaluation stand for."""
 
-
 from sqlalchemy.orm import Session
 
 from trainshed.launch.model import Inputs, TunedModel

@@ -1,6 +1,5 @@
 """The datasets and earlier jobs that a fine-tune or an evaluation names: checked, and pinned."""
 
-
 from sqlalchemy.orm import Session
 
 from trainshed.services.context import Caller
@@ -34,7 +33,7 @@ def _pin_dataset(session: Session, caller: Caller, reference: str, field: str) -
         if "sft" not in dataset.stages:
             suits = f"{dataset.name} suits {' and '.join(dataset.stages)}"
             raise InvalidInput(f"{suits}, but this job needs prompts with their answers.", code="unsuitable_dataset")
-    return f"{dataset.name}@{dataset.version}"
+    return dataset.reference_for(caller.tenant_id)
 
 
 def _pin_finetune(session: Session, caller: Caller, reference: str, settings: EvaluationSettings) -> str:

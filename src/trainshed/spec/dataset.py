@@ -1,18 +1,61 @@
 """What is sent and answered about datasets."""
 
 from datetime import datetime
+from enum import StrEnum
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from trainshed.spec.fields import DatasetName, DatasetReference, Digest, Input
+from trainshed.spec.fields import DatasetName, DatasetReference, Digest, Input, Text, any_case
 from trainshed.spec.replies import Reply
+
+_MAX_INSTRUCTION_CHARS = 100_000
+
+
+class Task(StrEnum):
+    """What a dataset serves: its "ML app"."""
+
+    CHAT = "chat"
+    TEXT_GENERATION = "text_generation"
+    CLASSIFICATION = "classification"
+
+
+class Share(StrEnum):
+    """Who may read a dataset and train on it."""
+
+    TENANT = "tenant"
+    #: Every tenant, as TENANT:NAME.
+    ALL = "all"
+    #: Every tenant, also by its name alone. Only administrators provide these.
+    PLATFORM = "platform"
+
+
+def _any_spelling(value: Any) -> Any:
+    return "_".join(value.lower().replace("-", " ").split()) if isinstance(value, str) else value
+
+
+def _check_instruction(text: str) -> str:
+    if not text.strip():
+        raise ValueError("is empty. Write the instruction, or leave it out")
+    if len(text) > _MAX_INSTRUCTION_CHARS:
+        raise ValueError(f"has {len(text):,} characters. The most is {_MAX_INSTRUCTION_CHARS:,}")
+    return text
 
 
 class DatasetChoice(Input):
     dataset: DatasetReference
 
 
-class DatasetImport(Input):
+class DatasetChange(Input):
+    """These hold for all versions of a dataset. What is left out stays as it is."""
+
+    task: Annotated[Task, BeforeValidator(_any_spelling)] | None = None
+    """For a new dataset, it is otherwise judged from the records."""
+    share: Annotated[Share, BeforeValidator(any_case)] | None = None
+    """A new dataset is otherwise the tenant's alone."""
+
+
+class DatasetImport(DatasetChange):
     name: DatasetName
     project: str = "default"
     content: Digest
@@ -21,25 +64,62 @@ class DatasetImport(Input):
     """The file's name as the user knows it, for its extension and for messages."""
     mapping: dict[str, str] = Field(default_factory=dict)
     """Such as {"prompt": "text", "response": "category"}, for columns that are not detected."""
+    instruction: Annotated[str, AfterValidator(_check_instruction)] | None = None
+    """Put before every prompt, on a line of its own."""
+    sheet: Text | None = None
+    """A sheet's name, or its position from 1. Needed where several sheets of a workbook hold something."""
     skip_invalid: bool = False
 
 
+class Lengths(Reply):
+    min: int
+    median: int
+    p95: int
+    max: int
+
+
+class LabelCount(Reply):
+    label: str
+    records: int
+
+
+class Statistics(Reply):
+    prompt_chars: Lengths
+    """Of all that comes before a record's last reply."""
+    reply_chars: Lengths | None
+    """Of the last reply, or of both sides of a pair. Null for prompts alone."""
+    duplicates: int
+    """Records that are equal to an earlier one. They are kept."""
+    labels: list[LabelCount]
+    """KTO's true and false, or a classifier's replies; the most frequent first."""
+    samples: list[dict[str, Any]]
+    """A few records from anywhere in the file, shortened."""
+
+
 class Dataset(Reply):
-    """One immutable version."""
+    """One immutable version. Of another tenant's, nothing is told about its file or its people."""
 
     name: str
     version: int
+    reference: str
+    """What a job calls this version: NAME@VERSION, or TENANT:NAME@VERSION for another tenant's."""
+    tenant: str
+    task: Annotated[Task | str, Field(union_mode="left_to_right")]
+    share: Annotated[Share | str, Field(union_mode="left_to_right")]
     records: int
     skipped: int
     stages: list[str]
     form: str
     file_format: str
-    filename: str
     sha256: str
     size_bytes: int
-    problems: list[str]
-    """The first twenty skipped rows, with their causes."""
-    notes: list[str]
-    project: str
-    owner: str
     created_at: datetime
+    statistics: Statistics | None = None
+    """Null in a list."""
+    filename: str | None = None
+    sheet: str | None = None
+    problems: list[str] = Field(default_factory=list)
+    """The first twenty skipped rows, with their causes."""
+    notes: list[str] = Field(default_factory=list)
+    project: str | None = None
+    owner: str | None = None

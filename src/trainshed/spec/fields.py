@@ -116,8 +116,8 @@ DatasetReference = Annotated[
     Text,
     AfterValidator(
         matching(
-            _DATASET_NAME + r"(@[0-9]{1,9})?",
-            "a dataset's NAME or NAME@VERSION. To use a file, add it first: trainshed dataset add NAME FILE",
+            rf"([A-Za-z0-9][A-Za-z0-9._-]{{0,62}}:)?{_DATASET_NAME}(@[0-9]{{1,9}})?",
+            "a dataset's [TENANT:]NAME[@VERSION]. To use a file, add it first: trainshed dataset add NAME FILE",
         )
     ),
 ]

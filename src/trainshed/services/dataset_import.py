@@ -1,0 +1,85 @@
+"""Makes a file the next version of a dataset."""
+
+import os
+import shutil
+import tempfile
+import threading
+from dataclasses import asdict
+from pathlib import Path
+
+from trainshed.datasets.importer import RECORDS, SKIPPED, Imported, Options
+from trainshed.datasets.worker import import_apart
+from trainshed.db.datasets import DatasetRow
+from trainshed.services.audit import audit
+from trainshed.services.context import Caller, Context
+from trainshed.services.datasets import apply_change, check_change, dataset_view, newest_version, stored_file
+from trainshed.services.permissions import require
+from trainshed.services.projects import named_project
+from trainshed.spec.dataset import Dataset, DatasetImport, Share
+from trainshed.spec.errors import InvalidInput
+from trainshed.spec.parse import parse_input
+from trainshed.spec.roles import Role
+
+_DRAFT_PREFIX = "draft-"
+#: Each import takes a processor, which the jobs need too. Further ones wait their turn.
+_TURNS = threading.BoundedSemaphore(4)
+
+
+def add_dataset(ctx: Context, caller: Caller, body: object) -> Dataset:
+    """Content equal to the newest version gives that version, so a request that is sent again adds nothing."""
+    require(caller, Role.MEMBER, "add datasets")
+    request = parse_input(DatasetImport, body)
+    with ctx.db.read() as session:
+        named_project(session, caller, request.project)
+        check_change(session, caller, request.name, request)
+    imported = _import(ctx, caller, request)
+    with ctx.db.write() as session:
+        # Again, since an import can take minutes.
+        project_id = named_project(session, caller, request.project).id
+        check_change(session, caller, request.name, request)
+        row = newest_version(session, caller.tenant_id, request.name)
+        if row is None or (row.sha256, row.skipped_sha256) != (imported.sha256, imported.skipped_sha256):
+            row = DatasetRow(
+                **asdict(imported) | {"task": row.task if row else request.task or imported.task},
+                tenant_id=caller.tenant_id,
+                project_id=project_id,
+                owner_id=caller.user_id,
+                name=request.name,
+                version=row.version + 1 if row else 1,
+                share=row.share if row else Share.TENANT,
+                size_bytes=stored_file(ctx, imported.sha256).stat().st_size,
+                filename=request.filename,
+                created_at=ctx.clock(),
+            )
+            session.add(row)
+            session.flush()
+            audit(ctx, session, caller, "dataset.add", f"{row.name}@{row.version}", tenant_id=row.tenant_id)
+        apply_change(ctx, session, caller, row, request)
+        return dataset_view(caller, row)
+
+
+def remove_drafts(ctx: Context) -> None:
+    """Clears away imports that a killed server left half done."""
+    for draft in ctx.home.datasets.glob(f"{_DRAFT_PREFIX}*"):
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _import(ctx: Context, caller: Caller, request: DatasetImport) -> Imported:
+    source = ctx.blobs(caller.tenant_id).find(request.content)
+    if source is None:
+        raise InvalidInput(f"content: upload the file first, to /api/v1/blobs/{request.content}.", field="content")
+    options = Options(request.filename, request.mapping, request.instruction, request.sheet, request.skip_invalid)
+    ctx.home.datasets.mkdir(exist_ok=True)
+    with _TURNS, tempfile.TemporaryDirectory(prefix=_DRAFT_PREFIX, dir=ctx.home.datasets) as draft:
+        imported = import_apart(source, Path(draft), options)
+        _store(ctx, Path(draft, RECORDS), imported.sha256)
+        if imported.skipped_sha256:
+            _store(ctx, Path(draft, SKIPPED), imported.skipped_sha256)
+    return imported
+
+
+def _store(ctx: Context, draft: Path, sha256: str) -> None:
+    with open(draft, "rb") as file:
+        os.fsync(file.fileno())
+    draft.chmod(0o444)
+    os.replace(draft, stored_file(ctx, sha256))
