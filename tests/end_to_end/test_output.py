@@ -1,6 +1,8 @@
 """Logs and metrics, from a job's output to a reader."""
 
+import itertools
 import math
+import re
 import socket
 import tarfile
 
@@ -121,7 +123,7 @@ def test_metrics_and_progress_show_while_the_job_runs(site):
     assert "VALIDATION\nStep  Loss  Steps per second\n0     2.5   7\n" in shown
     assert "      2.5 |o\n" in shown
     (site.cwd / "go").touch()
-    assert site.finish(job).progress.model_dump() == {"step": 20, "total_steps": 40}
+    assert site.finish(job).progress.model_dump() == {"step": 20, "total_steps": 40, "seconds_left": None}
     times = site.client.jobs.metrics(job.id).series[0].times
     assert job.created_at.timestamp() - 0.001 <= times[0] <= site.finish(job).ended_at.timestamp()
 
@@ -150,3 +152,48 @@ def test_a_long_series_is_whole_or_thinned_on_request(site):
     (thinned,) = site.client.jobs.metrics(job.id, max_points=50).series
     assert len(thinned.steps) <= 50
     assert (777 in thinned.steps, thinned.count) == (True, 100_000)
+
+
+def test_the_beginning_of_100000_lines_is_as_reachable_as_the_end(site):
+    job = site.run("seq 100000")
+    for query, first in (({}, 99_998), ({"start": 1}, 1), ({"start": 54_321}, 54_321), ({"before": 54_321}, 54_318)):
+        page = site.client.logs.preview(job.id, lines=3, **query)
+        assert (page.lines, page.first_line) == ([str(first + n) for n in range(3)], first)
+        assert (page.next_line, page.total_lines) == (first + 3 if query else None, 100_000)
+    shown = site.cli("job", "preview-log", job.id, "--start", 2, "--lines", 2)
+    assert (shown.stdout, "Earlier: --before 2. Later: --start 4." in shown.stderr) == ("2\n3\n", True)
+    assert "has 100,000 lines" in site.cli("job", "preview-log", job.id, "--start", 100_001).stderr
+    assert "not both" in site.cli("job", "preview-log", job.id, "--start", 1, "--before", 5, code=2).stderr
+
+
+@pytest.mark.slow
+def test_a_capped_log_is_bounded_while_the_job_runs_and_can_still_be_followed_and_explained(own_site):
+    own_site.env["TRAINSHED_MAX_LOG_SIZE"] = "64Ki"
+    site = own_site.start()
+    job = site.submit(f"echo step 1 loss=2; seq 500000; {until_exists(site.cwd / 'go')}; echo the cause; exit 3")
+    eventually(lambda: site.status(job) == "running" and site.client.logs.preview(job.id).lines[-1:] == ["500000"])
+    files = (site.home.jobs / job.id).rglob("*")
+    assert sum(path.stat().st_size for path in files if "model.log" in str(path) and path.is_file()) <= 2**16
+
+    follower = site.client.logs.lines(job.id, follow=True)
+    followed = list(itertools.takewhile(lambda line: line != "500000", follower))
+    site.kill()
+    site.start()
+    (site.cwd / "go").touch()
+    followed += ["500000", *follower]
+    (gap,) = [index for index, line in enumerate(followed) if line.startswith("[Trainshed left out 3.2 MiB here.")]
+    assert followed[:gap] == ["step 1 loss=2", *map(str, range(1, gap))]
+    assert followed[gap + 1 :] == [*map(str, range(int(followed[gap + 1]), 500_001)), "the cause"]
+    assert b"".join(site.client.logs.raw(job.id)).decode().splitlines() == followed
+    assert site.client.logs.preview(job.id, start=499_001, lines=1).lines == ["499000"]
+    assert "the cause" in str(site.client.jobs.explain(job.id).evidence)
+    assert site.client.jobs.metrics(job.id).series[0].values == [2]
+
+
+def test_printed_steps_give_progress_and_time_left_in_the_list(site):
+    job = site.submit(f"echo step 1/1000 loss=2; {until_exists(site.cwd / 'go')}; echo step 2/1000 loss=1; sleep 1000")
+    eventually(lambda: site.client.jobs.get(job.id).progress)
+    (site.cwd / "go").touch()
+    assert eventually(lambda: site.client.jobs.get(job.id).progress.seconds_left) > 1
+    for command in (["list", "--limit=1"], ["info", job.id]):
+        assert re.search(r"2/1000, \d[\w. ]+ left", site.cli("job", *command).stdout)

@@ -31,6 +31,6 @@ def test_thinning_keeps_the_limit_and_the_ends(values, limit):
 
 def test_best_follows_the_name_and_is_always_finite():
     values = points(range(5), [math.nan, 2, -math.inf, 5, math.inf])
-    best = {name: summarise(name, "r", values, None).best for name in ("eval_loss", "val/acc", "lr")}
+    best = {name: summarise(name, "r", "printed", values, None).best for name in ("eval_loss", "val/acc", "lr")}
     assert (best["eval_loss"].step, best["val/acc"].step, best["lr"]) == (1, 3, None)
-    assert summarise("loss", "r", points([0], [math.nan]), None).best is None
+    assert summarise("loss", "r", "printed", points([0], [math.nan]), None).best is None

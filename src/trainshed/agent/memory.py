@@ -60,11 +60,16 @@ class MemoryLimit:
         if (at_most_bytes := _total(resident, shm_bytes)) <= self._limit_bytes:
             return at_most_bytes
         # That counted a shared page once for each process. The exact figure costs a walk of the page tables.
-        shares = [
-            _sizes(pid, "smaps_rollup", b"Pss_Anon", b"Pss_Shmem") or _sizes(pid, "status", b"RssAnon", b"RssShmem")
-            for pid in pids
-        ]
-        return _total([share for share in shares if share], shm_bytes)
+        return memory_of(pids, shm_bytes)
+
+
+def memory_of(pids: list[int], shm_bytes: int = 0) -> int:
+    """Private and shared memory, with a page that several of the processes share counted once."""
+    shares = [
+        _sizes(pid, "smaps_rollup", b"Pss_Anon", b"Pss_Shmem") or _sizes(pid, "status", b"RssAnon", b"RssShmem")
+        for pid in pids
+    ]
+    return _total([share for share in shares if share], shm_bytes)
 
 
 def _total(sizes: list[tuple[int, int]], shm_bytes: int) -> int:

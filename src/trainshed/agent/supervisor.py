@@ -114,6 +114,7 @@ class Supervisor:
                 return
             self._state.started_at, self._state.ended_at = started_at, None
             self._publish()
+            self._recorder.command_started()
             how = ", confined," if plan.sandbox and plan.sandbox.confined else ""
             self._recorder.note(f"Started process {pid}{how} in {plan.cwd}: {shlex.join(plan.argv)}")
             if self._memory is not None:

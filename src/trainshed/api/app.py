@@ -20,6 +20,7 @@ from trainshed.api import (
     secrets,
     tenants,
     tokens,
+    usage,
     users,
 )
 from trainshed.api.errors import handle_errors
@@ -55,6 +56,7 @@ def create_app(ctx: Context) -> FastAPI:
     work, resources = (blobs, datasets, jobs, logs), (catalog, images, nodes, policies)
     for module in (account, *work, *resources, tenants, projects, users, tokens, secrets, audit):
         api.include_router(module.router)
+    api.include_router(usage.router)
     app.include_router(api)
     app.include_router(login.router, prefix=api.prefix, responses=api.responses)
 

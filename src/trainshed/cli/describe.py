@@ -29,7 +29,8 @@ def progress(job: "Job", *, bar: bool = False) -> str | None:
     if not total:
         return f"step {step}"
     filled = min(max(step * _BAR_WIDTH // total, 0), _BAR_WIDTH)
-    return (f"[{'#' * filled:.<{_BAR_WIDTH}}] " if bar else "") + f"{step}/{total}"
+    left = f", {describe_duration(job.progress.seconds_left)} left" if job.progress.seconds_left else ""
+    return (f"[{'#' * filled:.<{_BAR_WIDTH}}] " if bar else "") + f"{step}/{total}{left}"
 
 
 def resources(replica: "Replica") -> str:

@@ -32,6 +32,23 @@ def metrics(
 
 
 @app.command()
+def usage(
+    job: JobArgument = None,
+    name: JobOption = None,
+    project: Project = None,
+    attempt: Annotated[int | None, typer.Option(help="This attempt, in place of the latest.")] = None,
+    max_points: Annotated[int | None, typer.Option(help="Merge the samples into at most so many.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show each replica's use of processors, memory, network and GPUs over time."""
+    from trainshed.cli.usage import print_usage
+
+    client, found = find_job(job, name, project)
+    reply = client.jobs.usage(found.id, attempt=attempt, max_points=max_points)
+    (print_json if as_json else print_usage)(reply)
+
+
+@app.command()
 def report(
     job: JobArgument = None,
     name: JobOption = None,

@@ -7,19 +7,16 @@ from typing import TypeVar
 
 from trainshed.cli.curve import draw_curves
 from trainshed.cli.output import plain, print_table, say
-from trainshed.spec.metrics import Metrics, Series
+from trainshed.spec.metrics import Metrics, Series, find_series
 
 RowT = TypeVar("RowT")
 
 _MAX_ROWS = 40
-_TRAINING_LOSS = ("loss", "train_loss", "train/loss")
-_VALIDATION_LOSS = ("eval_loss", "val_loss", "validation_loss", "eval/loss", "val/loss")
-_VALIDATION_SPEED = ("eval_steps_per_second", "val_steps_per_second")
 
 
 def print_metrics(metrics: Metrics, *, all_rows: bool) -> None:
     training, validation, speed = (
-        _pick(metrics.series, names) for names in (_TRAINING_LOSS, _VALIDATION_LOSS, _VALIDATION_SPEED)
+        find_series(metrics.series, name) for name in ("loss", "val_loss", "val_steps_per_second")
     )
     several = len({series.replica for series in metrics.series}) > 1
     if training:
@@ -39,7 +36,12 @@ def print_metrics(metrics: Metrics, *, all_rows: bool) -> None:
         latest = [(s.name, s.replica, s.steps[-1], _number(s.values[-1]), _trouble(s)) for s in others]
         _print_section("OTHER METRICS", ("Name", "Replica", "Step", "Latest", ""), latest, all_rows=True)
     if not metrics.series:
-        say('No metrics. A job reports them by appending {"step": 10, "loss": 0.5} lines to $TRAINSHED_METRICS_FILE.')
+        say(
+            "No metrics. They are read from TensorBoard event files, from printed lines such as `step 10 loss=0.5`, "
+            "and from JSON lines in $TRAINSHED_METRICS_FILE. For other forms, give the job `metric_patterns`."
+        )
+    if any(series.source == "counted" for series in metrics.series):
+        say("Values that were printed with no step are numbered from 1.")
     for warning in metrics.warnings:
         say(f"Warning: {plain(warning)}")
 
@@ -67,11 +69,6 @@ def _print_section(title: str, header: Sequence[str], rows: Sequence[Sequence[ob
 
 def _spread(rows: Sequence[RowT], count: int) -> Sequence[RowT]:
     return rows if len(rows) <= count else [rows[i * (len(rows) - 1) // (count - 1)] for i in range(count)]
-
-
-def _pick(series: Sequence[Series], names: Sequence[str]) -> Series | None:
-    """From the first replica that reports it."""
-    return next((each for name in names for each in series if each.name == name), None)
 
 
 def _title(title: str, series: Series, several_replicas: bool) -> str:

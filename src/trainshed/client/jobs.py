@@ -15,6 +15,7 @@ from trainshed.spec.explanation import Explanation
 from trainshed.spec.metrics import Metrics
 from trainshed.spec.parse import JobSpec, parse_input
 from trainshed.spec.replies import Event, Job, JobCheck, Page, Report
+from trainshed.spec.usage import Usage
 
 JobLike = Draft | JobSpec | Mapping[str, Any]
 
@@ -104,6 +105,11 @@ class Jobs:
 
     def metrics(self, job_id: str, *, max_points: int | None = None) -> Metrics:
         return self._connection.call(Metrics, "GET", f"{job_path(job_id)}/metrics", query={"max_points": max_points})
+
+    def usage(self, job_id: str, *, attempt: int | None = None, max_points: int | None = None) -> Usage:
+        """Processors, memory, network and GPUs over time, for each replica of an attempt: the latest, by default."""
+        query = {"attempt": attempt, "max_points": max_points}
+        return self._connection.call(Usage, "GET", f"{job_path(job_id)}/usage", query=query)
 
     def report(self, job_id: str) -> Report:
         """An evaluation's report. For a fine-tune, that of the evaluation which it queued."""

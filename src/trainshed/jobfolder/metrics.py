@@ -1,20 +1,15 @@
 """Reads the metric points that supervisors recorded: a header, then one `TIME {"step": ...}` line per report."""
 
 import json
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from trainshed.agent.metrics.points import MAX_SERIES, MAX_STEP
 from trainshed.agent.records import METRICS_HEADER
-from trainshed.jobfolder.layout import open_plain_file, read_end
-from trainshed.spec.replies import Progress
+from trainshed.jobfolder.layout import open_plain_file
 
-MAX_SERIES_PER_REPLICA = 1000
-
-_MAX_STEP = 2**53
 _MAX_WARNINGS = 20
-_PROGRESS_WINDOW_BYTES = 2**13
 _NON_FINITE = {"nan", "inf", "-inf", "infinity", "-infinity"}
 
 
@@ -52,31 +47,12 @@ def read_points(path: Path) -> Recorded:
     return recorded
 
 
-def read_progress(paths: Iterable[Path]) -> Progress | None:
-    """The latest step of the first replica that has reported one, from the two ends of its file."""
-    for path in paths:
-        if (file := open_plain_file(path)) is None:
-            continue
-        with file:
-            first_lines = file.read(_PROGRESS_WINDOW_BYTES).split(b"\n")
-        step = total_steps = None
-        for line in reversed(first_lines + read_end(path, _PROGRESS_WINDOW_BYTES).split(b"\n")):
-            if (parsed := _parse(line)) is not None:
-                step = _step(parsed[1].get("step")) if step is None else step
-                total_steps = total_steps or _step(parsed[1].get("total_steps"))
-            if step is not None and total_steps:
-                break
-        if step is not None:
-            return Progress(step=step, total_steps=total_steps)
-    return None
-
-
 def _add_line(recorded: Recorded, number: int, line: bytes) -> None:
-    if (parsed := _parse(line)) is None:
+    if (parsed := parse_line(line)) is None:
         recorded.complain(number, "is not a JSON object")
         return
     time, report = parsed
-    if (step := _step(report.pop("step", None))) is None:
+    if (step := whole_step(report.pop("step", None))) is None:
         recorded.complain(number, 'has no whole number as its "step"')
         return
     report.pop("total_steps", None)
@@ -84,8 +60,8 @@ def _add_line(recorded: Recorded, number: int, line: bytes) -> None:
         name = key.encode(errors="replace").decode()
         if (value := _value(given)) is None:
             recorded.complain(number, f"gives {name[:50]!r} something other than a number")
-        elif name not in recorded.series and len(recorded.series) >= MAX_SERIES_PER_REPLICA:
-            recorded.complain(number, f"adds {name[:50]!r} beyond the limit of {MAX_SERIES_PER_REPLICA} series")
+        elif name not in recorded.series and len(recorded.series) >= MAX_SERIES:
+            recorded.complain(number, f"adds {name[:50]!r} beyond the limit of {MAX_SERIES} series")
         else:
             points = recorded.series.get(name) or recorded.series.setdefault(name, Points())
             points.steps.append(step)
@@ -93,7 +69,7 @@ def _add_line(recorded: Recorded, number: int, line: bytes) -> None:
             points.times.append(time)
 
 
-def _parse(line: bytes) -> tuple[float, dict[str, Any]] | None:
+def parse_line(line: bytes) -> tuple[float, dict[str, Any]] | None:
     stamp, _, text = line.partition(b" ")
     try:
         time, report = float(stamp), json.loads(text)
@@ -102,9 +78,9 @@ def _parse(line: bytes) -> tuple[float, dict[str, Any]] | None:
     return (time, report) if isinstance(report, dict) else None
 
 
-def _step(given: object) -> int | None:
+def whole_step(given: object) -> int | None:
     is_whole = type(given) is int or (type(given) is float and given.is_integer())
-    return int(given) if isinstance(given, int | float) and is_whole and abs(given) <= _MAX_STEP else None
+    return int(given) if isinstance(given, int | float) and is_whole and abs(given) <= MAX_STEP else None
 
 
 def _value(given: object) -> float | None:

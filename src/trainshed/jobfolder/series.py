@@ -23,13 +23,14 @@ def join_attempts(attempts: Iterable[Points]) -> Points:
     return joined
 
 
-def summarise(name: str, replica: str, points: Points, max_points: int | None) -> Series:
+def summarise(name: str, replica: str, source: str, points: Points, max_points: int | None) -> Series:
     """The best point and the divergence are those of the whole series, however it is thinned."""
     shown = points if max_points is None else _select(points, thin(points.values, max_points))
     pairs = list(zip(points.steps, points.values, strict=True))
     return Series(
         name=name,
         replica=replica,
+        source=source,
         steps=shown.steps,
         values=shown.values,
         times=shown.times,

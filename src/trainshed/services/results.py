@@ -1,11 +1,9 @@
 """What a job has measured: its metrics, and an evaluation's report."""
 
 import json
-from collections import defaultdict
 
+from trainshed.jobfolder.all_metrics import read_metrics
 from trainshed.jobfolder.layout import read_end
-from trainshed.jobfolder.metrics import Points, read_points
-from trainshed.jobfolder.series import join_attempts, summarise
 from trainshed.services.context import Caller, Context
 from trainshed.services.jobs import find_job
 from trainshed.services.views import replica_names
@@ -20,19 +18,7 @@ _MAX_REPORT_BYTES = 2**22
 def get_metrics(ctx: Context, caller: Caller, job_id: str, max_points: int | None) -> Metrics:
     with ctx.db.read() as session:
         attempts = list(find_job(session, caller, job_id).attempts)
-    parts: defaultdict[tuple[str, str], list[Points]] = defaultdict(list)
-    warnings = []
-    for attempt in attempts:
-        for replica in replica_names(attempt):
-            recorded = read_points(ctx.folder(job_id).replica(attempt.number, replica).metrics)
-            for name, points in recorded.series.items():
-                parts[name, replica].append(points)
-            where = f"Metrics of {replica} in attempt {attempt.number}"
-            warnings += [f"{where}: {problem}." for problem in recorded.problems]
-            if more := recorded.problem_count - len(recorded.problems):
-                warnings.append(f"{where}: {more:,} more problems like these.")
-    series = [summarise(name, replica, join_attempts(each), max_points) for (name, replica), each in parts.items()]
-    return Metrics(series=series, warnings=warnings)
+    return read_metrics(ctx.folder(job_id), {each.number: replica_names(each) for each in attempts}, max_points)
 
 
 def get_report(ctx: Context, caller: Caller, job_id: str) -> Report:

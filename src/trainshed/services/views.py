@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from trainshed.db.jobs import AttemptRow, EventRow, JobRow
-from trainshed.jobfolder.metrics import read_progress
+from trainshed.jobfolder.progress import read_progress
 from trainshed.scheduler.model import Slot
 from trainshed.services.cluster import load_placement
 from trainshed.services.context import Caller, Context
@@ -73,7 +73,7 @@ def moment(seconds: float) -> datetime:
 
 
 def recorded_progress(ctx: Context, job_id: str, attempt: int, replicas: Iterable[str]) -> Progress | None:
-    return read_progress(ctx.folder(job_id).replica(attempt, name).metrics for name in replicas)
+    return read_progress(ctx.folder(job_id).replica(attempt, name) for name in replicas)
 
 
 def _progress(ctx: Context, job: JobRow, attempt: AttemptRow) -> Progress | None:

@@ -28,6 +28,8 @@ class Point(Reply):
 class Series(Reply):
     name: str
     replica: str
+    source: str
+    """`metrics_file`, `pattern`, `tensorboard`, `printed`, `trainer_state`, or `counted` if printed with no step."""
     steps: list[int]
     values: list[MetricValue]
     times: list[float]
@@ -43,7 +45,7 @@ class Series(Reply):
 class Metrics(Reply):
     series: list[Series]
     warnings: list[str]
-    """About lines of a metrics file that could not be used."""
+    """About whatever could not be used."""
 
 
 def find_series(series: Iterable[Series], metric: str) -> Series | None:

@@ -79,6 +79,8 @@ class Replica(Reply):
 class Progress(Reply):
     step: int
     total_steps: int | None = None
+    seconds_left: float | None = None
+    """An estimate, as of the last step that was reported. Null once the attempt has ended."""
 
 
 class Job(Reply):

@@ -1,0 +1,1 @@
+"""Measures what a replica uses: processors, memory, network and GPUs."""
