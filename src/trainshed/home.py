@@ -44,6 +44,7 @@ class Home:
         self.images = self.path / "images"
         self.requirements = self.path / "requirements"
         self.blobs = self.path / "blobs"
+        self.input_cache = self.path / "input-cache"
         self._address_file = self.path / "server.json"
         self._lock_file = self.path / "server.lock"
 

@@ -34,6 +34,7 @@ from trainshed.services.dataset_import import remove_drafts
 from trainshed.services.images import remove_image_drafts
 from trainshed.settings import USUAL_PORT, Settings
 from trainshed.spec.errors import InvalidInput, Unavailable
+from trainshed.storage.cache import InputCache
 
 
 def serve(home: Home, settings: Settings, on_ready: Callable[[ServerAddress], None]) -> None:
@@ -79,6 +80,7 @@ def open_platform(
             backend.nodes,
             backend.confinement_problem,
             wake=partial(ring, home.doorbell),
+            input_cache=InputCache(home.input_cache, settings.input_cache_size),
             clock=clock,
         )
         stack.callback(ctx.index_relays.close)

@@ -6,7 +6,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from trainshed.spec.errors import InvalidInput
 from trainshed.spec.fields import Input, Number, Whole, key_error
@@ -16,6 +16,12 @@ from trainshed.spec.parse import parse_input
 from trainshed.spec.units import Duration, Size
 
 USUAL_PORT = 8470
+
+
+def _check_pause(pause: timedelta) -> timedelta:
+    if pause < timedelta(seconds=0.1):
+        raise ValueError("is too short. The least is 0.1s")
+    return pause
 
 
 class Settings(Input):
@@ -48,6 +54,12 @@ class Settings(Input):
     database_url: str | None = Field(default=None, repr=False)
     """A PostgreSQL database, as postgresql://USER:PASSWORD@HOST/NAME, in place of SQLite in the home."""
     max_upload_size: Size = 8 * 2**30
+    input_cache_size: Size = 100 * 2**30
+    """The most that is kept of what jobs have been given from buckets."""
+    upload_interval: Annotated[Duration, AfterValidator(_check_pause)] = timedelta(seconds=10)
+    """How often a running job's outputs are looked at."""
+    log_retention: Duration = timedelta(days=30)
+    """From a job's end until its logs are removed from the server."""
 
     @model_validator(mode="after")
     def _check_log_size(self) -> Self:

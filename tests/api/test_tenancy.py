@@ -30,7 +30,7 @@ MEMBERS = {
 MANAGERS = {
     *("PATCH /images/{image}", "DELETE /images/{image}"),
     "PATCH /datasets/{dataset}",
-    *("POST /jobs/{job_id}/stop", "POST /jobs/{job_id}/priority", "GET /audit"),
+    *("POST /jobs/{job_id}/stop", "POST /jobs/{job_id}/priority", "POST /jobs/{job_id}/retry-upload", "GET /audit"),
     *("POST /projects", "DELETE /projects/{project}", "POST /users", "PATCH /users/{user}"),
 }
 BODIES = {

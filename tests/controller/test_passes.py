@@ -8,14 +8,16 @@ import pytest
 
 from tests.databases import new_database_url
 from tests.harness import eventually, until_exists
+from trainshed.controller.housekeeping import CHORES
 from trainshed.home import Home
 from trainshed.launch.model import Addresses
 from trainshed.scheduler.model import Slot, Start
 from trainshed.server import open_platform
-from trainshed.services import attempts, jobs
+from trainshed.services import attempts, jobs, logs
 from trainshed.services.accounts import authenticate, set_up_owner
 from trainshed.services.submission import submit_job
 from trainshed.settings import Settings
+from trainshed.spec.errors import NotFound
 
 
 class Platform:
@@ -127,3 +129,24 @@ def test_a_failure_to_stage_ends_the_job_with_its_cause(platform):
         ended = platform.until(platform.submit("true"), "failed")
     assert ended.end_reason == "start_failed"
     assert "Not a directory" in ended.message
+
+
+def test_logs_go_after_thirty_days_and_leftovers_at_once(platform):
+    def keep_house(days_later):
+        platform.skipped_seconds = days_later * 86400
+        for chore in CHORES:
+            chore(platform.ctx)
+
+    with platform.running():
+        job = platform.until(platform.submit("echo said | tee $TRAINSHED_OUTPUT_DIR/kept"), "succeeded")
+    with platform.running():
+        folder = platform.ctx.folder(job.id)
+        folder.drafts(1).mkdir(parents=True)
+        keep_house(29.9)
+        assert not folder.cache(1).exists()
+        assert b"".join(logs.raw_log(platform.ctx, platform.caller, job.id, "model.log")) == b"said\n"
+        keep_house(30.1)
+        with pytest.raises(NotFound, match=r"were removed on .* `log_retention`"):
+            logs.list_logs(platform.ctx, platform.caller, job.id)
+    assert not folder.replica(1, "worker-0").model_log.exists()
+    assert (folder.output / "kept").exists()

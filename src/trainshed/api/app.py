@@ -15,6 +15,7 @@ from trainshed.api import (
     login,
     logs,
     nodes,
+    outputs,
     policies,
     projects,
     secrets,
@@ -53,7 +54,7 @@ def create_app(ctx: Context) -> FastAPI:
         dependencies=[Depends(identify)],
         responses={"4XX": {"model": ErrorReply, "description": "The request was refused."}},
     )
-    work, resources = (blobs, datasets, jobs, logs), (catalog, images, nodes, policies)
+    work, resources = (blobs, datasets, jobs, logs, outputs), (catalog, images, nodes, policies)
     for module in (account, *work, *resources, tenants, projects, users, tokens, secrets, audit):
         api.include_router(module.router)
     api.include_router(usage.router)

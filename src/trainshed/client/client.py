@@ -10,6 +10,7 @@ from trainshed.client.datasets import Datasets
 from trainshed.client.images import Images
 from trainshed.client.jobs import Jobs
 from trainshed.client.logs import Logs
+from trainshed.client.outputs import Outputs
 from trainshed.client.projects import Projects
 from trainshed.client.resources import Catalog, Nodes, Policies
 from trainshed.client.secrets import Secrets
@@ -41,6 +42,7 @@ class Client:
         self._connection = Connection(choose_target(url, token, None if home is None else Path(home), tenant))
         self.jobs = Jobs(self._connection)
         self.logs = Logs(self._connection)
+        self.outputs = Outputs(self._connection)
         self.datasets = Datasets(self._connection)
         self.queues = Catalog(self._connection, "/queues", Queue)
         self.pools = Catalog(self._connection, "/pools", Pool)

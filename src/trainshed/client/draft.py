@@ -65,7 +65,7 @@ class Draft:
             if not isinstance(value, str | os.PathLike) or not (text := os.fspath(value)) or is_digest(text):
                 continue
             if name == "code" and "://" in text:
-                raise InvalidInput(f"code: {text!r} is not a folder on this machine{self.locate(name)}", field=name)
+                continue
             path = os.path.join(base, os.path.expanduser(text))
             if name in _PATH_FIELDS or text.startswith((".", "~", "/")) or os.path.isdir(path):
                 data[name] = os.path.normpath(path)

@@ -16,6 +16,7 @@ from trainshed.client.transfers import upload
 from trainshed.spec.errors import Forbidden, InvalidInput
 from trainshed.spec.fields import is_digest
 from trainshed.spec.job import INHERITED_VARIABLES
+from trainshed.spec.locations import is_storage_path
 from trainshed.spec.replies import Whoami
 from trainshed.spec.training import TrainingSpec
 
@@ -38,7 +39,7 @@ def prepared(connection: Connection, draft: Draft) -> Iterator[dict[str, Any]]:
                 body["requirements"] = read_requirements(base / os.path.expanduser(spec.requirements))
             if spec.boot_file is not None and os.path.isabs(body.get("code", "")):
                 body["boot_file"] = _within_code(spec.boot_file, Path(body["code"]), base)
-            if "code" in body and not is_digest(body["code"]):
+            if "code" in body and not is_digest(body["code"]) and not is_storage_path(body["code"]):
                 body.setdefault("code_name", Path(body["code"]).name[:60] or "code")
                 body["code"] = _upload_folder(connection, Path(body["code"]), me.max_code_bytes)
         yield body

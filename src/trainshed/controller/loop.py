@@ -5,13 +5,17 @@ import os
 import selectors
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from trainshed.agent.records import open_doorbell
 from trainshed.backends.protocol import AttemptKey, Backend, Observation, Phase
 from trainshed.controller.admission import Admission
 from trainshed.controller.assess import assess, deadline
+from trainshed.controller.housekeeping import keep_house
 from trainshed.controller.starter import Starter
+from trainshed.controller.uploader import Uploader
 from trainshed.diagnosis.outcome import Outcome
 from trainshed.jobfolder.log_parts import log_end
 from trainshed.launch.model import Host
@@ -21,6 +25,7 @@ from trainshed.services.attempts import ActiveAttempt, Update
 from trainshed.services.context import Context
 from trainshed.services.views import recorded_progress
 from trainshed.spec.status import EndReason
+from trainshed.storage.workers import in_background
 
 logger = logging.getLogger(__name__)
 
@@ -33,22 +38,25 @@ class Controller:
     def __init__(self, ctx: Context, backend: Backend, host: Host) -> None:
         self._ctx, self._backend = ctx, backend
         self._starter = Starter(ctx, backend, host)
+        self._uploader = Uploader(ctx)
         self._doorbell = open_doorbell(ctx.home.doorbell)
         self._thread = threading.Thread(target=self._run, name="controller", daemon=True)
         self._admission = Admission(ctx, backend)
         self._nodes: Sequence[Node] = ()
-        self._closing = False
+        self._closing = threading.Event()
 
     def start(self) -> None:
         self._thread.start()
+        in_background("housekeeping", partial(keep_house, self._ctx, self._closing))
 
     def close(self) -> None:
         """Leaves the jobs running."""
-        self._closing = True
+        self._closing.set()
         os.write(self._doorbell, b"!")
         if self._thread.is_alive():
             self._thread.join()
         self._starter.close()
+        self._uploader.close()
         os.close(self._doorbell)
 
     def run_pass(self, *, rang: bool = True) -> float | None:
@@ -65,6 +73,7 @@ class Controller:
                 active.append(attempt)
                 self._starter.begin(attempt)
             self._nodes = nodes
+            self._uploader.attend_ended_jobs()
         if not active and not any(node.busy_gpus for node in nodes):
             return None
         waits = [due - self._ctx.clock() for due in map(deadline, active) if due is not None]
@@ -74,7 +83,7 @@ class Controller:
         with selectors.DefaultSelector() as selector:
             selector.register(self._doorbell, selectors.EVENT_READ)
             rang = True
-            while not self._closing:
+            while not self._closing.is_set():
                 try:
                     wait_seconds, rang = self.run_pass(rang=rang), False
                 except Exception:
@@ -103,10 +112,9 @@ class Controller:
         key = attempt.key
         update = assess(attempt, replicas, partial(self._log_end, key), self._ctx.clock())
         if update is not None and update.ended_at is not None:
-            progress = recorded_progress(self._ctx, key.job_id, key.number, key.replicas)
-            attempts.apply_update(self._ctx, key, update, progress)
-            self._starter.forget(key)
-            return True
+            return self._conclude(attempt, update)
+        if attempt.started_at is not None:
+            self._uploader.attend(attempt)
 
         is_absent = any(replica.phase is Phase.ABSENT for replica in replicas)
         if is_absent and attempt.stop_outcome is None and (update is None or update.outcome is None):
@@ -123,6 +131,24 @@ class Controller:
         if update is not None:
             self._ctx.wake()  # a deadline has begun, or a replica that never started will not ring
         return False
+
+    def _conclude(self, attempt: ActiveAttempt, update: Update) -> bool:
+        """Every process is gone. The attempt is `stopping`, and keeps its resources, until its upload is over."""
+        key, result = attempt.key, None
+        if (upload := self._uploader.attend(attempt)) is not None:
+            if attempt.stop_outcome is None:
+                attempts.apply_update(self._ctx, key, replace(update, ended_at=None))
+            if (result := self._uploader.result_for(attempt, upload)) is None:
+                return False
+        # Before the end is stored, since the next attempt may then start at once, and needs copies of its own.
+        folder = self._ctx.folder(key.job_id)
+        with suppress(OSError):
+            folder.set_aside(folder.inputs, key.number)
+        progress = recorded_progress(self._ctx, key.job_id, key.number, key.replicas)
+        attempts.apply_update(self._ctx, key, replace(update, upload=result), progress)
+        self._uploader.forget(key.job_id, result)
+        self._starter.forget(key)
+        return True
 
     def _log_end(self, key: AttemptKey, replica: str) -> str:
         log = self._ctx.folder(key.job_id).replica(key.number, replica).model_log

@@ -5,6 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from trainshed.backends.protocol import AttemptKey, Backend
+from trainshed.controller.fetching import Fetch
 from trainshed.diagnosis.outcome import Outcome
 from trainshed.launch.compile import compile_launch
 from trainshed.launch.model import Host, LaunchContext
@@ -15,6 +16,7 @@ from trainshed.spec.errors import TrainshedError
 from trainshed.spec.status import EndReason
 from trainshed.storage.snapshots import Cancelled
 from trainshed.storage.staging import stage
+from trainshed.storage.working_copy import record_code
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +36,8 @@ class Starter:
 
     def __init__(self, ctx: Context, backend: Backend, host: Host) -> None:
         self._ctx, self._backend, self._host = ctx, backend, host
-        self._pool = ThreadPoolExecutor(max_workers=16, thread_name_prefix="starter")
+        # In effect a thread for each start, or slow copies would hold up the starts behind them.
+        self._pool = ThreadPoolExecutor(max_workers=100_000, thread_name_prefix="starter")
         self._starts: dict[AttemptKey, Start] = {}
 
     def get(self, key: AttemptKey) -> Start | None:
@@ -71,11 +74,12 @@ class Starter:
 
     def _start(self, attempt: ActiveAttempt, cancelled: threading.Event) -> None:
         key, folder = attempt.key, self._ctx.folder(attempt.key.job_id)
-        inputs = launch_inputs(self._ctx, key.job_id, attempt.spec)
+        inputs = Fetch(self._ctx, attempt, cancelled).run(launch_inputs(self._ctx, key.job_id, attempt.spec))
         context = LaunchContext(
             key.job_id, key.number, folder, attempt.holder.placement, attempt.addresses, inputs, self._host
         )
         launch = compile_launch(attempt.spec, context)
         stage(folder, key.number, inputs.snapshot, launch.files, cancelled, getattr(attempt.spec, "code_name", ""))
+        record_code(folder)
         if not cancelled.is_set():
             self._backend.start(key, launch)

@@ -44,6 +44,10 @@ class JobRow(Owned, Base):
     #: Over the attempts that have ended.
     run_seconds: Mapped[float] = mapped_column(default=0.0)
     evaluation_job_id: Mapped[str | None]
+    #: Of the last attempt that ended. `uploading` only on a job that has ended, and is uploaded all the same.
+    upload_status: Mapped[str | None] = mapped_column(index=True)
+    upload_error: Mapped[str | None]
+    logs_removed_at: Mapped[float | None]
     created_at: Mapped[float]
     started_at: Mapped[float | None]
     ended_at: Mapped[float | None]

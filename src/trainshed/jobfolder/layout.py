@@ -2,8 +2,10 @@
 
 attempt                          the number of the current attempt
 user-job-dir/                    MA_JOB_DIR, shared by replicas and attempts; the working copy is a folder in it
-inputs/NAME_N/, outputs/NAME_N/  the named inputs and outputs, likewise
-output/                          TRAINSHED_OUTPUT_DIR, likewise
+inputs/NAME_N/, outputs/NAME_N/  the named inputs, removed when an attempt ends; the named outputs, kept
+output/                          TRAINSHED_OUTPUT_DIR, shared by replicas and attempts
+inputs/mounts/, outputs/mounts/  copies of the buckets under `mounts`, read-only and writable
+transfers/                       what the storages already have, and which files came with the code
 attempts/N/generated/            configuration and engine code, as they were when the attempt started
 attempts/N/cache/REPLICA/        scratch space, removed when the attempt ends
 attempts/N/cache/REPLICA.tmp/    a confined replica's /tmp, likewise
@@ -12,6 +14,7 @@ attempts/N/replicas/REPLICA/     logs, metrics and the supervisor's records; the
 
 import contextlib
 import os
+import secrets
 import shutil
 import stat
 from collections.abc import Iterable
@@ -27,6 +30,9 @@ class JobFolder:
         self.attempt_file = self.path / "attempt"
         self.work = self.path / "user-job-dir"
         self.output = self.path / "output"
+        self.inputs = self.path / "inputs"
+        self.transfers = self.path / "transfers"
+        self.code_record = self.transfers / "code.v1.json"
         # What the engine writes into the output folder.
         self.adapter = self.output / "adapter"
         self.trained_rows = self.output / "data" / "train.jsonl"
@@ -34,10 +40,29 @@ class JobFolder:
         self.report = self.output / "report.json"
 
     def named_inputs(self, names: Iterable[str]) -> dict[str, Path]:
-        return {name: self.path / "inputs" / f"{name}_{position}" for position, name in enumerate(names)}
+        return {name: self.inputs / f"{name}_{position}" for position, name in enumerate(names)}
 
     def named_outputs(self, names: Iterable[str]) -> dict[str, Path]:
         return {name: self.path / "outputs" / f"{name}_{position}" for position, name in enumerate(names)}
+
+    def staged_mount(self, storage: str, *, writable: bool) -> Path:
+        return self.path / ("outputs" if writable else "inputs") / "mounts" / storage
+
+    def drafts(self, attempt: int) -> Path:
+        """For copies that are not whole yet."""
+        return self.cache(attempt) / ".drafts"
+
+    def set_aside(self, folder: Path, attempt: int) -> Path:
+        """Moves a folder, if there is one, into the attempt's scratch space: at once, however large it is."""
+        target = self.cache(attempt) / f".removed-{secrets.token_hex(4)}"
+        if folder.exists():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            folder.chmod(0o700)  # a folder that was made read-only cannot be moved
+            folder.rename(target)
+        return target
+
+    def relative(self, path: Path) -> str:
+        return str(path.relative_to(self.path))
 
     def generated(self, attempt: int) -> Path:
         return self._attempt(attempt) / "generated"

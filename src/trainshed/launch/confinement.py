@@ -17,7 +17,7 @@ def replica_confinement(context: LaunchContext, slot: Slot, channels: Iterable[P
         return None
     scratch = folder.scratch(context.attempt, slot.replica)
     inbox = folder.replica(context.attempt, slot.replica).metrics_inbox.parent
-    copied = (path for path in channels if not any(mount.target == str(path) for mount in inputs.mounts))
+    copied = (path for path in channels if not any(Path(mount.target).is_relative_to(path) for mount in inputs.mounts))
     return Confinement(
         writable=(folder.work, folder.output, scratch, inbox, *copied, *filter(None, [inputs.user_home])),
         environments=(inputs.environment,) if inputs.environment else (),

@@ -1,7 +1,7 @@
 """The transactions by which the controller moves attempts along. It acts for no caller."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from sqlalchemy.orm import Session
 
@@ -15,9 +15,10 @@ from trainshed.services.context import Context
 from trainshed.services.jobs import job_by_id
 from trainshed.services.lifecycle import FAULTS, begin_stopping, record_event, status_after, transition
 from trainshed.services.submission import queue_evaluation
+from trainshed.services.uploads import UploadResult
 from trainshed.spec.parse import JobSpec, load_spec
 from trainshed.spec.replies import Progress
-from trainshed.spec.status import EndReason, Status
+from trainshed.spec.status import EndReason, Status, UploadStatus
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,8 @@ class Update:
     outcome: Outcome | None = None
     #: Set once every process is gone.
     ended_at: float | None = None
+    #: Goes with `ended_at`, for a job that has outputs.
+    upload: UploadResult | None = None
 
 
 def active_attempts(ctx: Context) -> list[ActiveAttempt]:
@@ -112,8 +115,23 @@ def apply_update(ctx: Context, key: AttemptKey, update: Update, progress: Progre
         if update.outcome is not None:
             begin_stopping(ctx, session, job, update.outcome.reason, update.outcome.message)
             if update.ended_at is not None:
-                _end_attempt(job, attempt, update.outcome, update.ended_at, progress)
-                _conclude(ctx, session, job, update.outcome)
+                outcome = _after_upload(job, update.outcome, update.upload)
+                _end_attempt(job, attempt, outcome, update.ended_at, progress)
+                _conclude(ctx, session, job, outcome, update.upload)
+
+
+def note_progress(ctx: Context, job_id: str, message: str) -> None:
+    with ctx.db.write() as session:
+        record_event(ctx, session, job_by_id(session, job_id), "progress", message)
+
+
+def _after_upload(job: JobRow, outcome: Outcome, upload: UploadResult | None) -> Outcome:
+    """A job has not succeeded until its outputs have arrived. Any other end stands."""
+    if upload is None:
+        return outcome
+    job.upload_status, job.upload_error = upload.status, upload.error
+    is_short = outcome.reason is EndReason.COMPLETED and upload.status is not UploadStatus.DONE
+    return replace(outcome, reason=EndReason.UPLOAD_FAILED) if is_short else outcome
 
 
 def _end_attempt(job: JobRow, attempt: AttemptRow, outcome: Outcome, at: float, progress: Progress | None) -> None:
@@ -125,7 +143,7 @@ def _end_attempt(job: JobRow, attempt: AttemptRow, outcome: Outcome, at: float, 
         job.run_seconds += max(at - attempt.started_at, 0)
 
 
-def _conclude(ctx: Context, session: Session, job: JobRow, outcome: Outcome) -> None:
+def _conclude(ctx: Context, session: Session, job: JobRow, outcome: Outcome, upload: UploadResult | None) -> None:
     retries = job.spec["retries"]
     status = status_after(outcome.reason, retries_left=retries - job.retries_spent, stop_requested=job.stop_requested)
     message = outcome.message
@@ -138,6 +156,8 @@ def _conclude(ctx: Context, session: Session, job: JobRow, outcome: Outcome) -> 
         message += " It is not tried again, because a stop was requested."
     elif status is Status.SUCCEEDED:
         queue_evaluation(ctx, session, job)
+    if upload is not None:
+        message += upload.remark(job.id, has_ended=status is not Status.QUEUED)
     transition(ctx, session, job, status, message)
 
 

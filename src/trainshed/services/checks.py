@@ -8,6 +8,7 @@ from trainshed.services.runtime import check_runtime
 from trainshed.services.training_checks import check_training
 from trainshed.spec.errors import Forbidden, InvalidInput
 from trainshed.spec.fields import is_digest
+from trainshed.spec.locations import is_storage_path
 from trainshed.spec.parse import JobSpec
 from trainshed.spec.training import TrainingSpec
 from trainshed.storage.snapshots import check_snapshot
@@ -24,7 +25,7 @@ def check_files(ctx: Context, caller: Caller, spec: JobSpec) -> None:
     if isinstance(spec, TrainingSpec):
         if spec.in_place is not None:
             _check_folder(caller, "in_place", spec.in_place, "Send the folder as `code`.")
-        if spec.code is not None:
+        if spec.code is not None and not is_storage_path(spec.code):
             _check_code(ctx, caller, spec.code)
         check_training(ctx, caller, spec)
         return

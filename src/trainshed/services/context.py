@@ -14,6 +14,7 @@ from trainshed.services.throttle import LoginThrottle
 from trainshed.settings import Settings
 from trainshed.spec.roles import Role
 from trainshed.storage.blobs import BlobStore
+from trainshed.storage.cache import InputCache
 
 
 @dataclass
@@ -34,6 +35,7 @@ class Context:
     confinement_problem: Callable[[], str | None]
     #: Asks the controller for a pass.
     wake: Callable[[], None]
+    input_cache: InputCache
     changes: Changes = field(default_factory=Changes)
     memory: SchedulerMemory = field(default_factory=SchedulerMemory)
     clock: Callable[[], float] = time.time

@@ -17,6 +17,7 @@ _ADVICE = {
     EndReason.OUT_OF_MEMORY: "Raise `resources.memory`, or use less, for example with a smaller batch.",
     EndReason.TIMEOUT: "Resubmit it with a longer `timeout`.",
     EndReason.ERROR: "Read the whole output with `trainshed job logs {job}`.",
+    EndReason.UPLOAD_FAILED: "Mend the storage, then run `trainshed job retry-upload {job}`. Nothing is trained again.",
     EndReason.START_FAILED: "See what the platform did with `trainshed job preview-log {job} --file runner.log`.",
 }
 

@@ -11,6 +11,7 @@ from trainshed.scheduler.model import replica_name
 from trainshed.services.cluster import request_of
 from trainshed.services.context import Caller, Context
 from trainshed.services.jobs import events_after, find_job
+from trainshed.services.retention import require_logs
 from trainshed.services.views import job_view, replica_names
 from trainshed.spec.errors import InvalidInput, NotFound
 from trainshed.spec.fields import suggest
@@ -50,6 +51,7 @@ class Follower:
         self._ended_attempts: set[int] = set()
         with ctx.db.read() as session:
             job = find_job(session, caller, job_id)
+            require_logs(job)
             _check_selection(selection, job)
             self._note_attempts(job)
         latest = max(self._replicas, default=1)

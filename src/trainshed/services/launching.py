@@ -6,7 +6,8 @@ from pathlib import Path
 from sqlalchemy.orm import Session
 
 from trainshed.db.jobs import JobRow
-from trainshed.launch.model import Inputs, Mount
+from trainshed.launch.model import Inputs
+from trainshed.services.channels import storage_mounts
 from trainshed.services.context import Context
 from trainshed.services.entries import usable_entry
 from trainshed.services.job_images import image_to_run
@@ -14,9 +15,9 @@ from trainshed.services.jobs import job_by_id
 from trainshed.services.requirements import environment_build
 from trainshed.services.secrets import reveal_secrets
 from trainshed.services.tuning_inputs import tuning_inputs
-from trainshed.spec.catalog import EnvironmentSpec, StorageSpec
+from trainshed.spec.catalog import EnvironmentSpec
 from trainshed.spec.errors import Unavailable
-from trainshed.spec.job import MountSpec
+from trainshed.spec.fields import is_digest
 from trainshed.spec.parse import JobSpec
 from trainshed.spec.roles import Role
 from trainshed.spec.training import TrainingSpec
@@ -46,7 +47,7 @@ def launch_inputs(ctx: Context, job_id: str, spec: JobSpec) -> Inputs:
         inputs = replace(
             _files(ctx, session, job, spec),
             image=image_to_run(ctx, session, job, spec, role),
-            mounts=tuple(_mount(session, job.tenant.name, mount) for mount in spec.mounts),
+            mounts=tuple(storage_mounts(ctx, session, job, spec)),
             secrets={variable: values[name] for variable, name in spec.secrets.items()},
             max_log_bytes=ctx.settings.max_log_size,
             user_home=None if role is Role.ADMIN else ctx.home.user_home(job.owner_id),
@@ -66,16 +67,12 @@ def names_host_paths(spec: JobSpec) -> bool:
 
 def _files(ctx: Context, session: Session, job: JobRow, spec: JobSpec) -> Inputs:
     if isinstance(spec, TrainingSpec):
-        snapshot = ctx.blobs(job.tenant_id).find(spec.code) if spec.code else None
-        if spec.code and snapshot is None:
+        digest = spec.code if spec.code and is_digest(spec.code) else None
+        snapshot = ctx.blobs(job.tenant_id).find(digest) if digest else None
+        if digest and snapshot is None:
             raise Unavailable(f"The snapshot {spec.code} has been removed from the server's home.")
         if spec.environment is None:
             return Inputs(snapshot=snapshot)
         environment = usable_entry(session, EnvironmentSpec, spec.environment, job.tenant.name, "environment")
         return Inputs(snapshot=snapshot, environment=Path(environment.path))
     return tuning_inputs(ctx, session, job.tenant_id, spec)
-
-
-def _mount(session: Session, tenant: str, mount: MountSpec) -> Mount:
-    storage = usable_entry(session, StorageSpec, mount.storage, tenant, "mounts")
-    return Mount(Path(storage.path or ""), mount.path, read_only=mount.read_only or not storage.is_writable)

@@ -15,7 +15,7 @@ TRANSITIONS: dict[Status, frozenset[Status]] = {
     Status.RUNNING: frozenset({Status.STOPPING}),
     Status.STOPPING: frozenset({Status.QUEUED, Status.SUCCEEDED, Status.FAILED, Status.STOPPED}),
     Status.SUCCEEDED: frozenset(),
-    Status.FAILED: frozenset(),
+    Status.FAILED: frozenset({Status.SUCCEEDED}),  # when only its upload had failed
     Status.STOPPED: frozenset(),
 }
 #: The end reasons that cost a retry.
@@ -43,7 +43,7 @@ def status_after(reason: EndReason, *, retries_left: int, stop_requested: bool) 
     """What becomes of a job whose attempt has ended. The reason decides, never an exit code."""
     if reason is EndReason.COMPLETED:
         return Status.SUCCEEDED
-    if reason in FAULTS and retries_left <= 0:
+    if reason is EndReason.UPLOAD_FAILED or (reason in FAULTS and retries_left <= 0):
         return Status.FAILED
     if reason in (EndReason.STOPPED, EndReason.TIMEOUT) or stop_requested:
         return Status.STOPPED

@@ -9,6 +9,7 @@ from trainshed.jobfolder.log_parts import kept_bytes
 from trainshed.jobfolder.pages import read_page
 from trainshed.services.context import Caller, Context
 from trainshed.services.jobs import find_job
+from trainshed.services.retention import require_logs
 from trainshed.services.views import replica_names
 from trainshed.spec.errors import InvalidInput, NotFound
 from trainshed.spec.logs import LogFile, LogPreview
@@ -49,7 +50,8 @@ def log_archive(ctx: Context, caller: Caller, job_id: str) -> Iterator[bytes]:
 def _logs(ctx: Context, caller: Caller, job_id: str) -> list[_Log]:
     """Names come from the database and never from the caller or the folder, so none can lead elsewhere."""
     with ctx.db.read() as session:
-        attempts = list(find_job(session, caller, job_id).attempts)
+        require_logs(job := find_job(session, caller, job_id))
+        attempts = list(job.attempts)
     logs = []
     for attempt in attempts:
         for replica in replica_names(attempt):

@@ -14,6 +14,7 @@ from trainshed.db.jobs import JobRow
 from trainshed.scheduler.model import Node
 from trainshed.scheduler.refusal import preview
 from trainshed.services.audit import audit
+from trainshed.services.channels import pin_channels
 from trainshed.services.checks import check_files, check_sandbox
 from trainshed.services.cluster import request_columns, request_of
 from trainshed.services.context import Caller, Context
@@ -24,6 +25,7 @@ from trainshed.services.permissions import require
 from trainshed.services.planning import Plan, plan_job
 from trainshed.services.projects import named_project
 from trainshed.services.secrets import check_secrets
+from trainshed.services.storage_checks import check_storages
 from trainshed.services.tuning_references import pin_references
 from trainshed.services.views import job_view, replica_views
 from trainshed.spec.changes import Resubmission, apply_changes
@@ -50,7 +52,9 @@ def check_job(ctx: Context, caller: Caller, data: object) -> JobCheck:
         plan, project_id = _resolve(ctx, session, caller, spec, nodes)
     check_sandbox(ctx, caller, plan.spec)
     check_pullable(ctx, caller, plan.spec, project_id)
-    return JobCheck(spec=dump_spec(plan.spec), replicas=replica_views(preview(plan.idle_cluster, plan.request)))
+    found = check_storages(ctx, caller, plan.spec, thorough=True)
+    replicas = replica_views(preview(plan.idle_cluster, plan.request))
+    return JobCheck(spec=dump_spec(plan.spec), replicas=replicas, notes=found.notes, warnings=found.warnings)
 
 
 def submit_job(ctx: Context, caller: Caller, data: object, request_key: str | None = None) -> Job:
@@ -63,7 +67,8 @@ def submit_job(ctx: Context, caller: Caller, data: object, request_key: str | No
         plan, project_id = _resolve(ctx, session, caller, spec, nodes)
     check_sandbox(ctx, caller, plan.spec)
     check_pullable(ctx, caller, plan.spec, project_id)
-    if isinstance(spec, TrainingSpec) and spec.code is not None:
+    check_storages(ctx, caller, plan.spec)
+    if isinstance(spec, TrainingSpec) and spec.code is not None and is_digest(spec.code):
         ctx.blobs(caller.tenant_id).keep(spec.code)
 
     columns: dict[str, Any] = {"tenant_id": caller.tenant_id, "project_id": project_id, "owner_id": caller.user_id}
@@ -125,6 +130,7 @@ def _resolve(ctx: Context, session: Session, caller: Caller, spec: JobSpec, node
     """The plan, with every name in the spec checked, and the project's id."""
     project_id = named_project(session, caller, spec.project).id
     check_secrets(session, owner_id=caller.user_id, project_id=project_id, names=spec.secrets.values())
+    spec = pin_channels(session, caller.tenant_id, spec)
     plan = plan_job(ctx, session, caller, project_id, pin_references(session, caller, spec), nodes)
     return pin_image(session, caller, plan), project_id
 

@@ -30,6 +30,8 @@ def job_view(ctx: Context, caller: Caller, job: JobRow) -> Job:
         end_reason="stopped" if job.status == "stopped" and job.stop_requested else ended and ended.end_reason,
         exit_code=ended.exit_code if ended else None,
         failed_replica=ended.failed_replica if ended else None,
+        upload_status=job.upload_status,
+        upload_error=job.upload_error,
         attempt=job.attempt,
         tenant=job.tenant.name,
         project=job.project.name,

@@ -62,4 +62,9 @@ def _check_address(address: str) -> str:
     return address
 
 
+def check_if_address(text: str) -> str:
+    """For what may be a storage path or a folder."""
+    return _check_address(text) if "://" in text else text
+
+
 StoragePath = Annotated[str, AfterValidator(_check_address)]

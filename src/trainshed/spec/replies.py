@@ -95,6 +95,9 @@ class Job(Reply):
     exit_code: int | None
     """That of the first replica to fail, or 128 plus its signal."""
     failed_replica: str | None
+    upload_status: str | None = None
+    """Of its outputs and logs, once an attempt has ended: `uploading`, `done` or `failed`. Null if it names none."""
+    upload_error: str | None = None
     attempt: int
     """From 1; 0 before the first."""
     tenant: str
@@ -139,7 +142,7 @@ class Event(Reply):
     time: datetime
     attempt: int
     type: str
-    """The status that the job entered, or `progress` or `priority`."""
+    """The status that the job entered, or `progress`, `upload` or `priority`."""
     message: str
 
 

@@ -23,6 +23,13 @@ class EndReason(StrEnum):
     NODE_LOST = "node_lost"
     STOPPED = "stopped"
     TIMEOUT = "timeout"
+    UPLOAD_FAILED = "upload_failed"
+
+
+class UploadStatus(StrEnum):
+    UPLOADING = "uploading"
+    DONE = "done"
+    FAILED = "failed"
 
 
 #: A job holds its resources in exactly these.

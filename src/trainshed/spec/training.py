@@ -10,6 +10,7 @@ from trainshed.spec.channels import NamedInput, NamedOutput
 from trainshed.spec.fields import EntryName, Input, Text, any_case, as_text, key_error, matching, suggest
 from trainshed.spec.frameworks import ROLES, SINGLE_ROLES, WORKER, Framework, serving_roles, split_replicas
 from trainshed.spec.job import MAX_REPLICAS, AbsolutePath, BaseJobSpec, MountPoint, ReplicaCount, Resources
+from trainshed.spec.locations import check_if_address
 from trainshed.spec.metric_patterns import MetricPatterns
 from trainshed.spec.paths import JOB_DIR, MOUNT_PATH, overlap
 from trainshed.spec.requirements import Requirements
@@ -96,7 +97,7 @@ class TrainingSpec(BaseJobSpec):
     """A conda or virtual environment that an administrator has registered."""
     requirements: Requirements | None = None
     """Packages for a virtual environment that is built once. The CLI and the SDK also take a file's name."""
-    code: str | None = None
+    code: Annotated[str, AfterValidator(check_if_address)] | None = None
     """A folder to snapshot, which the client uploads and sends as its content hash; or a storage path."""
     code_name: FolderName = "code"
     """The code lies in $MA_JOB_DIR under this name. It is filled in with that of the folder that the code came from."""

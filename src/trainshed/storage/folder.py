@@ -44,7 +44,7 @@ class FolderStore:
     def read(self, item: Item, start: int, end: int) -> bytes:
         with self._explained("read", item.path), self.open_file(item.path) as file:
             data = os.pread(file, end - start, start)
-            if len(data) != end - start or (item.version and _item(item.path, os.fstat(file)) != item):
+            if len(data) != end - start or _item(item.path, os.fstat(file)) != item:
                 raise self._changed(item.path)
             return data
 

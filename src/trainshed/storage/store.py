@@ -66,7 +66,7 @@ class Store(Protocol):
         """Raises Changed rather than mix two versions."""
 
     def write(self, item: Item, parts: Iterator[bytes | memoryview]) -> None:
-        """The file appears whole or not at all: also not if `parts` raises. Each part but the last has PART_BYTES."""
+        """The file appears whole or not at all: also not if `parts` raises."""
 
     def try_writing(self, folder: str) -> None:
         """Writes a small file, and removes it."""

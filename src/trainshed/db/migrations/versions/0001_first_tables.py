@@ -132,6 +132,9 @@ def upgrade() -> None:
         sa.Column("kill_requested", sa.Boolean(), nullable=False),
         sa.Column("run_seconds", sa.Double(), nullable=False),
         sa.Column("evaluation_job_id", sa.Text(), nullable=True),
+        sa.Column("upload_status", sa.Text(), nullable=True),
+        sa.Column("upload_error", sa.Text(), nullable=True),
+        sa.Column("logs_removed_at", sa.Double(), nullable=True),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.Column("started_at", sa.Double(), nullable=True),
         sa.Column("ended_at", sa.Double(), nullable=True),
@@ -148,6 +151,7 @@ def upgrade() -> None:
     op.create_index(op.f("ix_jobs_status_priority_serial"), "jobs", ["status", "priority", "serial"], unique=False)
     op.create_index(op.f("ix_jobs_tenant_id_name"), "jobs", ["tenant_id", "name"], unique=False)
     op.create_index(op.f("ix_jobs_tenant_id_serial"), "jobs", ["tenant_id", "serial"], unique=False)
+    op.create_index(op.f("ix_jobs_upload_status"), "jobs", ["upload_status"], unique=False)
     op.create_table(
         "policies",
         sa.Column("id", sa.Integer(), nullable=False),

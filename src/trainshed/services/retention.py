@@ -1,0 +1,50 @@
+"""Removes what ended jobs no longer need."""
+
+from sqlalchemy import or_, select
+
+from trainshed.db.jobs import AttemptRow, JobRow
+from trainshed.jobfolder.layout import remove_tree
+from trainshed.jobfolder.log_parts import remove_log
+from trainshed.services.context import Context
+from trainshed.services.jobs import job_by_id
+from trainshed.services.saved_logs import replica_folders
+from trainshed.services.views import moment
+from trainshed.spec.errors import NotFound
+from trainshed.spec.status import ENDED, UploadStatus
+
+
+def remove_old_logs(ctx: Context) -> None:
+    """Logs that may still be owed to a `log_path` stay."""
+    query = select(JobRow.id).where(
+        JobRow.status.in_(ENDED),
+        JobRow.attempt > 0,
+        JobRow.ended_at < ctx.clock() - ctx.settings.log_retention.total_seconds(),
+        JobRow.logs_removed_at.is_(None),
+        or_(JobRow.upload_status.is_(None), JobRow.upload_status == UploadStatus.DONE),
+    )
+    with ctx.db.read() as session:
+        job_ids = list(session.scalars(query))
+    for job_id in job_ids:
+        for files in replica_folders(ctx, job_id).values():
+            remove_log(files.runner_log)
+            remove_log(files.model_log)
+        with ctx.db.write() as session:
+            job_by_id(session, job_id).logs_removed_at = ctx.clock()
+
+
+def require_logs(job: JobRow) -> None:
+    if job.logs_removed_at is not None:
+        saved = job.spec.get("log_path")
+        advice = f"They were saved in {saved.rstrip('/')}/{job.id}/" if saved else "A job's `log_path` keeps its logs"
+        when = f"on {moment(job.logs_removed_at):%Y-%m-%d}, after the server's `log_retention`"
+        raise NotFound(f"The logs of job {job.id} were removed {when}. {advice}.", code="logs_removed")
+
+
+def remove_leftovers(ctx: Context) -> None:
+    """Scratch space and copies of inputs that a server was killed before removing."""
+    query = select(JobRow.id, AttemptRow.number).join(JobRow.attempts).where(AttemptRow.ended_at.is_not(None))
+    with ctx.db.read() as session:
+        ended = session.execute(query.where(JobRow.logs_removed_at.is_(None))).all()
+    for job_id, number in ended:
+        if (scratch := ctx.folder(job_id).cache(number)).exists():
+            remove_tree(scratch)
