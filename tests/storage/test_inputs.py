@@ -162,6 +162,8 @@ def test_submission_names_what_is_wrong(site, bucket, s3, relay, host, tmp_path)
     ]:
         with pytest.raises(InvalidInput, match=words):
             site.submit("true", **fields)
+    with pytest.raises(InvalidInput, match=r"code: the boot file train\.py is not in"):
+        site.submit(None, code=f"{s3}/data", boot_file="train.py")
     (bucket.minio.data / bucket.name).rename(tmp_path / "removed")
     with pytest.raises(InvalidInput, match=r"outputs.x: there is no bucket"):
         site.submit("true", outputs={"x": f"{s3}/out"})

@@ -44,7 +44,7 @@ def test_a_script_reads_three_inputs_and_writes_an_output(who, site, bucket, pro
     (site.cwd / "job.yaml").write_text(f"""
 kind: training
 code: obs://{bucket.name}/src/demo-code/
-command: python3 train.py
+boot_file: obs://{bucket.name}/src/demo-code/train.py
 inputs:
   data_url: s3://{bucket.name}/data
   labels: obs://{bucket.name}/labels/

@@ -12,7 +12,7 @@ from trainshed.db.jobs import JobRow
 from trainshed.jobfolder.layout import JobFolder
 from trainshed.launch.model import Mount
 from trainshed.services.context import Context
-from trainshed.services.datasets import find_dataset, records_file
+from trainshed.services.datasets import find_dataset, stored_file
 from trainshed.services.entries import usable_entry
 from trainshed.services.field_errors import about
 from trainshed.services.places import locate
@@ -46,6 +46,7 @@ class Source:
     may_be_missing: bool = False
     #: The name that a lone file gets, in place of its own.
     file_name: str | None = None
+    boot_file: str | None = None
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,8 @@ def sources(
         return found
 
     if spec.code is not None and is_storage_path(spec.code):
-        found.append(Source("code", place(spec.code, "code"), folder.work / spec.code_name, Use.CODE))
+        target = folder.work / spec.code_name
+        found.append(Source("code", place(spec.code, "code"), target, Use.CODE, boot_file=spec.boot_file))
     outputs = {name: place(output.path, f"outputs.{name}", writing=True) for name, output in spec.outputs.items()}
     for name, target in folder.named_inputs(spec.inputs).items():
         field, channel = f"inputs.{name}", spec.inputs[name]
@@ -87,9 +89,10 @@ def sources(
             found.append(Source(field, where, target, Use.INPUT, may_be_missing=is_resumed))
         elif channel.dataset is not None:
             with about(field):
-                file = Path(os.path.realpath(records_file(ctx, session, tenant[0], channel.dataset)))
+                dataset = find_dataset(session, tenant[0], channel.dataset)
+            file = Path(os.path.realpath(stored_file(ctx, dataset.sha256)))
             where = Place(FolderStore(file.parent), file.name, f"the dataset {channel.dataset}")
-            found.append(Source(field, where, target, Use.COPY, file_name=f"{channel.dataset.partition('@')[0]}.jsonl"))
+            found.append(Source(field, where, target, Use.COPY, file_name=f"{dataset.name}.jsonl"))
     for name, target in folder.named_outputs(spec.outputs).items():
         if spec.outputs[name].predownload:
             found.append(Source(f"outputs.{name}", outputs[name], target, Use.EARLIER_OUTPUT, may_be_missing=True))
@@ -127,7 +130,7 @@ def pin_channels(session: Session, tenant_id: int, spec: JobSpec) -> JobSpec:
         if channel.dataset is not None:
             with about(f"inputs.{name}"):
                 dataset = find_dataset(session, tenant_id, channel.dataset)
-            inputs[name] = channel.model_copy(update={"dataset": f"{dataset.name}@{dataset.version}"})
+            inputs[name] = channel.model_copy(update={"dataset": dataset.reference_for(tenant_id)})
     spec = spec.model_copy(update={"inputs": inputs}) if inputs else spec
     if spec.code is not None and is_storage_path(spec.code) and "code_name" not in spec.model_fields_set:
         name = parse_location(spec.code).path.rpartition("/")[2]
