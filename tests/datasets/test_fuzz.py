@@ -4,10 +4,13 @@ import csv
 import gzip
 import io
 import json
+import random
+import re
 
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
+from tests.datasets.writers import members, parquet, xls, xlsx, zipped
 from trainshed.spec.errors import InvalidInput
 
 seeded = settings(
@@ -42,6 +45,14 @@ FILES = [
     (json.dumps(ROWS[2]) + "\n").encode() * 2,
     gzip.compress(b"prompt,completion\na,b\n", mtime=0),
 ]
+CELLS = [["prompt", "completion"], ["a", (7, "000")], [True, (47911.5, "yyyy-mm-dd")]]
+BINARY_FILES = {
+    "xlsx": zipped(members(xlsx(CELLS)) | {"docProps/core.xml": ""}),  # without the time at which it was written
+    "xls": xls(CELLS),
+    "parquet": parquet([ROWS[1] | {"id": 0.5}, ROWS[1] | {"id": None}], compression="none"),
+}
+XML_PARTS = [f"xl/{name}" for name in ("worksheets/sheet1.xml", "workbook.xml", "styles.xml", "sharedStrings.xml")]
+XML_VALUES = [b"", b"0", b"-1", b"99999999999999999999", b"1e999", b"nan", b"s", b"e", b"d", b"ZZZ9", b"_xD83D_", b"<"]
 splices = st.binary(max_size=4) | st.sampled_from([b'"', b",", b"\n", b"\r", b"[", b"]", b"{", b"}", b"\xef\xbb\xbf"])
 
 
@@ -70,10 +81,48 @@ def test_json_round_trips(add, rows, as_list, indent, ensure_ascii, encoding):
 )
 @example(b"\xef\xbb\xbf" * 3, [], "t.json")
 def test_damaged_files_import_or_are_refused(add, content, edits, filename):
-    for position, removed, inserted in edits:
-        position %= len(content) + 1
-        content = content[:position] + inserted + content[position + removed :]
-    check_outcome(add, content, filename)
+    check_outcome(add, spliced(content, edits), filename)
+
+
+@seeded
+@given(exchanges, st.sampled_from([xlsx, xls]))
+def test_sheets_round_trip(add, rows, write):
+    assert add(write([["prompt", "completion"], *rows])).texts == rows
+
+
+@seeded
+@given(exchanges, st.integers(1, 5), st.booleans())
+def test_parquet_round_trips(add, rows, row_group_size, use_dictionary):
+    objects = [{"prompt": prompt, "completion": completion} for prompt, completion in rows]
+    assert add(parquet(objects, row_group_size=row_group_size, use_dictionary=use_dictionary)).texts == rows
+
+
+@settings(seeded, max_examples=300)
+@given(st.sampled_from(list(BINARY_FILES)), st.randoms(use_true_random=False), st.integers(1, 4))
+def test_damaged_binary_files_import_or_are_refused(add, kind, chance, count):
+    content = bytearray(BINARY_FILES[kind])
+    for _ in range(count):
+        content[random.Random(chance.random()).randrange(len(content))] = chance.randrange(256)
+    check_outcome(add, bytes(content), "t")
+
+
+@settings(seeded, max_examples=300)
+@given(st.sampled_from(XML_PARTS), st.integers(0, 10**6), st.sampled_from(XML_VALUES))
+def test_a_workbook_with_a_wrong_value_imports_or_is_refused(add, name, position, value):
+    parts = members(BINARY_FILES["xlsx"])
+    places = list(re.finditer(rb'(?<==")[^"]*|(?<=>)[^<]+(?=</)', parts[name]))
+    start, end = places[position % len(places)].span()
+    check_outcome(add, zipped(parts | {name: spliced(parts[name], [(start, end - start, value)])}), "t")
+
+
+@settings(seeded, max_examples=100)
+@given(
+    st.floats(allow_nan=False, allow_infinity=False, width=32),
+    st.lists(st.sampled_from([*'0#?.,%/;@_*\\"[] ymdhsE+', "AM/PM", "[h]", "[>5]", "[$€-407]"]), min_size=1),
+)
+def test_any_number_format_gives_text_or_an_invalid_row(add, number, code):
+    result = check_outcome(add, xlsx([["prompt", "completion"], "ab", ["c", (number, "".join(code))]]), "t")
+    assert result.records + result.skipped == 2
 
 
 @seeded
@@ -82,6 +131,13 @@ def test_every_row_is_imported_or_listed(add, row, row_changes, turn_changes):
     rows = [row, row | row_changes, row | {"history": [ASK, REPLY | turn_changes]}]
     if result := check_outcome(add, rows, "t.jsonl"):
         assert result.records + result.skipped == len(rows)
+
+
+def spliced(content, edits):
+    for position, removed, inserted in edits:
+        position %= len(content) + 1
+        content = content[:position] + inserted + content[position + removed :]
+    return content
 
 
 def check_outcome(add, content, filename):

@@ -20,6 +20,13 @@ def test_a_template_over_blank_cells_is_no_example(add):
     assert result.problems == ("line 3: every column of the prompt template is empty",)
 
 
+def test_an_instruction_goes_before_the_first_prompt_and_does_not_hide_an_empty_one(add):
+    result = add("a,b\n1,2\n,3\n", "t.csv", skip_invalid=True, before="Sort {a}.", prompt="a", response="b")
+    assert (result.texts, result.problems) == ([["Sort {a}.\n1", "2"]], ("line 3: a is empty",))
+    row = {"system": "s", "history": [["a", "b"]], "prompt": "c", "completion": "d"}
+    assert add([row], before="Sort.").texts == [["s", "Sort.\na", "b", "c", "d"]]
+
+
 def test_a_system_prompt_may_be_fixed_text(add):
     result = add(TICKETS, "t.csv", system="Name the queue.", prompt="Subject", response="Queue")
     assert result.texts == [["Name the queue.", "Lost card", "cards"]]

@@ -17,7 +17,7 @@ _JSON_LINES = "application/jsonl"
 
 @router.post("", status_code=201, openapi_extra=json_body(DatasetImport))
 def add_dataset(ctx: Ctx, caller: Who, body: JsonBody) -> Dataset:
-    """Imports an uploaded file as a dataset's next version."""
+    """Imports an uploaded file, or one in a storage, as a dataset's next version."""
     return dataset_import.add_dataset(ctx, caller, body)
 
 

@@ -23,7 +23,13 @@ ShareOption = Annotated[
 @app.command()
 def add(
     name: Annotated[str, typer.Argument(help="A new dataset, or one to add a version to.")],
-    file: Annotated[str, typer.Argument(help="CSV, TSV, JSON, JSON Lines, Parquet or Excel, also gzipped.")],
+    file: Annotated[
+        str,
+        typer.Argument(
+            help="CSV, TSV, JSON, JSON Lines, Parquet or Excel, also gzipped. "
+            "A file here, s3://BUCKET/KEY or storage://NAME/PATH."
+        ),
+    ],
     maps: Annotated[
         list[str] | None,
         typer.Option("--map", metavar="PART=COLUMN", help="As in --map prompt=text --map response=category."),

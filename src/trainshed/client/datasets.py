@@ -1,6 +1,7 @@
 """`client.datasets`."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import quote
@@ -31,12 +32,13 @@ class Datasets:
         share: Share | str | None = None,
         project: str = "default",
     ) -> Dataset:
-        """Imports a file as the dataset's next version. The newest version's own content gives that version again."""
-        path = Path(file)
-        request = {
+        """Imports a file as the dataset's next version. The newest version's own content gives that version again.
+
+        `file` is on this machine, or in one of the tenant's storages: s3://BUCKET/KEY or storage://NAME/PATH.
+        """
+        body = {
             "name": name,
             "project": project,
-            "filename": path.name.encode(errors="replace").decode(),
             "mapping": dict(mapping or {}),
             "instruction": instruction,
             "sheet": sheet,
@@ -44,8 +46,12 @@ class Datasets:
             "task": task,
             "share": share,
         }
-        parse_input(DatasetImport, {**request, "content": f"sha256:{'0' * 64}"})  # before a long upload
-        body = {**request, "content": self._upload(path)}
+        if isinstance(file, str) and re.match(r"\w{2,}://", file):
+            body["source"] = parse_input(DatasetImport, {**body, "source": file}).source
+        else:
+            body["filename"] = Path(file).name.encode(errors="replace").decode()
+            parse_input(DatasetImport, {**body, "content": f"sha256:{'0' * 64}"})  # before a long upload
+            body["content"] = self._upload(Path(file))
         return self._connection.call(Dataset, "POST", "/datasets", body=body, patience_seconds=None)
 
     def list(self, *, task: Task | str | None = None) -> Page[Dataset]:

@@ -1,6 +1,7 @@
 """A spreadsheet's number as the text that its cell shows: 7 under the format 000 is 007."""
 
 import re
+from functools import lru_cache
 
 from xlfmt import format_value
 
@@ -47,6 +48,7 @@ _BUILT_IN = {
     49: "@",
 }
 _MAX_FORMAT_CHARS = 255  # Excel's own limit
+_LITERAL = r'"[^"]*"|[\\_*].|\[[^]]*]'
 
 
 def format_code(format_id: int, custom: str | None) -> str | None:
@@ -56,8 +58,9 @@ def format_code(format_id: int, custom: str | None) -> str | None:
 
 def number_text(number: float, code: str | None, *, dates_from_1904: bool) -> str | Unusable:
     """Without a format, all 15 digits that Excel keeps, as in its formula bar: a narrow column does not round."""
-    if code is None or len(code) > _MAX_FORMAT_CHARS:
-        return Unusable("has a number format that is not known; store the cell as text")
+    code = code and _supported(code)
+    if code is None:
+        return Unusable("has a number format that cannot be followed here; save the sheet as CSV")
     if code.lower() in ("general", "@"):
         return _small(number) if abs(number) < 1e-4 else f"{number:.15G}"
     try:
@@ -68,6 +71,29 @@ def number_text(number: float, code: str | None, *, dates_from_1904: bool) -> st
         return Unusable(f"is {number:.15G}, which its format {shown(code)} cannot show; correct the cell")
     # Formats pad with spaces to line numbers up.
     return str(text).strip()
+
+
+@lru_cache(maxsize=1024)
+def _supported(code: str) -> str | None:
+    """The code as xlfmt reads it rightly; None where it would give other text than Excel does."""
+    if len(code) > _MAX_FORMAT_CHARS or "[dbnum" in code.lower():
+        return None
+    bare = re.sub(_LITERAL, "", code).lower().replace("general", "")
+    if not re.search("[dmyhsg]", bare):
+        return None if re.search(r"\.[^;]*\.", bare) else code
+    # Eras and other calendars, and the names of months and days in other languages.
+    if re.search("[geb]|aaa", bare) or (re.search("mmm|ddd", bare) and not _is_english(code)):
+        return None
+    if (locale := re.search(r"\[\$-([0-9a-f]{5,})]", code.lower())) and int(locale[1], 16) >> 16 > 1:
+        return None
+    # xlfmt takes every dot in a date for the one before fractions of a second, and drops it.
+    return re.sub(rf"({_LITERAL})|\.(?!0)", lambda match: match[1] or "\\.", code)
+
+
+def _is_english(code: str) -> bool:
+    """A locale is a tag, or a Windows id that ends in its language. The system's own has none."""
+    locale = re.search(r"\[\$-([^]]+)]", code.lower())
+    return locale is None or re.fullmatch(r"(en|x-sys).*|[0-9a-f]*[048c]0[09]", locale[1]) is not None
 
 
 def _small(number: float) -> str:

@@ -7,6 +7,7 @@ import threading
 from dataclasses import asdict
 from pathlib import Path
 
+from trainshed.datasets import limits
 from trainshed.datasets.importer import RECORDS, SKIPPED, Imported, Options
 from trainshed.datasets.worker import import_apart
 from trainshed.db.datasets import DatasetRow
@@ -14,11 +15,13 @@ from trainshed.services.audit import audit
 from trainshed.services.context import Caller, Context
 from trainshed.services.datasets import apply_change, check_change, dataset_view, newest_version, stored_file
 from trainshed.services.permissions import require
+from trainshed.services.places import locate
 from trainshed.services.projects import named_project
 from trainshed.spec.dataset import Dataset, DatasetImport, Share
 from trainshed.spec.errors import InvalidInput
 from trainshed.spec.parse import parse_input
 from trainshed.spec.roles import Role
+from trainshed.storage.store import Kind, read_parts
 
 _DRAFT_PREFIX = "draft-"
 #: Each import takes a processor, which the jobs need too. Further ones wait their turn.
@@ -32,7 +35,8 @@ def add_dataset(ctx: Context, caller: Caller, body: object) -> Dataset:
     with ctx.db.read() as session:
         named_project(session, caller, request.project)
         check_change(session, caller, request.name, request)
-    imported = _import(ctx, caller, request)
+    filename = request.filename or request.source or "the file"
+    imported = _import(ctx, caller, request, filename)
     with ctx.db.write() as session:
         # Again, since an import can take minutes.
         project_id = named_project(session, caller, request.project).id
@@ -48,7 +52,7 @@ def add_dataset(ctx: Context, caller: Caller, body: object) -> Dataset:
                 version=row.version + 1 if row else 1,
                 share=row.share if row else Share.TENANT,
                 size_bytes=stored_file(ctx, imported.sha256).stat().st_size,
-                filename=request.filename,
+                filename=filename,
                 created_at=ctx.clock(),
             )
             session.add(row)
@@ -64,18 +68,42 @@ def remove_drafts(ctx: Context) -> None:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def _import(ctx: Context, caller: Caller, request: DatasetImport) -> Imported:
-    source = ctx.blobs(caller.tenant_id).find(request.content)
-    if source is None:
-        raise InvalidInput(f"content: upload the file first, to /api/v1/blobs/{request.content}.", field="content")
-    options = Options(request.filename, request.mapping, request.instruction, request.sheet, request.skip_invalid)
+def _import(ctx: Context, caller: Caller, request: DatasetImport, filename: str) -> Imported:
+    options = Options(filename, request.mapping, request.instruction, request.sheet, request.skip_invalid)
     ctx.home.datasets.mkdir(exist_ok=True)
-    with _TURNS, tempfile.TemporaryDirectory(prefix=_DRAFT_PREFIX, dir=ctx.home.datasets) as draft:
-        imported = import_apart(source, Path(draft), options)
+    with tempfile.TemporaryDirectory(prefix=_DRAFT_PREFIX, dir=ctx.home.datasets) as draft:
+        if request.source is not None:
+            source = _fetch(ctx, caller, request.source, Path(draft, "source"))
+        else:
+            source = _uploaded(ctx, caller, request.content or "")
+        with _TURNS:
+            imported = import_apart(source, Path(draft), options)
         _store(ctx, Path(draft, RECORDS), imported.sha256)
         if imported.skipped_sha256:
             _store(ctx, Path(draft, SKIPPED), imported.skipped_sha256)
     return imported
+
+
+def _uploaded(ctx: Context, caller: Caller, digest: str) -> Path:
+    file = ctx.blobs(caller.tenant_id).find(digest)
+    if file is None:
+        raise InvalidInput(f"content: upload the file first, to /api/v1/blobs/{digest}.", field="content")
+    return file
+
+
+def _fetch(ctx: Context, caller: Caller, address: str, copy: Path) -> Path:
+    """The import reads its file more than once, and must find the same each time."""
+    with ctx.db.read() as session:
+        place = locate(ctx, session, caller.tenant, address, "source")
+    item = None if place.is_folder else place.store.find(place.path)
+    if item is None or item.kind is not Kind.FILE:
+        message = f"source: there is no file at {address}. Name one file; a folder or a link is not read."
+        raise InvalidInput(message, code="unknown_file", field="source")
+    if item.size_bytes > limits.MAX_FILE_BYTES:
+        raise limits.file_too_large()
+    with open(copy, "wb") as file:
+        file.writelines(read_parts(place.store, item))
+    return copy
 
 
 def _store(ctx: Context, draft: Path, sha256: str) -> None:

@@ -2,11 +2,12 @@
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from trainshed.spec.fields import DatasetName, DatasetReference, Digest, Input, Text, any_case
+from trainshed.spec.fields import DatasetName, DatasetReference, Digest, Input, Text, any_case, key_error
+from trainshed.spec.locations import StoragePath
 from trainshed.spec.replies import Reply
 
 _MAX_INSTRUCTION_CHARS = 100_000
@@ -58,9 +59,11 @@ class DatasetChange(Input):
 class DatasetImport(DatasetChange):
     name: DatasetName
     project: str = "default"
-    content: Digest
+    content: Digest | None = None
     """The uploaded file."""
-    filename: str = Field(max_length=255)
+    source: StoragePath | None = None
+    """In place of `content`: a file in one of the tenant's storages, as s3://BUCKET/KEY or storage://NAME/PATH."""
+    filename: str | None = Field(default=None, max_length=255)
     """The file's name as the user knows it, for its extension and for messages."""
     mapping: dict[str, str] = Field(default_factory=dict)
     """Such as {"prompt": "text", "response": "category"}, for columns that are not detected."""
@@ -69,6 +72,12 @@ class DatasetImport(DatasetChange):
     sheet: Text | None = None
     """A sheet's name, or its position from 1. Needed where several sheets of a workbook hold something."""
     skip_invalid: bool = False
+
+    @model_validator(mode="after")
+    def _check_origin(self) -> Self:
+        if (self.content is None) == (self.source is None):
+            raise key_error("content", "give either `content` or `source`")
+        return self
 
 
 class Lengths(Reply):
