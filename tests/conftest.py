@@ -17,6 +17,9 @@ settings.load_profile("seeded")
 for name in [name for name in os.environ if name.startswith("TRAINSHED_") and name != "TRAINSHED_ENGINE_DIR"]:
     del os.environ[name]
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ["TRAINSHED_CONTAINER_ENGINE"] = (
+    os.environ.get("TEST_ENGINE", "podman") if "TEST_CONTAINERS" in os.environ else "none"
+)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -44,7 +44,14 @@ def serve(home: Home, settings: Settings, on_ready: Callable[[ServerAddress], No
     with _listen(settings) as listener, open_platform(home, settings) as (ctx, controller):
         address = ServerAddress(_url(listener), os.getpid(), set_up_owner(ctx))
         config = uvicorn.Config(
-            create_app(ctx), log_config=None, access_log=False, proxy_headers=False, timeout_graceful_shutdown=3
+            create_app(ctx),
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            timeout_graceful_shutdown=3,
+            # A shell's pongs wait behind its input, for as long as the command does not read that.
+            ws_ping_timeout=None,
+            ws_max_size=2**21,
         )
         server = _Server(config, ctx, lambda: home.keep_announcing(address))
         if tls is not None:
@@ -70,7 +77,7 @@ def open_platform(
     """Everything but the API. The controller is not started yet."""
     with ExitStack() as stack:
         node = detect_node(settings.cpus, settings.memory, settings.gpus, home.jobs)
-        backend = stack.enter_context(closing(LocalBackend(node, home.jobs, home.doorbell)))
+        backend = stack.enter_context(closing(LocalBackend(node, home.jobs, home.doorbell, settings.container_engine)))
         db = stack.enter_context(closing(Database(settings.database_url or home.database_file)))
         upgrade(db)
         ctx = Context(
@@ -79,6 +86,8 @@ def open_platform(
             db,
             backend.nodes,
             backend.confinement_problem,
+            backend.container_problem,
+            backend.open_terminal,
             wake=partial(ring, home.doorbell),
             input_cache=InputCache(home.input_cache, settings.input_cache_size),
             clock=clock,

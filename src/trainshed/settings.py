@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -51,6 +51,8 @@ class Settings(Input):
     """How long the environment that was built for a job's `requirements` outlasts its last use."""
     allow_unconfined: bool = False
     """Where the sandbox does not work, run members' jobs without it instead of refusing them."""
+    container_engine: Literal["auto", "podman", "docker", "none"] = "auto"
+    """What runs jobs that have an `image`. `auto` takes podman if it works, and else Docker."""
     database_url: str | None = Field(default=None, repr=False)
     """A PostgreSQL database, as postgresql://USER:PASSWORD@HOST/NAME, in place of SQLite in the home."""
     max_upload_size: Size = 8 * 2**30

@@ -1,6 +1,7 @@
 """Runs jobs as the controller does, without a server: compile, stage, start, observe."""
 
 import itertools
+import os
 import threading
 from dataclasses import dataclass, replace
 
@@ -37,7 +38,8 @@ class Run:
         return self.backend.observe([self.key])[self.key]
 
     def until(self, text):
-        eventually(lambda: text in self.log)
+        eventually(lambda: text in self.log or all(seen.phase is Phase.GONE for seen in self.observe()))
+        assert text in self.log, (self.observe(), self.log)
         return self
 
     def finish(self, seconds=60):
@@ -60,7 +62,8 @@ class Rig:
         self.home.create()
         self.home.database_file.write_text("the database")
         self.user_home = self.home.path / "homes" / "ada"
-        self.backend = LocalBackend(detect_node(None, None, gpus), self.home.jobs, self.home.doorbell)
+        engine = os.environ["TRAINSHED_CONTAINER_ENGINE"]
+        self.backend = LocalBackend(detect_node(None, None, gpus), self.home.jobs, self.home.doorbell, engine)
         self._runs = []
         self._numbers = itertools.count()
 

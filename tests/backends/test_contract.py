@@ -10,7 +10,7 @@ from trainshed.backends.local.backend import LocalBackend
 from trainshed.backends.local.node import detect_node
 from trainshed.backends.protocol import AttemptKey, Ending, Phase
 from trainshed.jobfolder.layout import JobFolder
-from trainshed.launch.model import Command, Launch, ReplicaLaunch
+from trainshed.launch.model import Command, Launch, Mount, ReplicaLaunch
 from trainshed.scheduler.model import Slot
 
 KEY = AttemptKey("job", 1, ("worker-0",))
@@ -26,7 +26,8 @@ def folder(tmp_path):
 
 @pytest.fixture
 def new_backend(tmp_path):
-    return lambda: closing(LocalBackend(detect_node(None, None, None), tmp_path, tmp_path / "doorbell"))
+    node, engine = detect_node(None, None, None), os.environ["TRAINSHED_CONTAINER_ENGINE"]
+    return lambda: closing(LocalBackend(node, tmp_path, tmp_path / "doorbell", engine))
 
 
 @pytest.fixture
@@ -39,9 +40,17 @@ def shell(text):
     return Command(("bash", "-c", text), {"PATH": os.defpath})
 
 
-def launch(folder, text, setup=None):
-    replica = ReplicaLaunch(Slot("worker", 0, "node", 1000, None, ()), shell(text), folder.work, setup and shell(setup))
-    return Launch((replica,), grace_seconds=30)
+@pytest.fixture(params=["process", pytest.param("container", marks=pytest.mark.containers)])
+def launch(request):
+    image = request.getfixturevalue("image") if request.param == "container" else None
+
+    def launch(folder, text, setup=None):
+        mounts = (Mount(folder.work, str(folder.work), False, is_own=True),) if image else ()
+        slot = Slot("worker", 0, "node", 1000, None, ())
+        replica = ReplicaLaunch(slot, shell(text), folder.work, setup and shell(setup), mounts=mounts)
+        return Launch((replica,), grace_seconds=30, image=image)
+
+    return launch
 
 
 def observe(backend):
@@ -53,7 +62,7 @@ def gone(backend):
     return observe(backend)
 
 
-def test_starting_again_starts_nothing(backend, folder):
+def test_starting_again_starts_nothing(backend, folder, launch):
     assert observe(backend).phase is Phase.ABSENT
     once = launch(folder, f"echo ran >> runs; {until_exists('go')}; exit 3")
     backend.start(KEY, once)
@@ -66,7 +75,7 @@ def test_starting_again_starts_nothing(backend, folder):
     assert (folder.work / "runs").read_text() == "ran\n"
 
 
-def test_a_stop_right_after_the_start_is_not_missed(backend, folder):
+def test_a_stop_right_after_the_start_is_not_missed(backend, folder, launch):
     backend.stop(KEY)
     assert observe(backend).phase is Phase.ABSENT
     backend.start(KEY, launch(folder, "sleep 1000"))
@@ -74,7 +83,7 @@ def test_a_stop_right_after_the_start_is_not_missed(backend, folder):
     assert gone(backend).ending is Ending.INTERRUPTED
 
 
-def test_another_back_end_finds_and_stops_the_replica(new_backend, folder):
+def test_another_back_end_finds_and_stops_the_replica(new_backend, folder, launch):
     with new_backend() as first:
         first.start(KEY, launch(folder, "sleep 1000"))
     with new_backend() as second:
@@ -84,14 +93,14 @@ def test_another_back_end_finds_and_stops_the_replica(new_backend, folder):
         assert (gone(second).ending, gone(second).exit_code) == (Ending.INTERRUPTED, 143)
 
 
-def test_a_replica_ends_itself_when_a_newer_attempt_is_named(backend, folder):
+def test_a_replica_ends_itself_when_a_newer_attempt_is_named(backend, folder, launch):
     backend.start(KEY, launch(folder, "sleep 1000"))
     eventually(lambda: observe(backend).started_at)
     folder.attempt_file.write_text("2")
     assert gone(backend).ending is Ending.INTERRUPTED
 
 
-def test_set_up_reports_progress_and_its_failure_is_a_failure_to_start(backend, folder):
+def test_set_up_reports_progress_and_its_failure_is_a_failure_to_start(backend, folder, launch):
     backend.start(KEY, launch(folder, "touch ran", setup="echo one; echo detail >&2; echo No network.; exit 1"))
     seen = gone(backend)
     assert (seen.progress, seen.ending, seen.detail) == (("one", "No network."), Ending.START_FAILED, "No network.")
@@ -99,7 +108,7 @@ def test_set_up_reports_progress_and_its_failure_is_a_failure_to_start(backend, 
     assert not (folder.work / "ran").exists()
 
 
-def test_a_stop_during_set_up_keeps_the_command_from_starting(backend, folder):
+def test_a_stop_during_set_up_keeps_the_command_from_starting(backend, folder, launch):
     backend.start(KEY, launch(folder, "touch ran", setup="echo building; sleep 1000"))
     eventually(lambda: observe(backend).progress)
     backend.stop(KEY)
@@ -107,7 +116,7 @@ def test_a_stop_during_set_up_keeps_the_command_from_starting(backend, folder):
     assert not (folder.work / "ran").exists()
 
 
-def test_remove_frees_scratch_space_and_keeps_logs(backend, folder):
+def test_remove_frees_scratch_space_and_keeps_logs(backend, folder, launch):
     backend.start(KEY, launch(folder, "echo kept"))
     gone(backend)
     assert folder.cache(1).exists()
@@ -117,6 +126,6 @@ def test_remove_frees_scratch_space_and_keeps_logs(backend, folder):
     assert folder.replica(1, "worker-0").model_log.read_text() == "kept\n"
 
 
-def test_set_up_does_not_run_among_the_jobs_files(backend, folder):
+def test_set_up_does_not_run_among_the_jobs_files(backend, folder, launch):
     backend.start(KEY, launch(folder, "true", setup="pwd"))
-    assert gone(backend).progress == ("/",)
+    assert gone(backend).progress[0] == "/"

@@ -1,4 +1,4 @@
-"""A job starts, stops and ends in a sandbox as it does outside."""
+"""A job starts, stops and ends in a sandbox or a container as it does outside."""
 
 import psutil
 import pytest
@@ -21,8 +21,10 @@ sys.exit(7)
 STUBBORN = "(env -i setsid sh -c 'trap \"\" TERM; echo ready; while :; do sleep 1; done' &); sleep 1000"
 
 
-@pytest.fixture(params=["confined", "mounted", "plain"])
+@pytest.fixture(params=["confined", "mounted", "plain", pytest.param("container", marks=pytest.mark.containers)])
 def inputs(request, rig, tmp_path):
+    if request.param == "container":
+        return rig.confined(image=request.getfixturevalue("image"))
     mounts = (Mount(tmp_path, "/volcano-data", True),) if request.param == "mounted" else ()
     return rig.confined() if request.param == "confined" else Inputs(mounts=mounts)
 
@@ -58,11 +60,11 @@ def test_a_command_that_cannot_run_fails_the_start(rig, inputs, name, code, mess
 def test_sigterm_arrives_once_and_the_save_finishes(rig, inputs, under_a_shell):
     command = 'python -c "$SCRIPT"; echo next' if under_a_shell else ["python", "-c", SAVES]
     run = rig.start(command, inputs, env={"SCRIPT": SAVES}).until("ready")
-    _, processes = processes_of(run)
+    shells = [each for each in processes_of(run)[1] if each.name() == "bash"]
     rig.backend.stop(run.key)
     run.until("term")
     if under_a_shell:
-        eventually(lambda: are_gone(processes[:1]))
+        eventually(lambda: are_gone(shells))
     (run.folder.work / "go").touch()
     seen = run.finish()
     assert (seen.ending, seen.exit_code) == (Ending.INTERRUPTED, 143 if under_a_shell else 7)

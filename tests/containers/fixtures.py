@@ -8,6 +8,7 @@ import pytest
 
 from tests.containers.images import layer, system_layer, write_archive
 from tests.containers.registry import Registry
+from trainshed.launch.model import Image
 
 
 @pytest.fixture(scope="session")
@@ -15,7 +16,7 @@ def podman(program):
     """Mark such a test `containers` too, so that `make test-containers` runs it and plain pytest does not."""
     if not os.environ.get("TEST_CONTAINERS"):
         pytest.fail("podman is run only under tests/containers/with_podman.sh. Mark the test `containers`.")
-    return program("podman")
+    return program(os.environ["TRAINSHED_CONTAINER_ENGINE"])
 
 
 @pytest.fixture(scope="session")
@@ -47,3 +48,13 @@ def registry(program, tmp_path_factory):
 def image_address(registry, image_archive):
     """Pulling it takes `registry.credentials`, and plain HTTP."""
     return registry.push(image_archive, "team/python")
+
+
+@pytest.fixture(scope="session")
+def image(podman, image_archive):
+    """For `Launch.image` and `Inputs.image`."""
+    return as_image(image_archive)
+
+
+def as_image(archive):
+    return Image(archive.id, archive=archive.path)

@@ -37,7 +37,7 @@ def system_layer(python=sys.executable):
     files |= {os.path.normpath(path): path for path in re.findall(r"(/\S+) \(0x", needed)}
     return layer(
         {target: Path(source) for target, source in files.items()}
-        | {"/etc/passwd": _USERS.encode(), "/etc/group": b"root:x:0:\nusers:x:100:\n", "/tmp": 0o1777, "/root": 0o700}
+        | {"/etc/passwd": _USERS.encode(), "/etc/group": b"root:x:0:\nusers:x:100:\n", "/tmp": 0o1777, "/root": 0o755}
         | {"/bin/python3": interpreter, "/bin/python": interpreter, "/usr/bin/env": "/bin/env"}
     )
 

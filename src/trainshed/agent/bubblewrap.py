@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 from trainshed.agent.mountpoints import borrowed
 from trainshed.agent.records import Sandbox, memory_file
-from trainshed.agent.view import Entry, Kind, SandboxError, confined_view, open_view
+from trainshed.agent.view import Entry, Kind, SandboxError, confined_view, open_view, pin
 
 # Not --die-with-parent: bwrap exits with the command, and that would kill a script whose shell died before it.
 _CONFINEMENT = ("--unshare-pid", "--unshare-ipc", "--unshare-cgroup-try", "--cap-drop", "ALL")
@@ -81,10 +81,7 @@ class Bubblewrap:
                 return ["--symlink", os.readlink(source), target]
             case Kind.DEVICE:
                 return ["--dev-bind-try", source, target]
-        # By descriptor, so that what was checked is what is mounted, even if a running job swaps in a link.
-        descriptor = self._keep(os.open(source, os.O_PATH))
-        if os.readlink(f"/proc/self/fd/{descriptor}") != source:
-            raise SandboxError(f"{source} was replaced while the job was starting. An administrator must check it.")
+        descriptor = self._keep(pin(entry.source))
         return ["--ro-bind-fd" if entry.kind is Kind.READ else "--bind-fd", str(descriptor), target]
 
     def _keep(self, descriptor: int) -> int:

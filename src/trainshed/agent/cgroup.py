@@ -1,4 +1,4 @@
-"""A cgroup v2 group for one replica. Nothing here raises: without a group, memory is watched."""
+"""A replica's memory cgroup: ours or its container's. Nothing here raises: without a group, memory is watched."""
 
 import contextlib
 import os
@@ -43,6 +43,20 @@ class MemoryGroup:
             (group._path / "memory.swap.max").write_text("0")
         return group
 
+    @classmethod
+    def around(cls, pid: int, limit_bytes: int, root: Path = Path("/sys/fs/cgroup")) -> Self | None:
+        """The group in which an engine holds a process to that limit, if it does."""
+        with contextlib.suppress(OSError):
+            for line in Path(f"/proc/{pid}/cgroup").read_text().splitlines():
+                _, controllers, name = line.split(":", 2)
+                own = root / controllers / name.lstrip("/")
+                for group in (cls(own, limit_bytes), cls(own.parent, limit_bytes)):
+                    stated = next(iter(group._read("memory.max") or group._read("memory.limit_in_bytes")), "")
+                    # The kernel rounds it down to whole pages.
+                    if stated.isdecimal() and 0 <= limit_bytes - int(stated) < os.sysconf("SC_PAGE_SIZE"):
+                        return group
+        return None
+
     def join(self) -> None:
         with contextlib.suppress(OSError):
             (self._path / "cgroup.procs").write_text(str(os.getpid()))
@@ -52,9 +66,11 @@ class MemoryGroup:
 
     def killed_at_bytes(self) -> int | None:
         """The peak use, if the kernel has killed for this group's limit, and not for the machine's."""
-        words = self._read("memory.events")
+        words = self._read("memory.events") or self._read("memory.oom_control")
         counts = dict(zip(words[::2], words[1::2], strict=False))
-        if "0" in (counts.get("oom", "0"), counts.get("oom_kill", "0")):
+        # cgroup v1 does not count "oom", only how often the limit was reached.
+        at_limit = {counts.get("oom", "0"), *self._read("memory.failcnt"), *self._read("memory.memsw.failcnt")}
+        if at_limit == {"0"} or counts.get("oom_kill", "0") == "0":
             return None
         peak = self._read("memory.peak")  # since Linux 5.19
         return int(peak[0]) if peak else self._limit_bytes

@@ -3,9 +3,9 @@
 import contextlib
 import os
 import time
+from collections.abc import Callable
 from pathlib import Path
 
-from trainshed.agent import processes
 from trainshed.agent.cgroup import MemoryGroup
 
 _MIN_INTERVAL_SECONDS = 0.2
@@ -16,10 +16,13 @@ _REST_FACTOR = 50
 class MemoryLimit:
     """The kernel enforces it if a cgroup can be had. If anything about that fails, the processes are watched."""
 
-    def __init__(self, limit_bytes: int, cgroup_parent: str | None, *, has_own_shm: bool) -> None:
+    def __init__(
+        self, limit_bytes: int, cgroup_parent: str | None, pids: Callable[[], list[int]], *, has_own_shm: bool
+    ) -> None:
+        self._pids = pids
         self._limit_bytes = limit_bytes
         self._has_own_shm = has_own_shm
-        self._group = MemoryGroup.create(Path(cgroup_parent), limit_bytes) if cgroup_parent else None
+        self._group = self._own_group = MemoryGroup.create(Path(cgroup_parent), limit_bytes) if cgroup_parent else None
         self._is_watching = True
         self._next_look = 0.0
         self._was_over = False
@@ -29,9 +32,11 @@ class MemoryLimit:
         if self._group is not None:
             self._group.join()
 
-    def started(self, pid: int) -> str:
+    def started(self, pid: int, *, in_container: bool) -> str:
         """Returns how the limit is enforced."""
-        self._is_watching = self._group is None or not self._group.holds(pid)
+        if in_container:
+            self._group = MemoryGroup.around(pid, self._limit_bytes)
+        self._is_watching = self._group is None or not (in_container or self._group.holds(pid))
         return "by watching" if self._is_watching else "by a cgroup"
 
     def exceeded(self) -> int | None:
@@ -49,12 +54,12 @@ class MemoryLimit:
         return used_bytes if was_over and self._was_over else None
 
     def close(self) -> None:
-        if self._group is not None:
-            self._group.remove()
+        if self._own_group is not None:
+            self._own_group.remove()
 
     def _measure(self) -> int:
         """Private and shared memory. Pages of files do not count: the kernel can drop them."""
-        pids = [process.pid for process in processes.descendants()]
+        pids = self._pids()
         shm_bytes = _private_shm_bytes(pids) if self._has_own_shm else 0
         resident = [_sizes(pid, "status", b"RssAnon", b"RssShmem") or (0, 0) for pid in pids]
         if (at_most_bytes := _total(resident, shm_bytes)) <= self._limit_bytes:

@@ -1,15 +1,22 @@
-"""Finding and signalling everything that this process has started, however it tried to get away."""
+"""Finding and signalling everything that this process has started, however it tried to get away.
+
+It runs in images too, so it keeps to Python 3.8.
+"""
+
+from __future__ import annotations
 
 import contextlib
-import ctypes
 import os
 import signal
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+with contextlib.suppress(ImportError):  # an image's Python may have been built without it
+    import ctypes
+
+_PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
-_LIBC = ctypes.CDLL(None, use_errno=True)
 
 
 @dataclass(frozen=True)
@@ -19,10 +26,25 @@ class Process:
     start_ticks: int
 
 
-def adopt_orphans() -> None:
+def adopt_orphans(wanted: bool = True) -> None:
     """Makes this process the parent of any descendant that loses its own, so that none can leave the tree."""
-    if _LIBC.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) != 0:
-        raise OSError(ctypes.get_errno(), "cannot become a subreaper")
+    prctl(_PR_SET_CHILD_SUBREAPER, wanted)
+
+
+def end_with_parent() -> None:
+    prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+
+
+def prctl(option: int, value: int) -> None:
+    if "ctypes" not in globals():
+        raise NotImplementedError
+    if ctypes.CDLL(None, use_errno=True).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))) != 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def exit_code(wait_status: int) -> int:
+    """As a shell gives it."""
+    return 128 + os.WTERMSIG(wait_status) if os.WIFSIGNALED(wait_status) else os.WEXITSTATUS(wait_status)
 
 
 def kill_all() -> None:
@@ -31,10 +53,10 @@ def kill_all() -> None:
         send(process.pid, signal.SIGKILL)
 
 
-def descendants() -> list[Process]:
-    """Parents come before their children."""
+def descendants(ancestor: int | None = None) -> list[Process]:
+    """Of this process, unless another is named. Parents come before their children."""
     children = children_by_parent()
-    found = children.pop(os.getpid(), [])
+    found = children.pop(ancestor or os.getpid(), [])
     for process in found:
         found += children.pop(process.pid, [])
     return found
@@ -49,17 +71,30 @@ def children_by_parent() -> defaultdict[int, list[Process]]:
     children: defaultdict[int, list[Process]] = defaultdict(list)
     for name in os.listdir("/proc"):
         if name.isdigit():
-            with contextlib.suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as file:
-                # The program's name, in brackets, may itself hold spaces and brackets.
-                fields = file.read().rpartition(b")")[2].split()
+            with contextlib.suppress(OSError, IndexError):
+                fields = _stat(int(name))
                 children[int(fields[1])].append(Process(int(name), int(fields[19])))
     return children
+
+
+def find(pid: int) -> Process | None:
+    """None for one that has ended."""
+    with contextlib.suppress(OSError, IndexError):
+        fields = _stat(pid)
+        return None if fields[0] == b"Z" else Process(pid, int(fields[19]))
+    return None
+
+
+def _stat(pid: int) -> list[bytes]:
+    with open(f"/proc/{pid}/stat", "rb") as file:
+        # The program's name, in brackets, may itself hold spaces and brackets.
+        return file.read().rpartition(b")")[2].split()
 
 
 def program_name(pid: int) -> str:
     # The executable, not the command's name, which for a script is the script's.
     try:
-        return os.path.basename(os.readlink(f"/proc/{pid}/exe")).removesuffix(" (deleted)")
+        return os.path.basename(os.readlink(f"/proc/{pid}/exe")).replace(" (deleted)", "")
     except OSError:
         return ""
 

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, TypeVar
 
+from trainshed.agent.container.plan import Container, Engine
 from trainshed.agent.watch import Watch
 
 FORMAT_VERSION = 1
@@ -28,6 +29,8 @@ class ReplicaFiles:
         self.doorbell = folder / "doorbell"
         #: Its presence ends the grace period of a stop.
         self.kill_request = folder / "kill"
+        #: A socket. Each connection to it opens a terminal.
+        self.terminal = folder / "terminal"
         #: Becomes a sandbox's /etc/hosts.
         self.hosts = folder / "hosts"
         self.runner_log = folder / "runner.log"
@@ -94,6 +97,8 @@ class Plan:
     watch: Watch = field(default_factory=Watch)
     sandbox: Sandbox | None = None
     setup_sandbox: Sandbox | None = None
+    #: With it, `sandbox` describes the container's mounts, and its `tmp` is the supervisor's own.
+    container: Container | None = None
     memory_limit_bytes: int | None = None
     #: The cgroup under which the replica may have its own.
     cgroup_parent: str | None = None
@@ -142,6 +147,8 @@ def read_record(path: Path, kind: type[RecordT]) -> RecordT:
         data["watch"] = Watch(**data["watch"])
     for name in filter(data.get, ("sandbox", "setup_sandbox")):
         data[name] = Sandbox(**data[name])
+    if data.get("container"):
+        data["container"] = Container(**data["container"] | {"engine": Engine(**data["container"]["engine"])})
     return kind(**{item.name: data[item.name] for item in fields(kind) if item.name in data})
 
 

@@ -2,12 +2,13 @@
 
 import errno
 
+from trainshed.agent.container.plan import ContainerError
 from trainshed.agent.view import SandboxError
 
 
-def explain_start_error(error: Exception, program: str, cwd: str) -> tuple[str, int | None]:
+def explain_start_error(error: Exception, program: str, cwd: str | None) -> tuple[str, int | None]:
     """The message, and the exit code that a shell would give."""
-    if isinstance(error, SandboxError):
+    if isinstance(error, SandboxError | ContainerError):
         return str(error), None
     if not isinstance(error, OSError):
         return f"Cannot run {program!r}: {error}. Check the job's variables and secrets.", None

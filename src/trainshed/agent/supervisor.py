@@ -8,6 +8,9 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
+from trainshed.agent.container.client import Interrupted
+from trainshed.agent.container.plan import CREDENTIALS_KEY, ContainerError
+from trainshed.agent.container.tree import ContainerTree
 from trainshed.agent.memory import MemoryLimit
 from trainshed.agent.pump import Pump
 from trainshed.agent.recorder import Recorder
@@ -23,7 +26,8 @@ from trainshed.agent.records import (
     write_record,
 )
 from trainshed.agent.start_errors import explain_start_error
-from trainshed.agent.tree import ProcessTree
+from trainshed.agent.terminal_door import TerminalDoor
+from trainshed.agent.tree import ProcessTree, Tree
 from trainshed.agent.view import SandboxError
 
 _IDLE_TICK_SECONDS = 0.25
@@ -40,16 +44,18 @@ class Supervisor:
 
     def __init__(self, files: ReplicaFiles, secrets: Mapping[str, str]) -> None:
         self._files = files
-        self._secrets = secrets
+        self._secrets = {name: value for name, value in secrets.items() if name != CREDENTIALS_KEY}
+        self._credentials = secrets.get(CREDENTIALS_KEY)
         self._plan = read_record(files.plan, Plan)
         self._state = State(boot_id=boot_id())
-        self._recorder = Recorder(files, secrets.values(), self._plan.watch)
+        self._recorder = Recorder(files, self._secrets.values(), self._plan.watch)
         self._pump = Pump()
         self._doorbell = open_doorbell(files.doorbell)
         self._has_rung = False
         self._stop_reason: str | None = None
         self._partial_progress = b""
-        #: Set while the command runs, and not for its set-up.
+        #: These are set while the command runs, and not for its set-up.
+        self._door: TerminalDoor | None = None
         self._memory: MemoryLimit | None = None
 
     def run(self) -> None:
@@ -90,45 +96,70 @@ class Supervisor:
     def _on_progress(self, data: bytes) -> None:
         *lines, self._partial_progress = (self._partial_progress + data).split(b"\n")
         for line in filter(None, (line.decode(errors="replace").strip() for line in lines)):
-            self._recorder.note(line)
-            self._state.progress[_MAX_PROGRESS_LINES - 1 :] = [line]
-            self._publish()
+            self._report(line)
+
+    def _report(self, line: str) -> None:
+        self._recorder.note(line)
+        self._state.progress[_MAX_PROGRESS_LINES - 1 :] = [line]
+        self._publish()
 
     def _run_command(self) -> None:
-        plan, started_at = self._plan, time.time()
+        plan, tree = self._plan, self._new_tree()
         env = {**plan.env, **self._secrets, MARKER_VARIABLE: plan.marker}
         with contextlib.ExitStack() as stack:
-            tree = stack.enter_context(
-                contextlib.closing(ProcessTree(self._pump, plan.sandbox, self._recorder.job_output))
-            )
-            if plan.memory_limit_bytes is not None:
+            stack.callback(tree.close)
+            if (limit_bytes := plan.memory_limit_bytes) is not None:
                 has_own_shm = plan.sandbox is not None and plan.sandbox.has_own_shared_memory
-                self._memory = MemoryLimit(plan.memory_limit_bytes, plan.cgroup_parent, has_own_shm=has_own_shm)
+                self._memory = MemoryLimit(limit_bytes, plan.cgroup_parent, tree.pids, has_own_shm=has_own_shm)
                 stack.callback(self._memory.close)
             try:
                 pid = tree.start(
                     plan.argv, env, plan.cwd, self._memory.enter if self._memory and plan.cgroup_parent else None
                 )
-            except (OSError, ValueError, SandboxError) as error:
+            except Interrupted:
+                return
+            except (OSError, ValueError, SandboxError, ContainerError) as error:
                 self._fail_to_start(error, plan.argv[0])
                 return
-            self._state.started_at, self._state.ended_at = started_at, None
-            self._publish()
-            self._recorder.command_started()
-            how = ", confined," if plan.sandbox and plan.sandbox.confined else ""
-            self._recorder.note(f"Started process {pid}{how} in {plan.cwd}: {shlex.join(plan.argv)}")
-            if self._memory is not None:
-                self._recorder.note(f"The memory limit is enforced {self._memory.started(pid)}.")
+            self._door = TerminalDoor(self._files.terminal, self._pump, tree)
+            stack.callback(self._door.close)
+            self._note_start(tree, pid)
             self._supervise(tree)
             self._state.exit_code = tree.exit_code
             if problem := tree.start_error():
                 self._fail_to_start(problem, plan.argv[0])
 
+    def _new_tree(self) -> Tree:
+        plan, on_output = self._plan, self._recorder.job_output
+        if plan.container is None or plan.sandbox is None:
+            return ProcessTree(self._pump, plan.sandbox, on_output)
+        return ContainerTree(
+            self._pump,
+            plan.container,
+            plan.sandbox,
+            credentials=self._credentials,
+            on_output=on_output,
+            report=self._report,
+            should_stop=self._should_stop,
+        )
+
+    def _note_start(self, tree: Tree, pid: int) -> None:
+        plan = self._plan
+        self._state.started_at, self._state.ended_at = tree.started_at, None
+        self._publish()
+        self._recorder.command_started()
+        how = ", confined," if plan.sandbox and plan.sandbox.confined else ""
+        how = f", of the container {plan.container.name}," if plan.container else how
+        self._recorder.note(f"Started process {pid}{how} in {plan.cwd}: {shlex.join(plan.argv)}")
+        if self._memory is not None:
+            means = self._memory.started(pid, in_container=plan.container is not None)
+            self._recorder.note(f"The memory limit is enforced {means}.")
+
     def _fail_to_start(self, error: Exception, program: str) -> None:
         message, self._state.exit_code = explain_start_error(error, program, self._plan.cwd)
         self._state.start_error, self._state.started_at = self._recorder.masked(message), None
 
-    def _supervise(self, tree: ProcessTree) -> None:
+    def _supervise(self, tree: Tree) -> None:
         """Returns once the command and all its descendants are gone."""
         kill_at: float | None = None
         killing = False
@@ -137,6 +168,8 @@ class Supervisor:
                 kill_at, killing = time.monotonic(), True
             if kill_at is None:
                 kill_at = self._stop_deadline(tree)
+            if self._door is not None and (kill_at is not None or tree.ended_at is not None):
+                self._door.close()
             if kill_at is not None and (time.monotonic() >= kill_at or self._files.kill_request.exists()):
                 if not killing:
                     self._recorder.note("The grace period is over. Sending SIGKILL to every process that is left.")
@@ -151,7 +184,7 @@ class Supervisor:
         self._state.ended_at = tree.ended_at
         self._state.leftovers = 0 if self._state.interrupted else tree.told_count
 
-    def _is_out_of_memory(self, tree: ProcessTree) -> bool:
+    def _is_out_of_memory(self, tree: Tree) -> bool:
         """Records it too, unless the command had already succeeded."""
         if self._memory is None or (used_bytes := self._memory.exceeded()) is None:
             return False
@@ -161,7 +194,7 @@ class Supervisor:
             self._state.memory_used_bytes, self._state.memory_limit_bytes = used_bytes, limit_bytes
         return True
 
-    def _stop_deadline(self, tree: ProcessTree) -> float | None:
+    def _stop_deadline(self, tree: Tree) -> float | None:
         """When to send SIGKILL, if it is time to send SIGTERM."""
         grace_seconds = self._plan.grace_seconds
         if tree.ended_at is not None:

@@ -2,7 +2,11 @@
 
 It goes once to each topmost program. That program's children are its own to stop: a data loader's workers must outlive
 the save of the process that owns them. Children that lose their parent become topmost in turn.
+
+It runs in images too, so it keeps to Python 3.8.
 """
+
+from __future__ import annotations
 
 import os
 import signal

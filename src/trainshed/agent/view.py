@@ -44,18 +44,7 @@ class Entry:
 
 
 def confined_view(sandbox: Sandbox) -> list[Entry]:
-    homes = [Path(os.path.realpath(path)) for path in sandbox.server_folders]
-    hidden = homes + [Path(os.path.realpath(path)) for path in sandbox.hidden]
-    guarded = [Path(os.path.realpath(path)) for path in sandbox.guarded if os.path.exists(path)]
-
-    mounts = _mounts(sandbox)
-    for mount in mounts:
-        if mount.source == _ROOT or mount.source in hidden or any(map(mount.source.is_relative_to, homes)):
-            raise SandboxError(
-                f"The folder {mount.source} is the server's own, so it cannot be mounted. "
-                "An administrator must register another folder for this storage."
-            )
-    own = _own_mounts(sandbox)
+    mounts, own = _storages(sandbox), _own_mounts(sandbox)
     has_own_hosts = any(mount.target == _HOSTS for mount in own)
     shared = [*mounts, *(entry for entry in _software(sandbox) if not (has_own_hosts and entry.target == _HOSTS))]
     entries = [
@@ -68,9 +57,15 @@ def confined_view(sandbox: Sandbox) -> list[Entry]:
         *(entry for path in sandbox.readable for entry in _in_place(Kind.READ, Path(path))),
         *own,
         *shared,
-        *(entry for outer in shared for entry in _protections(outer, hidden, guarded)),
+        *_all_protections(sandbox, shared),
     ]
     return _arrange(entries)
+
+
+def container_view(sandbox: Sandbox) -> list[Entry]:
+    """What is laid over an image."""
+    mounts = _storages(sandbox)
+    return _arrange([*_own_mounts(sandbox), *mounts, *_all_protections(sandbox, mounts)])
 
 
 def open_view(sandbox: Sandbox) -> tuple[list[Entry], list[Entry]]:
@@ -95,6 +90,30 @@ def open_view(sandbox: Sandbox) -> tuple[list[Entry], list[Entry]]:
         paths = (path for path in folder.iterdir() if path not in replaced)
         entries += [Entry(Kind.LINK if path.is_symlink() else Kind.DEVICE, path, path) for path in paths]
     return entries + mounts, on_machine
+
+
+def pin(source: Path) -> int:
+    """A descriptor of what was checked, even if a running job swaps in a link."""
+    descriptor = os.open(source, os.O_PATH)
+    if os.readlink(f"/proc/self/fd/{descriptor}") != str(source):
+        os.close(descriptor)
+        raise SandboxError(f"{source} was replaced while the job was starting. An administrator must check it.")
+    return descriptor
+
+
+def _storages(sandbox: Sandbox) -> list[Entry]:
+    mounts, homes = _mounts(sandbox), _real(sandbox.server_folders)
+    for mount in mounts:
+        if mount.source in (_ROOT, *_real(sandbox.hidden)) or any(map(mount.source.is_relative_to, homes)):
+            raise SandboxError(
+                f"The folder {mount.source} is the server's own, so it cannot be mounted. "
+                "An administrator must register another folder for this storage."
+            )
+    return mounts
+
+
+def _real(paths: Iterable[str]) -> list[Path]:
+    return [Path(os.path.realpath(path)) for path in paths]
 
 
 def _kernel_files() -> list[Path]:
@@ -148,6 +167,11 @@ def _in_place(kind: Kind, path: Path) -> list[Entry]:
     """Makes a path lead where it does outside."""
     real, links = follow(path)
     return [Entry(kind, real, real), *(Entry(Kind.LINK, link, link) for link in links)]
+
+
+def _all_protections(sandbox: Sandbox, shared: Iterable[Entry]) -> list[Entry]:
+    hidden, guarded = _real([*sandbox.server_folders, *sandbox.hidden]), _real(filter(os.path.exists, sandbox.guarded))
+    return [entry for outer in shared for entry in _protections(outer, hidden, guarded)]
 
 
 def _protections(outer: Entry, hidden: list[Path], guarded: list[Path]) -> Iterator[Entry]:

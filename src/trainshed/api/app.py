@@ -20,6 +20,7 @@ from trainshed.api import (
     projects,
     secrets,
     tenants,
+    terminal,
     tokens,
     usage,
     users,
@@ -59,6 +60,7 @@ def create_app(ctx: Context) -> FastAPI:
         api.include_router(module.router)
     api.include_router(usage.router)
     app.include_router(api)
+    app.include_router(terminal.router, prefix=api.prefix)
     app.include_router(login.router, prefix=api.prefix, responses=api.responses)
 
     # Open to all: it is the same on every server, and tools fetch it before they are given a token.

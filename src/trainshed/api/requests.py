@@ -4,7 +4,7 @@ import ipaddress
 import json
 from typing import Annotated, Any
 
-from fastapi import Depends, Header, Request
+from fastapi import Depends, Header, Request, WebSocket
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from trainshed.home import MACHINE_HEADER, machine_id
@@ -38,7 +38,15 @@ def identify(
     return authenticate(ctx, token, same_machine=_is_same_machine(request), tenant=acting_in)
 
 
-def _is_same_machine(request: Request) -> bool:
+def identify_socket(websocket: WebSocket) -> Caller:
+    """As `identify`, which FastAPI can give only to HTTP routes."""
+    scheme, _, token = websocket.headers.get("authorization", "").partition(" ")
+    token = token.strip() if scheme.lower() == "bearer" else ""
+    acting_in = websocket.headers.get(TENANT_HEADER)
+    return authenticate(websocket.app.state.ctx, token, same_machine=_is_same_machine(websocket), tenant=acting_in)
+
+
+def _is_same_machine(request: Request | WebSocket) -> bool:
     """A fact about convenience, not a proof: it matters only for administrators, who may run anything anyway."""
     if MACHINE_HEADER in request.headers:
         return request.headers[MACHINE_HEADER] == _MACHINE_ID

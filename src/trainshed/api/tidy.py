@@ -8,7 +8,7 @@ class TidyAddress:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http":
+        if scope["type"] in ("http", "websocket"):
             # `?status=&limit=`, as a form or a template leaves it, means the defaults.
             query = b"&".join(pair for pair in scope["query_string"].split(b"&") if pair.partition(b"=")[2])
             # No name holds a NUL, and PostgreSQL cannot even be asked for one.

@@ -1,5 +1,6 @@
 """What the controller asks of a back end. Order, retries and time limits are the controller's, not the back end's."""
 
+import socket
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -67,6 +68,9 @@ class Backend(Protocol):
     def confinement_problem(self) -> str | None:
         """Why jobs cannot be confined or given mounts here, with the fix. None if they can."""
 
+    def container_problem(self, user: str | None = None) -> str | None:
+        """Why jobs cannot run in an image here, or not as `user`, with the fix. None if they can."""
+
     def addresses(self, taken: Collection[Addresses], ports: int = 0) -> Addresses:
         """A meeting point for a new attempt, with that many further ports, other than those of the active ones."""
 
@@ -78,6 +82,9 @@ class Backend(Protocol):
 
     def stop(self, key: AttemptKey, *, force: bool = False) -> None:
         """Begins to stop the replicas that were started, and returns at once. `force` cuts the grace period short."""
+
+    def open_terminal(self, key: AttemptKey, replica: str) -> socket.socket | None:
+        """A connection for `backends.terminal.Terminal`. None unless the replica's command is running."""
 
     def remove(self, key: AttemptKey) -> None:
         """Frees what an ended attempt no longer needs. Logs and outputs stay."""

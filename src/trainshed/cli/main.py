@@ -22,6 +22,7 @@ from trainshed.cli import (
     job_outputs,
     job_results,
     job_scheduling,
+    job_shell,
     login,
     node,
     policy,
@@ -50,7 +51,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command(context_settings={"allow_interspersed_args": False})(run.run)
-for module in (job_logs, job_outputs, job_results, job_scheduling):
+for module in (job_logs, job_outputs, job_results, job_scheduling, job_shell):
     job.app.add_typer(module.app)
 _RESOURCES = (queue, pool, node, flavor, environment, storage, registry, image, policy)
 for module in (job, dataset, secret, server, engine, *_RESOURCES, tenant, project, user, token):

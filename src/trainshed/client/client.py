@@ -14,6 +14,7 @@ from trainshed.client.outputs import Outputs
 from trainshed.client.projects import Projects
 from trainshed.client.resources import Catalog, Nodes, Policies
 from trainshed.client.secrets import Secrets
+from trainshed.client.shells import Shells
 from trainshed.client.target import choose_target
 from trainshed.client.tenants import Tenants
 from trainshed.client.tokens import Tokens
@@ -43,6 +44,7 @@ class Client:
         self.jobs = Jobs(self._connection)
         self.logs = Logs(self._connection)
         self.outputs = Outputs(self._connection)
+        self.shells = Shells(self._connection)
         self.datasets = Datasets(self._connection)
         self.queues = Catalog(self._connection, "/queues", Queue)
         self.pools = Catalog(self._connection, "/pools", Pool)

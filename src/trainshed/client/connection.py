@@ -6,7 +6,7 @@ import ssl
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import IO, Any, TypeVar
+from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 import httpx
 from pydantic import BaseModel, ValidationError
@@ -19,6 +19,9 @@ from trainshed.spec.network import is_loopback
 from trainshed.spec.parse import parse_input
 from trainshed.spec.replies import ErrorReply
 from trainshed.spec.tenant import TENANT_HEADER, TenantChoice
+
+if TYPE_CHECKING:
+    from websockets.sync.client import ClientConnection
 
 ReplyT = TypeVar("ReplyT", bound=BaseModel)
 
@@ -121,6 +124,36 @@ class Connection:
                 return reply.model_validate_json(response.read())
             except ValidationError:
                 raise self._not_ours(response) from None
+
+    def open_socket(self, path: str, query: Mapping[str, str | None]) -> "ClientConnection":
+        """A WebSocket, for the caller to close. Tries once."""
+        # Imported late, since only a shell needs it.
+        from websockets.exceptions import InvalidStatus, WebSocketException
+        from websockets.sync.client import connect
+
+        http = self._connect()
+        url = http.build_request("GET", path, params={name: _clean(v) for name, v in query.items() if v}).url
+        own_headers = ("Authorization", MACHINE_HEADER, TENANT_HEADER)
+        authorities = _authorities() if url.scheme == "https" else None
+        try:
+            return connect(
+                f"ws{str(url).removeprefix('http')}",
+                additional_headers={name: http.headers[name] for name in own_headers if name in http.headers},
+                ssl=authorities if isinstance(authorities, ssl.SSLContext) else None,
+                proxy=http.trust_env or None,
+                ping_interval=None,  # an answer would wait behind output that the caller has not read yet
+                open_timeout=_OUTAGE_SECONDS,
+                close_timeout=1,
+                legacy=True,
+            )
+        except InvalidStatus as error:
+            raise self._refusal(
+                httpx.Response(error.response.status_code, content=bytes(error.response.body))
+            ) from None
+        except ssl.SSLCertVerificationError as error:
+            raise self._untrusted(str(error)) from None
+        except (OSError, EOFError, WebSocketException) as error:
+            raise self._lost(str(error) or type(error).__name__) from None
 
     def _connect(self) -> httpx.Client:
         url, token = self._url, self.target.token

@@ -21,6 +21,7 @@ def examine(home: Home) -> list[Finding]:
         folders.check_disk(home),
         machine.check_bash(),
         machine.check_sandbox(),
+        machine.check_containers(home),
         machine.check_gpus(),
         machine.check_memory_limits(home),
         folders.check_engine(),

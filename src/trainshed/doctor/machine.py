@@ -6,10 +6,13 @@ from collections import Counter
 from pathlib import Path
 
 from trainshed.agent.cgroup import delegated_parent
+from trainshed.backends.local.engines import find_engine
 from trainshed.backends.local.gpus import read_driver
-from trainshed.backends.local.sandbox import try_sandbox
+from trainshed.backends.local.sandbox import Problem, try_sandbox
 from trainshed.doctor.finding import Finding, Level
 from trainshed.home import Home
+from trainshed.settings import load_settings
+from trainshed.spec.errors import InvalidInput
 
 _NVIDIA_VENDOR = "0x10de"
 _DISPLAY_CLASS = "0x03"
@@ -30,6 +33,26 @@ def check_sandbox() -> Finding:
         detail = "A confined command ran, but as root: what jobs write to a mount would belong to root."
         return Finding("sandbox", Level.WARNING, detail, "Before others submit jobs, give the server its own user.")
     return Finding("sandbox", Level.OK, "A confined command ran under bubblewrap.")
+
+
+def check_containers(home: Home) -> Finding:
+    try:
+        choice = load_settings({}, home.config_file if os.path.exists(home.config_file) else None).container_engine
+    except InvalidInput as error:
+        return Finding("containers", Level.FAILED, "The server's settings cannot be read.", error.message)
+    found = find_engine(choice)
+    if isinstance(found, Problem):
+        if choice == "none":
+            return Finding("containers", Level.OK, "Switched off by the setting `container_engine`.")
+        level = Level.WARNING if choice == "auto" else Level.FAILED
+        return Finding("containers", level, f"Jobs with an `image` cannot run. {found.cause}", found.fix)
+    detail = f"{found.name} {found.version}{', rootless,' if found.rootless else ''} answers at {found.program}."
+    if found.limits_memory and found.limits_cpu:
+        return Finding("containers", Level.OK, detail)
+    detail += " It lacks a cgroup controller, so memory may be limited only by watching, and CPUs not at all."
+    return Finding(
+        "containers", Level.WARNING, detail, "Use cgroup v2, and delegate cpu and memory to the server's user."
+    )
 
 
 def check_gpus(dev: Path = Path("/dev"), bus: Path = Path("/sys/bus/pci/devices")) -> Finding:

@@ -38,7 +38,7 @@ def with_mounts(replica: ReplicaLaunch, context: LaunchContext) -> ReplicaLaunch
         mounts += [Mount(path, str(seen(context, path)), read_only, is_own=True) for path in paths]
     scratch = context.folder.scratch(context.attempt, replica.slot.replica)
     mounts.append(Mount(scratch, str(SCRATCH_PATH), read_only=False, is_own=True))
-    return replace(replica, mounts=tuple(mounts), confinement=None)
+    return replace(replica, mounts=tuple(mounts), confinement=Confinement(writable=(), guarded=shown.guarded))
 
 
 def _placed(mount: Mount, context: LaunchContext) -> Mount:

@@ -65,7 +65,7 @@ class ReplicaLaunch:
     watch: Watch = field(default_factory=Watch, kw_only=True)
     #: Runs first, as the platform's work: its standard output is progress, and its failure a failure to start.
     setup: Command | None = None
-    #: Holds for the command, not for its set-up. A container has none: it sees its mounts and nothing else.
+    #: Holds for the command, not for its set-up. A container sees only its mounts: just `guarded` counts.
     confinement: Confinement | None = None
     mounts: tuple[Mount, ...] = ()
     #: For set-up that runs code of the user's choosing. It gets no mounts. Missing writable folders are created.

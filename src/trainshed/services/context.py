@@ -1,9 +1,11 @@
 """What every service works with."""
 
+import socket
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from trainshed.backends.protocol import AttemptKey
 from trainshed.db.database import Database
 from trainshed.home import Home
 from trainshed.jobfolder.layout import JobFolder
@@ -33,6 +35,9 @@ class Context:
     db: Database
     nodes: Callable[[], Sequence[Node]]
     confinement_problem: Callable[[], str | None]
+    #: Takes the job's `user`.
+    container_problem: Callable[[str | None], str | None]
+    open_terminal: Callable[[AttemptKey, str], socket.socket | None]
     #: Asks the controller for a pass.
     wake: Callable[[], None]
     input_cache: InputCache

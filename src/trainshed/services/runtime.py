@@ -11,6 +11,9 @@ def check_runtime(ctx: Context, spec: JobSpec) -> None:
     if spec.shared_memory == 0:
         raise InvalidInput("shared_memory: 0 is no size. Give one such as 1Gi, or leave it out.", field="shared_memory")
     if spec.image is not None:
+        for field, user in (("image", None), ("user", spec.user)):
+            if (problem := ctx.container_problem(user)) is not None:
+                raise InvalidInput(f"{field}: {problem}", code="cannot_run_containers", field=field)
         return
     for field in ("mounts", "shared_memory"):
         if getattr(spec, field) and (problem := ctx.confinement_problem()) is not None:

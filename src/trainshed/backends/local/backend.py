@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import os
 import signal
+import socket
 import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -11,20 +12,26 @@ from functools import cached_property
 from pathlib import Path
 
 from trainshed.agent.cgroup import delegated_parent
+from trainshed.agent.container.plan import Engine
+from trainshed.agent.container.users import user_problem
+from trainshed.agent.line import connect
 from trainshed.agent.records import Plan, ReplicaFiles, Sandbox, State, boot_id, read_record, ring, write_record
+from trainshed.backends.local.containers import container_for, remove_left_container, supervisor_secrets
+from trainshed.backends.local.engines import find_engine
 from trainshed.backends.local.gpus import Card, OutsideUse, device_files, read_driver
 from trainshed.backends.local.ports import pick_ports
-from trainshed.backends.local.sandbox import sandbox_for, try_sandbox, with_host_names
+from trainshed.backends.local.sandbox import Problem, sandbox_for, try_sandbox, with_host_names
 from trainshed.backends.local.spawning import Spawner
 from trainshed.backends.local.strays import belongs_to_a_job, find_strays, kill_strays
 from trainshed.backends.protocol import AttemptKey, Ending, Observation, Phase
 from trainshed.jobfolder.layout import JobFolder, remove_tree
 from trainshed.launch.model import Addresses, Confinement, Launch, ReplicaLaunch
 from trainshed.scheduler.model import Node
+from trainshed.spec.errors import Unavailable
 
 
 class LocalBackend:
-    def __init__(self, node: Node, jobs_root: Path, doorbell: Path) -> None:
+    def __init__(self, node: Node, jobs_root: Path, doorbell: Path, container_engine: str = "auto") -> None:
         """Supervisors ring `doorbell`, a FIFO, whenever there is something new to observe.
 
         The folder above `jobs_root` is the server's home, which confined jobs never see.
@@ -37,6 +44,8 @@ class LocalBackend:
         self._cgroup_parent = delegated_parent()
         self._outside_use = OutsideUse(lambda pid: belongs_to_a_job(pid, jobs_root))
         self._can_confine = False
+        self._engine_choice = container_engine
+        self._known_engine: Engine | None = None
 
     def close(self) -> None:
         self._spawner.close()
@@ -50,6 +59,12 @@ class LocalBackend:
         problem = None if self._can_confine else try_sandbox()
         self._can_confine = problem is None
         return None if problem is None else f"{problem.cause} {problem.fix}"
+
+    def container_problem(self, user: str | None = None) -> str | None:
+        try:
+            return user_problem(self._engine(), user)
+        except Unavailable as error:
+            return error.message
 
     def addresses(self, taken: Collection[Addresses], ports: int = 0) -> Addresses:
         used = [port for addresses in taken for port in (addresses.master_port, *addresses.ports)]
@@ -67,10 +82,10 @@ class LocalBackend:
             try:
                 if _try_lock(lock, fcntl.LOCK_EX) and not files.state.exists():
                     folder.scratch(key.number, replica.slot.replica).mkdir(parents=True, exist_ok=True)
-                    if replica.confinement is not None:
+                    if replica.confinement is not None or launch.image is not None:
                         folder.tmp(key.number, replica.slot.replica).mkdir(exist_ok=True)
-                    write_record(files.plan, self._plan(key, replica, launch))
-                    self._spawner.spawn(files.folder, lock, launch.secrets)
+                    write_record(files.plan, self._contained(self._plan(key, replica, launch), key, replica, launch))
+                    self._spawner.spawn(files.folder, lock, supervisor_secrets(launch))
             finally:
                 os.close(lock)
 
@@ -88,10 +103,26 @@ class LocalBackend:
             if self._observe(name, files).ending is Ending.ABANDONED:
                 kill_strays(_marker(files))
 
+    def open_terminal(self, key: AttemptKey, replica: str) -> socket.socket | None:
+        try:
+            return connect(self._folder(key).replica(key.number, replica).terminal)
+        except (FileNotFoundError, ConnectionError):
+            return None
+
     def remove(self, key: AttemptKey) -> None:
-        remove_tree(self._folder(key).cache(key.number))
         for _, files in self._replicas(key):
+            remove_left_container(files)
             files.doorbell.unlink(missing_ok=True)
+            files.terminal.unlink(missing_ok=True)
+        remove_tree(self._folder(key).cache(key.number))
+
+    def _engine(self) -> Engine:
+        # A failure is not remembered, so that the fix needs no restart.
+        found = self._known_engine or find_engine(self._engine_choice)
+        if isinstance(found, Problem):
+            raise Unavailable(f"{found.cause} {found.fix}")
+        self._known_engine = found
+        return found
 
     def _folder(self, key: AttemptKey) -> JobFolder:
         return JobFolder(self._jobs_root, key.job_id)
@@ -130,6 +161,20 @@ class LocalBackend:
             setup_sandbox=self._setup_sandbox(replica.setup_confinement, tmp.with_suffix(".setup")),
             memory_limit_bytes=slot.memory_bytes,
             cgroup_parent=str(self._cgroup_parent) if self._cgroup_parent else None,
+        )
+
+    def _contained(self, plan: Plan, key: AttemptKey, replica: ReplicaLaunch, launch: Launch) -> Plan:
+        if launch.image is None:
+            return plan
+        folder, slot = self._folder(key), replica.slot
+        files, tmp = folder.replica(key.number, slot.replica), folder.tmp(key.number, slot.replica)
+        return replace(
+            plan,
+            container=container_for(self._engine(), launch.image, launch, key, slot, files),
+            sandbox=sandbox_for(replica.confinement or Confinement(writable=()), replica.mounts, self._jobs_root, tmp),
+            # The container has only its own cards.
+            env={**plan.env, "CUDA_VISIBLE_DEVICES": ",".join(map(str, range(len(slot.gpus))))},
+            cgroup_parent=None,
         )
 
     def _setup_sandbox(self, confinement: Confinement | None, tmp: Path) -> Sandbox | None:

@@ -1,0 +1,1 @@
+"""Runs a replica in podman or Docker."""

@@ -1,0 +1,39 @@
+import json
+import os
+import subprocess
+from contextlib import closing
+
+import pytest
+
+from tests.backends.rig import Rig
+
+
+@pytest.fixture
+def rig(tmp_path, podman):
+    with closing(Rig(tmp_path / "disk" / "srv" / "home")) as rig:
+        yield rig
+
+
+@pytest.fixture
+def inputs(rig, image):
+    """A member's job in the usual image."""
+    return rig.confined(image=image)
+
+
+@pytest.fixture
+def containers_of(podman):
+    """What the engine knows of a run's containers, whatever their state."""
+
+    def inspect(run):
+        place = run.files.plan.read_text()
+        names = subprocess.check_output([podman, "ps", "--all", "--format={{.Names}}"], text=True).split()
+        found = (subprocess.run([podman, "inspect", name], capture_output=True) for name in names if name in place)
+        return [each for result in found if result.returncode == 0 for each in json.loads(result.stdout)]
+
+    return inspect
+
+
+@pytest.fixture
+def cgroups():
+    if os.environ["TEST_CONTAINERS"] != "with-cgroups":
+        pytest.skip("containers get cgroups only inside the sandbox of ../shared")
