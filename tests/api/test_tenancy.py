@@ -1,13 +1,19 @@
 """Walks every route of the OpenAPI description with every role, so that a new route cannot miss its checks."""
 
 import hashlib
+import importlib
+import pkgutil
 import re
 from types import SimpleNamespace
 
 import pytest
+from starlette.routing import WebSocketRoute
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
 
 from tests.containers.images import layer, write_archive
 from tests.harness import Site
+from trainshed import api
 
 #: Everything of the first tenant's has this in its name.
 MARK = "hidden"
@@ -143,3 +149,22 @@ def test_an_administrator_sees_and_stops_any_tenants_job(world):
     assert ("admin", "job.stop", job.id) in [
         (e.user, e.action, e.subject) for e in world.site.client.audit.list().items
     ]
+
+
+def test_every_websocket_route_demands_a_token_and_hides_other_tenants(world):
+    """They are not in the OpenAPI description, so they are looked for in the modules of routes."""
+    modules = (importlib.import_module(f"{api.__name__}.{each.name}") for each in pkgutil.iter_modules(api.__path__))
+    routes = (route for module in modules if hasattr(module, "router") for route in module.router.routes)
+    paths = [route.path.format(**world.names) for route in routes if isinstance(route, WebSocketRoute)]
+    assert paths
+
+    def status(path, token):
+        url = f"{world.site.address.url.replace('http', 'ws')}/api/v1{path}"
+        with pytest.raises(InvalidStatus) as refusal:
+            connect(url, additional_headers={"Authorization": f"Bearer {token}"}, proxy=None)
+        return refusal.value.response.status_code
+
+    strangers = [world.site.colleague(role=role).token for role in ("viewer", "member", "manager")]
+    for path in paths:
+        assert [status(path, token) for token in ("unknown", *strangers)] == [401, 404, 404, 404]
+        assert status(path, world.owner.token) == 409  # the job has ended

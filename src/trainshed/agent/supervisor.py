@@ -147,7 +147,7 @@ class Supervisor:
         plan = self._plan
         self._state.started_at, self._state.ended_at = tree.started_at, None
         self._publish()
-        self._recorder.command_started()
+        self._recorder.command_started(tree.pids)
         how = ", confined," if plan.sandbox and plan.sandbox.confined else ""
         how = f", of the container {plan.container.name}," if plan.container else how
         self._recorder.note(f"Started process {pid}{how} in {plan.cwd}: {shlex.join(plan.argv)}")

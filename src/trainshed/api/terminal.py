@@ -43,7 +43,8 @@ async def open_shell(websocket: WebSocket, job_id: str, replica: str | None = No
             state = ShellState(replica=replica, exit_code=exit_code)
         except TrainshedError as error:
             message = error.message.encode(errors="replace").decode()
-            state = ShellState(replica=replica, error=ErrorDetail(code=error.code, message=message, field=error.field))
+            detail = ErrorDetail(code=error.code, message=message, field=error.field)
+            state = ShellState(replica=replica, error=detail, status=error.http_status)
         await websocket.send_text(state.model_dump_json())
         await websocket.close()
 

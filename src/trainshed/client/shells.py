@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 
 from trainshed.client.connection import Connection, Disconnected
 from trainshed.client.jobs import job_path
-from trainshed.spec.errors import Conflict, InvalidInput
+from trainshed.spec.errors import InvalidInput, error_class
 from trainshed.spec.parse import parse_input
 from trainshed.spec.terminal import Screen, ShellRequest, ShellState, Size, Stream
 
@@ -114,6 +114,5 @@ class Shells:
 def _read_state(message: str | bytes) -> ShellState:
     state = ShellState.model_validate_json(message)
     if state.error is not None:
-        kind = InvalidInput if state.error.field else Conflict
-        raise kind(state.error.message, code=state.error.code, field=state.error.field)
+        raise error_class(state.status)(state.error.message, code=state.error.code, field=state.error.field)
     return state

@@ -42,3 +42,5 @@ class ShellState(BaseModel):
     replica: str
     exit_code: int | None = None
     error: ErrorDetail | None = None
+    status: int = 200
+    """With `error`, the HTTP status that it would have had."""

@@ -18,7 +18,7 @@ _ADVICE = {
 
 
 def is_transient(complaint: str) -> bool:
-    return _says(_TRANSIENT, complaint) and not _says(_REFUSED, complaint)
+    return _says(_TRANSIENT, complaint) and not any(_says(pattern, complaint) for pattern in (_REFUSED, *_ADVICE))
 
 
 def advice_for(complaint: str, engine: Engine, *, has_credentials: bool) -> str:
