@@ -1,0 +1,126 @@
+"""Copying 1 GiB from MinIO into a job's folder, as a ratio to obstore alone in the same run.
+
+Trainshed's time is all that a user waits: from submitting the job to its first instruction, with a cache that does not
+have the objects and is filled meanwhile. obstore alone lists the prefix and writes each object to a file, both as
+streams and as parallel ranges, and the faster way counts. The measurements alternate. Run it from the project's root:
+
+    python -m benchmarks.copy_in
+"""
+
+import argparse
+import os
+import shutil
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from obstore.store import S3Store
+
+from tests.minio import INSTALLED, Bucket, running_minio
+from trainshed import Client
+from trainshed.client.local_server import start_server, stop_server
+from trainshed.home import Home
+
+MIB, TOTAL_BYTES = 2**20, 2**30
+TARGET_RATIO = 1.5
+MAX_GROWTH_BYTES = TOTAL_BYTES // 4
+THREADS, RANGE_BYTES = 8, 8 * MIB
+
+
+def as_streams(store: S3Store, prefix: str, folder: Path) -> None:
+    def fetch(key: str) -> None:
+        with open(folder / Path(key).name, "wb") as file:
+            file.writelines(store.get(key).stream())
+
+    with ThreadPoolExecutor(THREADS) as pool:
+        list(pool.map(fetch, [meta["path"] for page in store.list(prefix) for meta in page]))
+
+
+def as_ranges(store: S3Store, prefix: str, folder: Path) -> None:
+    def fetch(part: tuple[str, int]) -> None:
+        key, start = part
+        file = os.open(folder / Path(key).name, os.O_WRONLY | os.O_CREAT)
+        os.pwrite(file, store.get_range(key, start=start, length=RANGE_BYTES), start)
+        os.close(file)
+
+    objects = [meta for page in store.list(prefix) for meta in page]
+    with ThreadPoolExecutor(THREADS) as pool:
+        list(pool.map(fetch, [(o["path"], start) for o in objects for start in range(0, o["size"], RANGE_BYTES)]))
+
+
+def time_obstore(way: Callable[[S3Store, str, Path], None], bucket: Bucket, prefix: str, root: Path) -> float:
+    with tempfile.TemporaryDirectory(dir=root) as folder:
+        os.sync()
+        started_at = time.perf_counter()
+        way(bucket.store, prefix, Path(folder))
+        seconds = time.perf_counter() - started_at
+        assert sum(path.stat().st_size for path in Path(folder).iterdir()) == TOTAL_BYTES
+    return seconds
+
+
+def time_job(client: Client, home: Home, address: str, *, cached: bool) -> float:
+    if not cached:
+        shutil.rmtree(home.input_cache / "files", ignore_errors=True)
+    os.sync()
+    submitted_at = time.time()
+    script = "date +%s.%N; cat $data/* | wc -c"
+    job = client.jobs.wait(client.jobs.create({"kind": "training", "command": script, "inputs": {"data": address}}).id)
+    started_at, size = client.logs.lines(job.id)
+    assert int(size) == TOTAL_BYTES == sum(path.stat().st_size for path in (home.input_cache / "files").iterdir())
+    while list((home.jobs / job.id).glob("attempts/*/cache")):  # its removal must not slow the next measurement
+        time.sleep(0.05)
+    return float(started_at) - submitted_at
+
+
+def memory_bytes(pid: int, name: str) -> int:
+    line = next(line for line in Path(f"/proc/{pid}/status").read_text().splitlines() if line.startswith(name))
+    return int(line.split()[1]) * 1024
+
+
+def compare(client: Client, home: Home, bucket: Bucket, objects: int, rounds: int) -> float:
+    prefix, block = f"{objects}-objects", os.urandom(MIB)
+    for number in range(objects):
+        bucket.store.put(f"{prefix}/{number}", (block for _ in range(TOTAL_BYTES // MIB // objects)))
+    address = f"s3://{bucket.name}/{prefix}"
+    ways: dict[str, Callable[[], float]] = {
+        "obstore, streams": lambda: time_obstore(as_streams, bucket, prefix, home.path),
+        "obstore, ranges": lambda: time_obstore(as_ranges, bucket, prefix, home.path),
+        "Trainshed": lambda: time_job(client, home, address, cached=False),
+        "Trainshed, cached": lambda: time_job(client, home, address, cached=True),
+    }
+    times = [[measure() for measure in ways.values()] for _ in range(rounds)]
+    streams, ranges, ours, _ = medians = [statistics.median(column) for column in zip(*times, strict=True)]
+    print(f"1 GiB in {objects} object{'s' * (objects > 1)}")
+    for label, median, column in zip(ways, medians, zip(*times, strict=True), strict=True):
+        print(f"  {label:<18} {median:5.2f} s  ({min(column):.2f} to {max(column):.2f})")
+    print(f"  Ratio {ours / min(streams, ranges):.2f}; the target is at most {TARGET_RATIO}", flush=True)
+    return ours / min(streams, ranges)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--rounds", type=int, default=7)
+    rounds = parser.parse_args().rounds
+    if (executable := INSTALLED if INSTALLED.exists() else shutil.which("minio")) is None:
+        sys.exit("MinIO is missing. Put minio on the PATH, or let .ci/run install it.")
+    with tempfile.TemporaryDirectory() as root, running_minio(executable, Path(root)) as minio:
+        home, bucket = Home(Path(root, "home")), minio.bucket()
+        server = start_server(home)
+        try:
+            with Client(home=home.path) as client:
+                client.storages.create("bench", tenants=["default"], **bucket.settings)
+                idle_bytes = memory_bytes(server.pid, "VmRSS")
+                ratios = [compare(client, home, bucket, objects, rounds) for objects in (1, 256)]
+                growth_bytes = memory_bytes(server.pid, "VmHWM") - idle_bytes
+        finally:
+            stop_server(home)
+    print(f"The server's memory peaked {growth_bytes // MIB} MiB above its {idle_bytes // MIB} MiB at rest")
+    return 0 if max(ratios) <= TARGET_RATIO and growth_bytes <= MAX_GROWTH_BYTES else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
