@@ -37,6 +37,7 @@ format: $(READY)
 bench: $(READY)
 	$(BIN)/python benchmarks/submit_latency.py
 	$(BIN)/python benchmarks/scheduling_pass.py
+	$(BIN)/python -m benchmarks.copy_in
 
 $(READY): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Trainshed needs Python 3.11 or later. Name one: make PYTHON=python3.11")'

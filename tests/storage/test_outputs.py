@@ -2,11 +2,14 @@
 
 import os
 import random
+from contextlib import closing
 
 import pytest
 
 from tests.harness import eventually, until_exists
-from trainshed.spec.errors import Conflict, NotFound
+from trainshed.db.database import Database
+from trainshed.services.entries import entry_row
+from trainshed.spec.errors import Conflict, InvalidInput, NotFound
 
 
 def out(address, **more):
@@ -52,6 +55,7 @@ def test_a_file_that_changes_during_its_upload_is_sent_again(site, bucket, s3, r
     relay.behave()
     assert site.finish(job).status == "succeeded"
     assert bucket.contents("out/") == {"weights": new}
+    assert relay.count("DELETE", "uploadId") == 1  # the first upload was withdrawn, and never became an object
 
 
 def test_a_refused_upload_is_no_success_and_can_be_retried(site, bucket, s3, relay, tmp_path):
@@ -185,3 +189,36 @@ def test_download_brings_what_the_job_wrote_and_not_its_code(site, tmp_path):
     assert (tmp_path / "all" / "output" / "w").read_bytes() == bytes(3 * 2**20)
     with pytest.raises(NotFound, match="has written no"):
         site.client.outputs.list(job.id, "../attempts")
+
+
+def test_a_storage_around_the_servers_home_does_not_open_it(site, program):
+    program("bwrap")
+    member = site.colleague()
+    site.client.storages.create("around", path=str(site.home.path.parent), tenants=[member.tenant])
+    home = f"storage://around/{site.home.path.name}"
+    for fields in ({"code": home}, {"inputs": out(f"{home}/owner.token")}, {"outputs": out(f"{home}/jobs")}):
+        with pytest.raises(InvalidInput, match="lies in the server's home"):
+            member.submit("true", **fields)
+    script = f"find $out -name owner.token; mkdir $out/{site.home.path.name}; echo x > $_/config.yaml"
+    job = member.run(script, outputs=out("storage://around", predownload=True))
+    assert (job.end_reason, member.lines(job)) == ("upload_failed", [])
+    assert "lies in the server's home" in job.message
+    assert not site.home.config_file.exists() or site.home.config_file.read_text() != "x\n"
+    site.client.storages.delete("around")
+
+
+def test_nothing_is_written_under_an_export_that_is_no_longer_mounted(site, host, tmp_path):
+    # No NFS server can run here, so a change of the stored export stands in for the unmount.
+    (address, folder), name = host, host[0].removeprefix("storage://")
+    job = site.submit(f"{until_exists(tmp_path / 'go')}; echo x > $out/file", outputs=out(f"{address}/out"))
+    eventually(lambda: site.status(job) == "running")
+    database = Database(site.database_url or site.home.database_file)
+    with closing(database), database.write() as session:
+        row = entry_row(session, "storage", name)
+        row.settings = row.settings | {"export": "files.test:/lab"}
+    (tmp_path / "go").touch()
+    job = site.finish(job)
+    assert (job.end_reason, "files.test:/lab is not mounted" in job.message) == ("upload_failed", True)
+    assert not list(folder.iterdir())
+    with pytest.raises(InvalidInput, match="is not mounted"):
+        site.submit("true", mounts=[{"storage": name, "path": "/data"}])

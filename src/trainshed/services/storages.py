@@ -15,6 +15,7 @@ from trainshed.services.secret_key import SecretKey
 from trainshed.services.secrets import key_for_encrypting
 from trainshed.spec.catalog import EntrySpec, StorageSpec
 from trainshed.spec.errors import InvalidInput, Unavailable
+from trainshed.storage.fence import Fence
 from trainshed.storage.folder import FolderStore
 from trainshed.storage.nfs import require_export
 from trainshed.storage.snapshots import Cancelled
@@ -32,7 +33,8 @@ _FIELDS = {"unknown_bucket": "bucket", "wrong_key": "secret_key", "access_denied
 def open_store(ctx: Context, spec: StorageSpec, row: EntryRow | None, *, patient: bool = True) -> Store:
     """Touches neither the network nor the folder. `row` has the keys, unless the spec brings new ones."""
     if spec.path is not None:
-        return FolderStore(Path(spec.path), partial(require_export, spec.export, spec.path) if spec.export else None)
+        check_export = partial(require_export, spec.export, spec.path) if spec.export else None
+        return FolderStore(Path(spec.path), check_export, Fence(spec.path, ctx.home.path))
     from trainshed.storage.s3 import BucketStore
 
     if not spec.anonymous and not spec.access_key:

@@ -13,15 +13,16 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from trainshed.spec.locations import join
+from trainshed.storage.fence import Fence
 from trainshed.storage.store import Changed, Item, Kind, StorageError, Unreachable
 
 _STEP = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 class FolderStore:
-    def __init__(self, root: Path, check_root: Callable[[int], None] | None = None) -> None:
+    def __init__(self, root: Path, check_root: Callable[[int], None] | None = None, fence: Fence | None = None) -> None:
         """`root` is a real path. `check_root` is given its descriptor at every use, and may raise."""
-        self.root, self._check_root = root, check_root
+        self.root, self._check_root, self._fence = root, check_root, fence
         self.identity = str(root)
 
     def find(self, path: str) -> Item | None:
@@ -37,6 +38,8 @@ class FolderStore:
         folders = [path]
         while folders:
             for item in self._children(folders.pop()):
+                if self._fence is not None and self._fence.bars(item.path):
+                    item = Item(item.path, Kind.OTHER)
                 yield item
                 if item.kind is Kind.FOLDER:
                     folders.append(item.path)
@@ -126,6 +129,9 @@ class FolderStore:
 
     @contextmanager
     def _explained(self, verb: str, path: str) -> Iterator[None]:
+        if self._fence is not None and self._fence.bars(path, writing=verb == "write"):
+            message = f"Cannot {verb} {path or '.'!r}: it lies in the server's home or software. Choose another folder."
+            raise StorageError(message, code="access_denied")
         try:
             yield
         except OSError as error:

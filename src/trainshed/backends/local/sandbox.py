@@ -2,19 +2,17 @@
 
 import contextlib
 import os
-import pwd
 import shutil
 import subprocess
-import sys
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from trainshed import agent
 from trainshed.agent.bubblewrap import Bubblewrap
 from trainshed.agent.records import Sandbox
 from trainshed.agent.view import SandboxError
+from trainshed.backends.local.own_folders import server_folders, server_software, user_homes
 from trainshed.launch.model import Confinement, Mount
 
 _TRIAL_SECONDS = 30
@@ -59,10 +57,9 @@ def sandbox_for(
         environments=list(map(str, confinement.environments)),
         interpreters=list(map(str, confinement.interpreters)),
         certificates=list(map(str, confinement.certificates)),
-        # Parts of the home may have been moved to another disk, and linked.
-        server_folders=[str(home), *(str(path) for path in home.iterdir() if path.is_symlink())],
-        hidden=_user_homes(),
-        guarded=[sys.prefix, sys.base_prefix, str(Path(agent.__file__).parents[1]), *map(str, confinement.guarded)],
+        server_folders=server_folders(home),
+        hidden=user_homes(),
+        guarded=[*server_software(), *map(str, confinement.guarded)],
     )
 
 
@@ -76,14 +73,6 @@ def with_host_names(sandbox: Sandbox | None, names: Sequence[str], file: Path) -
     # localhost comes first, to stay the name that a look-up of the address gives.
     file.write_bytes("".join(f"127.0.0.1 {name}\n" for name in ("localhost", *names)).encode() + known)
     return replace(sandbox, own_mounts=[*sandbox.own_mounts, (str(file), "/etc/hosts", True)])
-
-
-def _user_homes() -> list[str]:
-    homes = {os.path.expanduser("~")}
-    with contextlib.suppress(KeyError):
-        homes.add(pwd.getpwuid(os.geteuid()).pw_dir)
-    # System accounts have homes such as / and /usr/sbin.
-    return [home for home in homes if os.path.isabs(home) and not Path("/usr/sbin").is_relative_to(home)]
 
 
 def try_sandbox() -> Problem | None:
