@@ -9,9 +9,10 @@ PYTEST := $(BIN)/pytest -q -n 2 --dist worksteal
 demo: $(READY)
 	PATH="$(CURDIR)/$(BIN):$$PATH" TRAINSHED_HOME="$(CURDIR)/.demo" TRAINSHED_URL= TRAINSHED_TOKEN= bash examples/demo.sh
 
-# The engine is built first, so that its progress shows and no test waits for it.
+# The engine and the frameworks are built first, so that their progress shows and no test waits for them.
 test: $(READY)
 	$(BIN)/trainshed engine install
+	$(BIN)/python -m tests.frameworks.environment
 	$(PYTEST)
 	@$(MAKE) --no-print-directory test-postgresql test-containers
 

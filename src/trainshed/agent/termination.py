@@ -20,7 +20,7 @@ _SHELLS = frozenset({"bash", "sh", "dash", "zsh", "ksh", "ash"})
 _PYTHON_LAUNCHERS = frozenset(
     {"torchrun", "torch.distributed.run", "torch.distributed.launch", "deepspeed.launcher.launch"}
 )
-_MPI_LAUNCHERS = frozenset({"mpirun", "mpiexec", "orterun", "prterun", "prte"})
+_MPI_LAUNCHERS = frozenset({"mpirun", "mpiexec", "orterun", "prterun", "prte", "orted", "prted"})
 #: For a pipe's reader to pass on the last of what it was given.
 _PIPE_FLUSH_SECONDS = 1.0
 

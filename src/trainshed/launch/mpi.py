@@ -23,9 +23,10 @@ def wire_mpi(spec: TrainingSpec, context: LaunchContext, argv: tuple[str, ...]) 
         _MPICH_HOSTFILE: "".join(f"{host}:{count}\n" for host, count in slots.items()).encode(),
         f"mpi/{_REMOTE_SHELL}": executable(*agent, "call"),
     }
+    argvs = [argv, *((*agent, "serve", short_name(context, rank)) for rank in range(1, len(placement)))]
     remote_shell = generated_path(context, f"mpi/{_REMOTE_SHELL}")
     if re.search(r"\s", remote_shell):  # Open MPI would split it
-        argv = ("bash", "-c", 'PATH="$PATH:$0"; exec "$@"', generated_path(context, "mpi"), *argv)
+        argvs = [("bash", "-c", 'PATH="$PATH:$0"; exec "$@"', generated_path(context, "mpi"), *each) for each in argvs]
         remote_shell = _REMOTE_SHELL
     # No RANK or WORLD_SIZE: libraries that find them do not ask MPI.
     env = _settings(context, remote_shell) | {
@@ -34,8 +35,7 @@ def wire_mpi(spec: TrainingSpec, context: LaunchContext, argv: tuple[str, ...]) 
         "TRAINSHED_HOSTFILE": generated_path(context, _HOSTFILE),
         **gloo_environment(context),
     }
-    workers = [Command((*agent, "serve", short_name(context, rank)), env) for rank in range(1, len(placement))]
-    return Wiring([Command(argv, env), *workers], files, per_gpu=True)
+    return Wiring([Command(each, env) for each in argvs], files, per_gpu=True)
 
 
 def _agent_config(context: LaunchContext) -> dict[str, object]:
@@ -44,7 +44,8 @@ def _agent_config(context: LaunchContext) -> dict[str, object]:
         for rank, (slot, port) in enumerate(zip(context.placement, context.addresses.ports, strict=True))
         if rank
     }
-    return {"secret": context.secret, "listen": context.addresses.master_host or "", "hosts": hosts}
+    listen = context.addresses.master_host or ""
+    return {"secret": context.secret, "listen": listen, "launcher": short_name(context, 0), "hosts": hosts}
 
 
 def _settings(context: LaunchContext, remote_shell: str) -> dict[str, str]:

@@ -152,6 +152,8 @@ def call(config: dict[str, Any], words: list[str]) -> int:
     while words and words[0].startswith("-"):  # options for ssh
         words = words[1:]
     host = words[0].partition(".")[0] if words else ""
+    if host == config.get("launcher"):  # a script's own host list names it, and mpirun does not know it for itself
+        os.execvp("bash", ["bash", "-c", " ".join(words[1:])])
     if host not in config["hosts"]:
         return _fail(f"{host!r} is no worker of this job. Its workers are: {', '.join(config['hosts']) or 'none'}")
     entry = config["hosts"][host]
