@@ -36,7 +36,8 @@ class PackageIndex(ThreadingHTTPServer):
         backend = (
             f"def build_wheel(folder, *args, **kwargs):\n    import shutil, zipfile\n    exec({code!r}, seen := {{}})\n"
             f"    with zipfile.ZipFile(shutil.copy({wheel.name!r}, folder), 'a') as wheel:\n"
-            f"        wheel.writestr('{name}_result.py', 'RESULT = %r' % (seen['result'],))\n    return {wheel.name!r}\n"
+            f"        wheel.writestr('{name}_result.py', 'RESULT = %r' % (seen['result'],))\n"
+            f"    return {wheel.name!r}\n"
         )
         settings = "[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']\n"
         files = {"backend.py": backend, "pyproject.toml": settings, wheel.name: wheel.read_bytes()}

@@ -48,7 +48,7 @@ def test_a_failed_rank_fails_the_job_and_a_lost_worker_is_named(site, mpirun):
     job = site.run("mpirun bash -c 'exit $((7 * OMPI_COMM_WORLD_RANK))'", framework="mpi", replicas=2)
     assert (job.status, job.exit_code, job.failed_replica) == ("failed", 7, "launcher-0")
 
-    hog = "import os, time; held = b'x' * 2**29 * int(os.environ['OMPI_COMM_WORLD_RANK']); time.sleep(1000)"
+    hog = "import os, time; held = b'x' * (int(os.environ['OMPI_COMM_WORLD_RANK']) << 29); time.sleep(1000)"
     job = site.run(["mpirun", "python", "-c", hog], framework="mpi", replicas=2, resources={"memory": "200Mi"})
     assert (job.end_reason, job.failed_replica) == ("out_of_memory", "worker-0")
 
@@ -58,7 +58,10 @@ def test_jobs_at_once_reach_only_their_own_workers_from_a_home_with_a_space(tmp_
     site = Site(tmp_path / "a home").start("--cpus=9")
     try:
         command = "mpirun -H $VC_WORKER_HOSTS bash -c 'echo $TRAINSHED_JOB_ID/$VC_TASK_INDEX'"
-        jobs = [site.submit(each, framework="mpi", replicas=3) for each in (command, command.replace("-H $VC_WORKER_HOSTS", ""))]
+        jobs = [
+            site.submit(each, framework="mpi", replicas=3)
+            for each in (command, command.replace("-H $VC_WORKER_HOSTS", ""))
+        ]
 
         for job in jobs:
             assert sorted(site.lines(site.finish(job))) == [f"{job.id}/{index}" for index in range(3)]

@@ -113,7 +113,9 @@ def test_the_relay_demands_its_password_and_fetches_only_pages_and_their_package
 
 
 def test_only_settings_without_a_password_are_shared(tmp_path):
-    (tmp_path / "pip.conf").write_text("[global]\ntimeout = 5\nclient-cert = /key.pem\n[install]\nfind_links = /wheels\n")
+    (tmp_path / "pip.conf").write_text(
+        "[global]\ntimeout = 5\nclient-cert = /key.pem\n[install]\nfind_links = /wheels\n"
+    )
     env = {"PIP_CONFIG_FILE": str(tmp_path / "pip.conf"), "PIP_TIMEOUT": "9", "https_proxy": "http://a:b@proxy"}
     variables, paths = shareable_settings(read_pip_settings(env), env, conceal=str)
     assert (variables["PIP_TIMEOUT"], variables["PIP_CONFIG_FILE"]) == ("9", os.devnull)

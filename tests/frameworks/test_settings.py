@@ -81,7 +81,9 @@ def test_a_pasted_script_runs_with_hyperparameters_and_paths(site, member, code)
 
 def test_a_server_that_fails_fails_the_job_and_one_that_lingers_does_not_hold_it(site):
     roles = {"worker": {}, "ps": {"replicas": 2}}
-    script = """case $TF_CONFIG in *'"type": "ps", "index": 1'*) {ps};; *'"type": "ps"'*) sleep 1000;; *) {worker};; esac"""
+    script = (
+        """case $TF_CONFIG in *'"type": "ps", "index": 1'*) {ps};; *'"type": "ps"'*) sleep 1000;; *) {worker};; esac"""
+    )
     failed = site.submit(script.format(ps="exit 3", worker="sleep 1000"), framework="tensorflow", roles=roles)
     done = site.submit(script.format(ps="sleep 1000", worker="true"), framework="tensorflow", roles=roles)
     failed, done = site.finish(failed), site.finish(done)

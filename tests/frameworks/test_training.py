@@ -31,7 +31,9 @@ def test_two_replicas_train_one_model(member, frameworks, program, example, chan
     output = "\n".join(member.lines(job))
     assert job.status == "succeeded", output
 
-    first, last = (dict(re.findall(rf"rank (\d) of 2 {verb} with weights (\w+)", output)) for verb in ("starts", "ends"))
+    first, last = (
+        dict(re.findall(rf"rank (\d) of 2 {verb} with weights (\w+)", output)) for verb in ("starts", "ends")
+    )
     assert last["0"] == last["1"] != first["0"]
     losses = [float(loss) for loss in re.findall(r"step \d+ loss=([\d.]+)", output)]
     assert losses[-1] < losses[0] / 2

@@ -194,6 +194,9 @@ def _fail(message: str) -> int:
 def main() -> int:
     file, mode, *words = sys.argv[1:]
     config = json.loads(Path(file).read_bytes())
+    if scratch := os.environ.get("TRAINSHED_CACHE_DIR"):
+        # Daemons that share a machine's /tmp remove each other's files. mpirun would pass its own setting to them all.
+        os.environ.update(OMPI_MCA_orte_tmpdir_base=scratch, PRTE_MCA_prte_tmpdir_base=scratch)
     return Worker(config, words[0]).serve() if mode == "serve" else call(config, words)
 
 
