@@ -25,3 +25,13 @@ def test_a_replica_that_only_lost_its_peer_is_not_blamed():
 def test_success_needs_every_replica():
     assert natural_outcome([exited("a", 0, 1), Observation("b", Phase.ALIVE)], lambda _: "", 2) is None
     assert natural_outcome([exited("a", 0, 1), exited("b", 0, 2)], lambda _: "", 2).reason == "completed"
+
+
+def test_a_server_is_not_waited_for_and_its_failure_counts_only_before_the_others_succeed():
+    def outcome(server, now):
+        return natural_outcome([exited("chief", 0, 10), server], lambda _: "", now, serving={"ps"})
+
+    alive = Observation("ps", Phase.ALIVE, started_at=0)
+    assert (outcome(alive, 10.5), outcome(alive, 13).reason) == (None, "completed")
+    assert outcome(exited("ps", 1, 11), 11).reason == "completed"
+    assert outcome(exited("ps", 1, 9), 11).replica == "ps"

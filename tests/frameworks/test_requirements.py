@@ -1,6 +1,7 @@
 """`requirements:`, with real pip and an index of the test's own."""
 
 import os
+import time
 from contextlib import closing
 
 import httpx
@@ -8,8 +9,16 @@ import pytest
 
 from tests.frameworks.package_index import PASSWORD, PackageIndex
 from tests.harness import Site, eventually
+from trainshed.launch.model import Addresses
+from trainshed.scheduler.model import Slot, Start
+from trainshed.server import open_platform
+from trainshed.services.accounts import authenticate, set_up_owner
+from trainshed.services.attempts import admit
 from trainshed.services.index_relay import IndexRelays
 from trainshed.services.pip_settings import read_pip_settings, shareable_settings
+from trainshed.services.requirements import environment_build, remove_unused_environments
+from trainshed.services.submission import submit_job
+from trainshed.settings import Settings
 
 pytestmark = pytest.mark.slow
 
@@ -121,3 +130,18 @@ def test_only_settings_without_a_password_are_shared(tmp_path):
     assert (variables["PIP_TIMEOUT"], variables["PIP_CONFIG_FILE"]) == ("9", os.devnull)
     assert not {"https_proxy", "PIP_CLIENT_CERT"} & set(variables)
     assert "/wheels" in map(str, paths)
+
+
+def test_an_environment_is_removed_once_no_job_has_used_it_for_a_month(own_site):
+    own_site.home.create()
+    now, day = [time.time()], 86400
+    with open_platform(own_site.home, Settings(cpus=1), lambda: now[0]) as (ctx, _):
+        owner = authenticate(ctx, set_up_owner(ctx), same_machine=True)
+        old, recent, held = (environment_build(ctx, owner.user_id, [name], trusted=True).folder for name in "abc")
+        job = submit_job(ctx, owner, {"kind": "training", "command": "true", "requirements": ["c"]})
+        admit(ctx, Start(job.id, (Slot("worker", 0, "local", 1000, None, ()),)), Addresses("127.0.0.1", 1), ())
+        now[0] += 20 * day
+        environment_build(ctx, owner.user_id, ["b"], trusted=True)
+        now[0] += 20 * day
+        remove_unused_environments(ctx)
+    assert {path for path in old.parent.iterdir() if path.is_dir()} == {recent, held}

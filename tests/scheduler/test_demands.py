@@ -28,6 +28,13 @@ FINETUNE = {"kind": "finetune", "model": "a/b", "dataset": "d"}
             BOX,
             [("master", 1, 2000, 0), ("worker", 1, 2000, 1)],
         ),
+        (TRAINING | {"framework": "tensorflow", "replicas": 2}, BOX, [("worker", 2, 1000, 0)]),
+        (TRAINING | {"framework": "mpi", "resources": {"gpu": 1}}, BOX, [("launcher", 1, 4000, 1)]),
+        (
+            TRAINING | {"framework": "mpi", "resources": {"gpu": 1}, "roles": {"worker": {}, "launcher": {}}},
+            BOX,
+            [("launcher", 1, 1000, 0), ("worker", 1, 4000, 1)],
+        ),
         (FINETUNE, BOX, [("worker", 1, 4000, 1)]),
         (FINETUNE, LAPTOP, [("worker", 1, 4000, 0)]),
     ],

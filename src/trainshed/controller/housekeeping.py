@@ -6,11 +6,16 @@ from collections.abc import Callable
 
 from trainshed.services import retention
 from trainshed.services.context import Context
+from trainshed.services.requirements import remove_unused_environments
 
 logger = logging.getLogger(__name__)
 
 #: Each may be cut short at any instant, and is then simply done again.
-CHORES: tuple[Callable[[Context], None], ...] = (retention.remove_old_logs, retention.remove_leftovers)
+CHORES: tuple[Callable[[Context], None], ...] = (
+    retention.remove_old_logs,
+    retention.remove_leftovers,
+    remove_unused_environments,
+)
 
 _PAUSE_SECONDS = 3600
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 PLACEHOLDER = '"$@"'
 
 _SHELL = re.compile(r"(\S*/)?(ba|da|z)?sh( +--?[a-z]+( +pipefail)?)* +-[a-z]*c[a-z]*")
+_SHELL_LINE = re.compile(rf"""\s*{_SHELL.pattern}\s+(\\\n\s*)?(?P<quoted>'[^']*'|"(\\.|[^"\\])*")""", re.DOTALL)
 _SEPARATORS = ";&|()\n"
 _PREPARES = re.compile(
     r"cd|export|unset|set|source|\.|ulimit|umask|\w+=.*|pip3?|conda|apt|apt-get|git|wget|curl|sleep"
@@ -29,7 +30,10 @@ class CommandLine:
 
     @property
     def takes_options(self) -> bool:
-        return self.script is None or PLACEHOLDER in self.script or takes_appended_options(self.script)
+        if self.script is None or PLACEHOLDER in self.script:
+            return True
+        inner = _inner_script(self.script)
+        return takes_appended_options(self.script) and (inner is None or takes_appended_options(inner))
 
     def mentions(self, pattern: str) -> bool:
         return any(re.search(pattern, word) for word in (*self.words, self.script or ""))
@@ -39,6 +43,8 @@ class CommandLine:
             return (*self.words, *options)
         if not options:
             return (*self.words, self.script)
+        if _inner_script(self.script) is not None:
+            return (*self.words, _with_inner_options(self.script, options))
         if PLACEHOLDER in self.script:
             return (*self.words, self.script, self.words[0], *options)
         return (*self.words, f"{_trimmed(self.script)} {shlex.join(options)}")
@@ -55,7 +61,7 @@ def read_command_line(command: str | Sequence[str], args: str | Sequence[str] = 
         return _of_words([*head, *(_split(args) if isinstance(args, str) else args)])
     line = CommandLine(("bash", "-c"), command)
     if not given:
-        return _spelled_out(command) or line
+        return line
     if PLACEHOLDER in command or not takes_appended_options(command):
         raise ValueError("the command has several steps, so it is not clear which takes them. Write them into it")
     tail = _pasted(args) if isinstance(args, str) else shlex.join(args)
@@ -69,12 +75,17 @@ def _of_words(words: Sequence[str]) -> CommandLine:
     return CommandLine(tuple(words))
 
 
-def _spelled_out(command: str) -> CommandLine | None:
-    """For the text `bash -c 'SCRIPT'`, where the outer shell has nothing to expand."""
-    match = re.fullmatch(r"""\s*(?P<shell>[^'"\n]+?) +(?:'([^']*)'|"([^"$`\\]*)")\s*""", command)
-    if match is None or not _SHELL.fullmatch(match["shell"]) or not re.fullmatch(r"[\w/. -]+", match["shell"]):
-        return None
-    return CommandLine(tuple(match["shell"].split()), match[2] or match[3] or "")
+def _inner_script(script: str) -> str | None:
+    """Of the text `bash -c 'SCRIPT'`."""
+    match = _SHELL_LINE.fullmatch(_trimmed(script))
+    return match["quoted"][1:-1] if match else None
+
+
+def _with_inner_options(script: str, options: Sequence[str]) -> str:
+    # Quoted texts that touch are one word, so this adds "$@" to the inner script, whichever quotes that has.
+    script = _trimmed(script)
+    place = "" if PLACEHOLDER in script else shlex.quote(f" {PLACEHOLDER}")
+    return f"{_trimmed(script[:-1])}{script[-1]}{place} bash {shlex.join(options)}"
 
 
 def _pasted(script: str) -> str:
