@@ -43,6 +43,7 @@ class Home:
         self.datasets = self.path / "datasets"
         self.images = self.path / "images"
         self.requirements = self.path / "requirements"
+        self.tensorboards = self.path / "tensorboards"
         self.blobs = self.path / "blobs"
         self.input_cache = self.path / "input-cache"
         self._address_file = self.path / "server.json"

@@ -27,6 +27,7 @@ from trainshed.db.database import Database
 from trainshed.db.upgrade import upgrade
 from trainshed.engine import environment
 from trainshed.home import Home, ServerAddress
+from trainshed.jobfolder.layout import remove_tree
 from trainshed.launch.model import Engine, Host
 from trainshed.services.accounts import set_up_owner
 from trainshed.services.context import Context
@@ -94,6 +95,8 @@ def open_platform(
         )
         stack.callback(ctx.index_relays.close)
         remove_drafts(ctx)
+        remove_tree(home.tensorboards)  # what a crash of the machine left
+        stack.callback(ctx.boards.close)
         remove_image_drafts(ctx)
         yield ctx, stack.enter_context(closing(Controller(ctx, backend, _host())))
 

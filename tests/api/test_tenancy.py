@@ -28,6 +28,7 @@ ANYONE = {
     "DELETE /tokens/{token_id}",
     "PUT /users/{user}/password",
 }
+ANYONE |= {"POST /jobs/{job_id}/tensorboard"}
 MEMBERS = {
     "POST /images",
     *MAKES_ITS_OWN,

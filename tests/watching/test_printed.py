@@ -60,6 +60,7 @@ lr=0.1 momentum=0.9 seed=1 step=10 aux_loss=0.5
 step=10 amp=True aux_loss=0.5
 python train.py --step 10 --loss 0.5
 loss_scale=1024
+{'loss': [0.7, 0.6], 'val_loss': [0.8, 0.7]}
 z_loss=0.0001,
   "aux_loss": 0.5
     loss = 0.5

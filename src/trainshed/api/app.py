@@ -21,6 +21,8 @@ from trainshed.api import (
     secrets,
     tenants,
     terminal,
+    tensorboard_pages,
+    tensorboards,
     tokens,
     usage,
     users,
@@ -58,9 +60,11 @@ def create_app(ctx: Context) -> FastAPI:
     work, resources = (blobs, datasets, jobs, logs, outputs), (catalog, images, nodes, policies)
     for module in (account, *work, *resources, tenants, projects, users, tokens, secrets, audit):
         api.include_router(module.router)
-    api.include_router(usage.router)
+    for module in (usage, tensorboards):
+        api.include_router(module.router)
     app.include_router(api)
     app.include_router(terminal.router, prefix=api.prefix)
+    app.include_router(tensorboard_pages.router)
     app.include_router(login.router, prefix=api.prefix, responses=api.responses)
 
     # Open to all: it is the same on every server, and tools fetch it before they are given a token.

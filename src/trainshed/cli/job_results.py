@@ -1,12 +1,14 @@
 """`trainshed job`: the commands about what a job measured."""
 
 import sys
+from datetime import timedelta
 from typing import Annotated
 
 import typer
 
 from trainshed.cli.options import AsJson, JobArgument, JobOption, Project, find_job
-from trainshed.cli.output import print_json
+from trainshed.cli.output import print_json, say
+from trainshed.spec.units import format_duration
 
 app = typer.Typer()
 
@@ -46,6 +48,27 @@ def usage(
     client, found = find_job(job, name, project)
     reply = client.jobs.usage(found.id, attempt=attempt, max_points=max_points)
     (print_json if as_json else print_usage)(reply)
+
+
+@app.command()
+def tensorboard(
+    jobs: Annotated[list[str] | None, typer.Argument(metavar="JOB...", help="Jobs' ids, or unique names.")] = None,
+    name: JobOption = None,
+    project: Project = None,
+    as_json: AsJson = False,
+) -> None:
+    """Start TensorBoard on the server for one job or several, and print a one-time link to it."""
+    client, first = find_job(jobs[0] if jobs else None, name, project)
+    others = [client.jobs.find(other, project=project).id for other in (jobs or [])[1:]]
+    board = client.jobs.tensorboard(first.id, *others)
+    if as_json:
+        print_json(board)
+        return
+    print(board.url, flush=True)
+    link, idle = (format_duration(timedelta(seconds=each)) for each in (board.link_seconds, board.idle_seconds))
+    say(f"Open it in a browser within {link}; it works once. TensorBoard stops after {idle} without use.")
+    for warning in board.warnings:
+        say(f"Warning: {warning}")
 
 
 @app.command()

@@ -9,12 +9,14 @@ from urllib.parse import quote
 from trainshed.client.connection import Connection, Outage
 from trainshed.client.draft import Draft
 from trainshed.client.submitting import prepared
+from trainshed.client.target import server_url
 from trainshed.spec.changes import Resubmission
 from trainshed.spec.errors import InvalidInput
 from trainshed.spec.explanation import Explanation
 from trainshed.spec.metrics import Metrics
 from trainshed.spec.parse import JobSpec, parse_input
 from trainshed.spec.replies import Event, Job, JobCheck, Page, Report
+from trainshed.spec.tensorboard import PATH_PREFIX, TensorBoard
 from trainshed.spec.usage import Usage
 
 JobLike = Draft | JobSpec | Mapping[str, Any]
@@ -110,6 +112,14 @@ class Jobs:
         """Processors, memory, network and GPUs over time, for each replica of an attempt: the latest, by default."""
         query = {"attempt": attempt, "max_points": max_points}
         return self._connection.call(Usage, "GET", f"{job_path(job_id)}/usage", query=query)
+
+    def tensorboard(self, job_id: str, *other_ids: str) -> TensorBoard:
+        """Starts a TensorBoard for these jobs unless one is running, and gives a one-time link to it."""
+        path, body = f"{job_path(job_id)}/tensorboard", {"others": other_ids}
+        board = self._connection.call(TensorBoard, "POST", path, body=body, patience_seconds=300)
+        if url := self._connection.target.url:  # behind a proxy, the server does not know its own address
+            board.url = server_url(url) + board.url[board.url.rindex(f"{PATH_PREFIX}/") :]
+        return board
 
     def report(self, job_id: str) -> Report:
         """An evaluation's report. For a fine-tune, that of the evaluation which it queued."""

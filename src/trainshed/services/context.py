@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from trainshed.backends.protocol import AttemptKey
+from trainshed.boards.pool import Boards
 from trainshed.db.database import Database
 from trainshed.home import Home
 from trainshed.jobfolder.layout import JobFolder
@@ -46,6 +47,7 @@ class Context:
     clock: Callable[[], float] = time.time
     login_throttle: LoginThrottle = field(default_factory=LoginThrottle)
     index_relays: IndexRelays = field(default_factory=IndexRelays)
+    boards: Boards = field(default_factory=Boards)
 
     def folder(self, job_id: str) -> JobFolder:
         return JobFolder(self.home.jobs, job_id)

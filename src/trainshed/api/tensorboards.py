@@ -1,0 +1,16 @@
+"""Asking for a TensorBoard."""
+
+from fastapi import APIRouter, Request
+
+from trainshed.api.requests import Ctx, JsonBody, Who
+from trainshed.api.schemas import json_body
+from trainshed.services import tensorboards
+from trainshed.spec.tensorboard import TensorBoard, TensorBoardRequest
+
+router = APIRouter(prefix="/jobs/{job_id}/tensorboard", tags=["jobs"])
+
+
+@router.post("", openapi_extra=json_body(TensorBoardRequest, required=False))
+def open_tensorboard(ctx: Ctx, caller: Who, request: Request, job_id: str, body: JsonBody) -> TensorBoard:
+    """Starts a TensorBoard for these jobs unless one is running, and gives a one-time link to it."""
+    return tensorboards.open_tensorboard(ctx, caller, job_id, body, str(request.base_url).rstrip("/"))

@@ -1,0 +1,1 @@
+"""TensorBoards that the server runs on demand, each on copies of event files and behind a private socket."""
