@@ -67,7 +67,7 @@ def test_runs_are_named_and_win_over_the_same_values_printed(replica):
 
 def test_a_later_attempt_carries_on_a_series_and_reads_no_old_file(replica):
     first = started(replica)
-    write_simple(first.folder.output / "runs/Jan05_10-00-00_box", loss=[5, 4, 3])
+    write_simple(first.folder.output / "runs/Jan05_10-00-00_box", note="a large record " * 10_000, loss=[5, 4, 3])
     first.end()
     second = started(replica, attempt=2)
     write_tensors(first.folder.output / "runs/Jan05_11-00-00_box", first_step=3, loss=[2, 1])

@@ -6,10 +6,10 @@ from tensorboard.summary import Writer
 from tensorboardX import SummaryWriter
 
 
-def write_simple(folder, **series):
+def write_simple(folder, note="some text", **series):
     """Scalars as `simple_value`, at steps from 1, among records of other kinds."""
     with SummaryWriter(str(folder)) as writer:
-        writer.add_text("note", "some text " * 10_000)
+        writer.add_text("note", note)
         writer.add_histogram("weights", [1.0, 2.0, math.pi])
         for name, values in series.items():
             for step, value in enumerate(values, 1):

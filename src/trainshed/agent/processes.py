@@ -62,6 +62,11 @@ def descendants(ancestor: int | None = None) -> list[Process]:
     return found
 
 
+def own_pid(pid: int) -> int:
+    """The id by which a process knows itself, which differs in a container."""
+    return int((_status(pid, "NSpid") or [b"%d" % pid])[-1])
+
+
 def leads_namespace(pid: int) -> bool:
     """Whether it is process 1 of a sandbox, which only collects the others."""
     return _status(pid, "NSpid")[-1:] == [b"1"]

@@ -6,6 +6,7 @@ import math
 import os
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 from trainshed.agent.beneath import open_beneath
 from trainshed.agent.metrics.event_records import Damaged, EventReader
@@ -24,7 +25,7 @@ class MetricFiles:
         self._points, self._progress, self._ownership = points, progress, ownership
         # What is there already came with the code, or from an earlier attempt, which has recorded it.
         self._since_ns = time.time_ns()
-        self._shared_folder = watch.shared_folder
+        self._own_folders, self._shared_folder = watch.own_folders, watch.shared_folder
         self._searches = [Search(root, self._since_ns) for root in (*watch.own_folders, watch.shared_folder) if root]
         #: By folder and path. None for a file that is damaged or someone else's.
         self._readers: dict[tuple[str, str], EventReader | None] = {}
@@ -64,12 +65,16 @@ class MetricFiles:
             return None
         if len(self._readers) >= _MAX_EVENT_FILES:
             self._points.warn(f"only the first {_MAX_EVENT_FILES} event files are read")
-        elif root != self._shared_folder or self._ownership.is_ours(os.path.join(root, path)):
+        elif root != self._shared_folder or self._is_ours_in_place(os.path.join(root, path)):
             self._readers[root, path] = EventReader()
             self._points.note_event_file(root, path)
         else:
             self._readers[root, path] = None
         return None
+
+    def _is_ours_in_place(self, path: str) -> bool:
+        # The folder may hold the server's home, and so the job's own folders, which are searched already.
+        return not any(map(Path(path).is_relative_to, self._own_folders)) and self._ownership.is_ours(path)
 
     def _read_events(self, root: str, path: str, reader: EventReader) -> Iterator[None]:
         with open(open_beneath(root, path), "rb") as file:

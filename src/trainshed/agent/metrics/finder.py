@@ -46,7 +46,7 @@ class MetricFinder:
     def work(self) -> bool:
         """Returns whether to call again at once, which is not so while the job is printing."""
         if self._watch.shared_folder and time.monotonic() > self._began + _QUICKEST_WRITER_SECONDS:
-            self._ownership.look()
+            self._ownership.keep_up()
         is_behind = not _run(self._output.work(), _SLICE_SECONDS, time.monotonic)
         if self._pass is None and time.monotonic() >= self._next_pass:
             self._pass, self._pass_seconds = self._files.work(), 0.0

@@ -18,11 +18,11 @@ _PROSE = frozenset(
 )
 _MAX_OTHER_WORDS = 8
 
-_NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)"
+_NUMBER = r"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)"
 _PAIR = re.compile(
     rf"""(?<![\w./@-])(?:(?P<qualifier>{"|".join(_QUALIFIERS)})[ ])?
     (?P<name>[^\W\d][\w/@]*(?:-[^\W\d][\w/@]*)*)["']?
-    (?:[ ]{{0,4}}(?P<sign>[:=])\s*|[ ]+)(?:tensor\(|np\.float\d\d\(|["'#]|\[(?=[ \d/]+\]))?[ ]*
+    (?:[ ]{{0,4}}(?P<sign>[:=])\s*+|[ ]++)(?:tensor\(|np\.float\d\d\(|["'#]|\[(?=[ \d/]+\]))?[ ]*
     (?P<value>\d{{1,3}}(?:,\d{{3}})+(?![\d.])|{_NUMBER})
     (?:[ ]*(?:/|[ ]of[ ])[ ]*(?P<total>\d{{1,3}}(?:,\d{{3}})+|\d+))?
     (?P<unit>[a-z/]{{1,8}})?(?!\w|[.:/-]\d|[ ]?[*+][ ])""",

@@ -3,8 +3,14 @@
 import contextlib
 import os
 import re
+import time
 from collections.abc import Callable
 
+from trainshed.agent import processes
+
+_EARLY_SECONDS = 5
+_REST_FACTOR = 300
+_REMEMBERED_SECONDS = 600
 #: PyTorch and TensorFlow name a file events.out.tfevents.TIME.HOST.PID.NUMBER, and may close it between writes.
 _WRITER = re.compile(r"tfevents\.\d+\..+?\.(\d+)\.\d+(?:\.v2)?$")
 _ADDRESS_AS_HOST = re.compile(r"tfevents\.\d+(\.\d+){4}$")
@@ -13,22 +19,28 @@ _ADDRESS_AS_HOST = re.compile(r"tfevents\.\d+(\.\d+){4}$")
 class Ownership:
     def __init__(self, members: Callable[[], list[int]], *, takes_unclaimed: bool) -> None:
         self._members, self._takes_unclaimed = members, takes_unclaimed
-        self._ever: set[int] = set()
-        self._last_created = b""
+        #: When each was last seen. Ids are used again, so they are not kept for ever.
+        self._seen: dict[int, float] = {}
+        self._began = self._next_look = time.monotonic()
 
-    def look(self) -> None:
-        """Notes the replica's processes, if any has been made on the machine since the last look."""
-        with contextlib.suppress(OSError), open("/proc/loadavg", "rb") as file:
-            last, self._last_created = self._last_created, file.read().split()[-1]
-            if last == self._last_created:
-                return
-        self._ever.update(self._members())
+    def keep_up(self) -> None:
+        """Notes the replica's processes now and then, since a writer may have ended when its file is found."""
+        if (now := time.monotonic()) >= self._next_look:
+            began = time.process_time()
+            self._look()
+            is_early = now < self._began + _EARLY_SECONDS
+            self._next_look = now + (0.1 if is_early else max((time.process_time() - began) * _REST_FACTOR, 1))
+
+    def _look(self) -> None:
+        now = time.monotonic()
+        self._seen = {pid: at for pid, at in self._seen.items() if at > now - _REMEMBERED_SECONDS}
+        self._seen |= dict.fromkeys(map(processes.own_pid, self._members()), now)
 
     def is_ours(self, path: str) -> bool:
-        self.look()
+        self._look()
         name = os.path.basename(path)
         if (match := _WRITER.search(name)) and not _ADDRESS_AS_HOST.search(name):
-            return int(match[1]) in self._ever
+            return int(match[1]) in self._seen
         # tensorboardX names no process, but keeps its file open.
         real = os.path.realpath(path)
         holders = {int(pid) for pid in os.listdir("/proc") if pid.isdigit() and _writes(pid, real)}
