@@ -109,6 +109,7 @@ def test_a_pull_that_breaks_off_is_tried_again(rig, remote, registry, gate):
     run = rig.start(
         "true", rig.confined(image=replace(remote, address=remote.address.replace(registry.host, gate.host)))
     )
-    eventually(lambda: any("tried again" in line for line in run.observe()[0].progress))
+    eventually(lambda: run.observe()[0].progress[1:] or run.observe()[0].ending)
+    assert "tried again" in run.observe()[0].progress[-1], run.observe()
     gate.state = "open"
     run.output()

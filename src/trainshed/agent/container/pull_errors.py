@@ -7,6 +7,7 @@ from trainshed.agent.container.plan import Engine
 _TRANSIENT = (
     r"connection re(fused|set)|time(d )?out|deadline exceeded|\bEOF\b|too ?many ?requests|temporary failure"
     r"|(status|code|HTTP)\D{0,30}\b(429|5\d\d)\b|service unavailable|bad gateway|unreachable|server misbehaving"
+    r"|closed \w+ connection|connection broken|broken pipe|stream error"
 )
 _REFUSED = r"unauthorized|authentication required|access.* denied|denied:|forbidden|no basic auth|invalid username"
 _ADVICE = {
