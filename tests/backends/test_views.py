@@ -22,7 +22,8 @@ def test_own_folders_and_files_are_mounted_and_no_mount_point_stays(rig, inputs,
     folders = ["/trainshed-test", "/home/trainshed-test/deep", "/var/trainshed-test", tmp_path / "a" / "b", named_input]
     mounts = [Mount(own, str(path), False, is_own=True) for path in folders]
     mounts.append(Mount(own / "rows", str(tmp_path / "file"), True, is_own=True))
-    script = f'for path; do cat "$path/rows"; done; cat {tmp_path}/file; touch "$1/new" {tmp_path}/beside'
+    beside = "" if inputs.confined else tmp_path / "beside"
+    script = f'for path; do cat "$path/rows"; done; cat {tmp_path}/file; touch "$1/new" {beside}'
     run = rig.start(["sh", "-ec", script, "sh", *map(str, folders)], replace(inputs, mounts=tuple(mounts)))
     assert run.output() == "rows\n" * 6
     assert (own / "new").exists() and (tmp_path / "beside").exists() != inputs.confined

@@ -34,6 +34,12 @@ def containers_of(podman):
 
 
 @pytest.fixture
+def not_docker(podman):
+    if os.path.basename(podman) == "docker":
+        pytest.skip("Docker cannot do this")
+
+
+@pytest.fixture
 def cgroups():
     if os.environ["TEST_CONTAINERS"] != "with-cgroups":
         pytest.skip("containers get cgroups only inside the sandbox of ../shared")

@@ -63,7 +63,7 @@ def failure(rig, image):
     return seen.detail
 
 
-def test_a_gang_pulls_and_a_copy_on_the_machine_opens_it_to_nobody(rig, remote, tmp_path, monkeypatch):
+def test_a_gang_pulls_and_a_copy_on_the_machine_opens_it_to_nobody(rig, remote):
     run = rig.start("echo rank $RANK", rig.confined(image=remote), replicas=2)
     assert run.output() == "rank 0\nrank 1\n"
     assert all([line.split()[0] for line in seen.progress] == ["Pulling", "Pulled"] for seen in run.observe())
@@ -88,7 +88,7 @@ def test_a_failed_pull_gives_the_registrys_cause_and_the_fix(rig, remote):
         assert "not a whole image address" in failure(rig, replace(remote, address=address))
 
 
-def test_plain_http_is_not_used_unasked(rig, remote):
+def test_plain_http_is_not_used_unasked(rig, not_docker, remote):
     assert "mark the registry as insecure" in failure(rig, replace(remote, insecure=False))
 
 

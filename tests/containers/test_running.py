@@ -80,7 +80,7 @@ def test_a_secret_reaches_the_job_and_nothing_that_lasts(rig, inputs, containers
     ("config", "user", "ids"),
     [({"User": "ma-user"}, None, "1000 100"), ({}, "4321:8765", "4321 8765"), ({}, "1000", "1000 100")],
 )
-def test_whoever_the_job_is_its_files_are_the_servers(rig, build_image, config, user, ids):
+def test_whoever_the_job_is_its_files_are_the_servers(rig, not_docker, build_image, config, user, ids):
     image = as_image(build_image({"/home/ma-user": 0o700 if ids == "1000 100" else 0o755}, owner=(1000, 100), **config))
     script = "echo $(id -u) $(id -G); mkdir -m 700 made /cache/made; touch made/file ~/note"
     run = rig.start(f"set -e; {script}", rig.confined(image=image), **({"user": user} if user else {}))
@@ -89,7 +89,7 @@ def test_whoever_the_job_is_its_files_are_the_servers(rig, build_image, config, 
     assert (made.st_uid, made.st_gid) == (os.geteuid(), os.getegid())
 
 
-def test_it_has_no_privileges_and_can_leave_no_setuid_file(rig, inputs, tmp_path):
+def test_it_has_no_privileges_and_can_leave_no_setuid_file(rig, not_docker, inputs, tmp_path):
     (tmp_path / "data").mkdir()
     script = """
         grep -E '^(Cap|NoNewPrivs)' /proc/self/status

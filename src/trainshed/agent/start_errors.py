@@ -13,7 +13,8 @@ def explain_start_error(error: Exception, program: str, cwd: str | None) -> tupl
     if not isinstance(error, OSError):
         return f"Cannot run {program!r}: {error}. Check the job's variables and secrets.", None
     if error.filename == cwd:
-        return f"Cannot enter the working folder {cwd}: {error.strerror}.", None
+        hint = " The job's user needs access to every folder on that path." * (error.errno == errno.EACCES)
+        return f"Cannot enter the working folder {cwd}: {error.strerror}.{hint}", None
     if error.errno == errno.ENOENT:
         hint = " Give the program and its arguments as separate words." if " " in program else ""
         if program.endswith((".py", ".sh")) and not hint:
