@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.harness import eventually, python
-from tests.storage.relay import BUSY
+from tests.storage.relay import BUSY, DENIED
 from trainshed.spec.errors import Conflict, InvalidInput, Unavailable
 
 HASHES = """
@@ -62,6 +62,13 @@ def test_an_object_that_changes_during_the_copy_is_not_mixed(site, bucket, s3, r
     changes = [{"d/large": b"b" * (9 * 2**20)}]
     relay.meddle = lambda method, path: bucket.put(changes.pop()) if path.endswith("/large") and changes else None
     assert given(site, f"{s3}/d") == {"large": md5(b"b" * (9 * 2**20))}
+
+
+def test_a_key_whose_policy_covers_only_the_inside_of_a_folder_is_enough(site, bucket, s3, relay):
+    bucket.put({"d/file": "x"})
+    relay.meddle = lambda method, path: DENIED if path.endswith(("/d", "/out")) else None
+    job = site.run("cp $data/file $out", inputs={"data": variable(f"{s3}/d")}, outputs={"out": variable(f"{s3}/out")})
+    assert (job.status, bucket.contents("out/")) == ("succeeded", {"file": b"x"})
 
 
 def with_key(key, size=0):

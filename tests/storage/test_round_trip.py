@@ -75,3 +75,31 @@ log_path: s3://{bucket.name}/logs
     assert (site.cwd / job.id / "work" / "notes.txt").read_text() == f"{seen_at}/outputs/train_url_0"
     kept = b"".join(path.read_bytes() for path in (site.home.jobs / job.id).rglob("*") if path.is_file())
     assert not [key for key in bucket.minio.keys.values() if key.encode() in kept]
+
+
+@pytest.mark.containers
+def test_a_containers_own_user_has_mounts_copies_and_outputs(site, bucket, s3, host, podman, image_archive):
+    address, folder = host
+    for name in ("set/a", "one"):
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(f"{name}\n")
+    bucket.put({"old": "old\n"})
+    member = site.colleague(tenant="default")
+    site.cli("image", "add", "for-mounts", "--archive", image_archive.path, env=member.env)
+    script = """python3 -c '
+import os, sys
+folder, file, out = (os.environ[name] for name in ("folder", "file", "out"))
+text = "".join(open(path).read() for path in (folder + "/a", file + "/one", "/volcano-data/old"))
+for path in ("/volcano-data/new", out + "/all"):
+    open(path, "w").write(text)
+print(os.getuid(), os.access(folder, os.W_OK), os.access(file + "/one", os.W_OK))' """
+    job = member.run(
+        script,
+        image="for-mounts",
+        user="1000:100",
+        inputs={"folder": f"{address}/set", "file": f"{address}/one"},
+        outputs={"out": f"{address}/out"},
+        mounts=[{"storage": bucket.name, "path": "/volcano-data"}],
+    )
+    assert (job.status, member.lines(job)) == ("succeeded", ["1000 False False"]), job.message
+    assert (folder / "out" / "all").read_bytes() == bucket.contents()["new"] == b"set/a\none\nold\n"

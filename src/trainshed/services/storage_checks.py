@@ -20,7 +20,7 @@ from trainshed.spec.units import describe_size
 from trainshed.storage.copy_in import require_room
 from trainshed.storage.listing import Listing, some_of
 from trainshed.storage.snapshots import Cancelled
-from trainshed.storage.store import Kind, Place, StorageError
+from trainshed.storage.store import Place, StorageError
 
 _SUBMISSION_SECONDS = 5
 _SUBMISSION_ITEMS = 1000
@@ -103,8 +103,7 @@ def _check_destinations(
     for destination, place in going.items():
         with _blamed(destination.field):
             is_empty = _is_empty(place)  # first, since a bucket says why it refuses a listing, but not a look-up
-            there = place.store.find(place.path) if place.path else None
-            if there is not None and (there.kind is Kind.OTHER or there.size_bytes):
+            if place.has_namesake():
                 raise StorageError(f"Name a folder: {place.address} is a file or a link.", code="not_a_folder")
             if thorough:
                 place.store.try_writing(place.path)

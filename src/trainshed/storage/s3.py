@@ -132,7 +132,7 @@ class BucketStore:
             return StorageError(f"The key {key[:200]!r} in {what} {problem}. Rename it.", code="bad_key")
         cause = _between('message: "', '"', text.rpartition("Os {")[2]) if "Os {" in text else ""
         cause = cause or _between("InvalidCertificate(", ")", text) or text.partition("\n")[0].rpartition(" - ")[2]
-        advice = f"Check that it is running, and the endpoint of {storage}"
+        advice = f"Check that it is running, and the scheme, host and port of {storage}"
         return Unreachable(f"Cannot {verb} {what} at {spec.endpoint}: {cause.rstrip('.')[:300]}. {advice}.")
 
 

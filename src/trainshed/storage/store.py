@@ -98,12 +98,23 @@ class Place:
         for item in self.store.walk(self.path):
             is_empty = False
             yield item
-        if self.path and not self.is_folder and (file := self.store.find(self.path)) and file.kind is not Kind.FOLDER:
-            if is_empty:
-                yield file
-            elif file.size_bytes:
-                message = f"{self.address} is both a file and a folder. For the folder, write {self.address}/"
-                raise StorageError(message, code="name_clash")
+        if self.is_folder or not self.path:
+            return
+        if is_empty:
+            yield from filter(None, [self.store.find(self.path)])
+        elif self.has_namesake():
+            message = f"{self.address} is both a file and a folder. For the folder, write {self.address}/"
+            raise StorageError(message, code="name_clash")
+
+    def has_namesake(self) -> bool:
+        """For a folder: whether a file or a link is seen to have its very name."""
+        try:
+            item = self.store.find(self.path) if self.path else None
+        except StorageError as error:
+            if error.code == "access_denied":  # a policy for `data/*` does not cover `data`
+                return False
+            raise
+        return item is not None and (item.kind is Kind.OTHER or item.size_bytes > 0)
 
 
 def read_parts(store: Store, item: Item) -> Iterator[bytes | memoryview]:
