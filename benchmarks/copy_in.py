@@ -2,7 +2,8 @@
 
 Trainshed's time is all that a user waits: from submitting the job to its first instruction, with a cache that does not
 have the objects and is filled meanwhile. obstore alone lists the prefix and writes each object to a file, both as
-streams and as parallel ranges, and the faster way counts. The measurements alternate. Run it from the project's root:
+streams and as parallel ranges, and the faster way counts. The measurements alternate. CPU time, MinIO's
+included, is shown too, since other work on the machine disturbs it less. Run it from the project's root:
 
     python -m benchmarks.copy_in
 """
@@ -10,14 +11,15 @@ streams and as parallel ranges, and the faster way counts. The measurements alte
 import argparse
 import os
 import shutil
-import statistics
 import sys
 import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from statistics import median
 
+import psutil
 from obstore.store import S3Store
 
 from tests.minio import INSTALLED, Bucket, running_minio
@@ -67,7 +69,7 @@ def time_job(client: Client, home: Home, address: str, *, cached: bool) -> float
         shutil.rmtree(home.input_cache / "files", ignore_errors=True)
     os.sync()
     submitted_at = time.time()
-    script = "date +%s.%N; cat $data/* | wc -c"
+    script = "date +%s.%N; du -bc $data/* | tail -1 | cut -f1"
     job = client.jobs.wait(client.jobs.create({"kind": "training", "command": script, "inputs": {"data": address}}).id)
     started_at, size = client.logs.lines(job.id)
     assert int(size) == TOTAL_BYTES == sum(path.stat().st_size for path in (home.input_cache / "files").iterdir())
@@ -81,7 +83,7 @@ def memory_bytes(pid: int, name: str) -> int:
     return int(line.split()[1]) * 1024
 
 
-def compare(client: Client, home: Home, bucket: Bucket, objects: int, rounds: int) -> float:
+def compare(client: Client, home: Home, server_pid: int, bucket: Bucket, objects: int, rounds: int) -> float:
     prefix, block = f"{objects}-objects", os.urandom(MIB)
     for number in range(objects):
         bucket.store.put(f"{prefix}/{number}", (block for _ in range(TOTAL_BYTES // MIB // objects)))
@@ -92,13 +94,28 @@ def compare(client: Client, home: Home, bucket: Bucket, objects: int, rounds: in
         "Trainshed": lambda: time_job(client, home, address, cached=False),
         "Trainshed, cached": lambda: time_job(client, home, address, cached=True),
     }
-    times = [[measure() for measure in ways.values()] for _ in range(rounds)]
-    streams, ranges, ours, _ = medians = [statistics.median(column) for column in zip(*times, strict=True)]
+    processes = [psutil.Process(), psutil.Process(server_pid), psutil.Process(bucket.minio.pid)]
+    wall: dict[str, list[float]] = {label: [] for label in ways}
+    cpu: dict[str, list[float]] = {label: [] for label in ways}
+    for _ in range(rounds):
+        for label, measure in ways.items():
+            before = cpu_seconds(processes)
+            wall[label].append(measure())
+            cpu[label].append(cpu_seconds(processes) - before)
     print(f"1 GiB in {objects} object{'s' * (objects > 1)}")
-    for label, median, column in zip(ways, medians, zip(*times, strict=True), strict=True):
-        print(f"  {label:<18} {median:5.2f} s  ({min(column):.2f} to {max(column):.2f})")
-    print(f"  Ratio {ours / min(streams, ranges):.2f}; the target is at most {TARGET_RATIO}", flush=True)
-    return ours / min(streams, ranges)
+    for label, seconds in wall.items():
+        spread = f"({min(seconds):.2f} to {max(seconds):.2f})"
+        print(f"  {label:<18} {median(seconds):5.2f} s {spread:<16} {median(cpu[label]):5.2f} CPU s")
+    print(f"  Ratio {ratio(wall):.2f}, and {ratio(cpu):.2f} in CPU time; the target is {TARGET_RATIO}", flush=True)
+    return ratio(wall)
+
+
+def cpu_seconds(processes: list[psutil.Process]) -> float:
+    return sum(times.user + times.system for times in map(psutil.Process.cpu_times, processes))
+
+
+def ratio(seconds: dict[str, list[float]]) -> float:
+    return median(seconds["Trainshed"]) / min(median(seconds["obstore, streams"]), median(seconds["obstore, ranges"]))
 
 
 def main() -> int:
@@ -114,7 +131,7 @@ def main() -> int:
             with Client(home=home.path) as client:
                 client.storages.create("bench", tenants=["default"], **bucket.settings)
                 idle_bytes = memory_bytes(server.pid, "VmRSS")
-                ratios = [compare(client, home, bucket, objects, rounds) for objects in (1, 256)]
+                ratios = [compare(client, home, server.pid, bucket, objects, rounds) for objects in (1, 256)]
                 growth_bytes = memory_bytes(server.pid, "VmHWM") - idle_bytes
         finally:
             stop_server(home)

@@ -71,6 +71,7 @@ def running_minio(executable, folder):
         try:
             eventually(lambda: process.poll() is not None or minio.is_ready())
             assert process.poll() is None, (folder / "minio.log").read_text()
+            minio.pid = process.pid
             yield minio
         finally:
             process.kill()

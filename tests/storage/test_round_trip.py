@@ -36,7 +36,7 @@ def test_a_script_reads_three_inputs_and_writes_an_output(who, site, bucket, pro
         env, tenant = member.env, member.tenant
     if who == "container":
         request.getfixturevalue("podman")
-        site.cli("image", "add", "python", "--archive", request.getfixturevalue("image_archive").path, env=env)
+        member.client.images.add("python", version="1", archive=request.getfixturevalue("image_archive").path)
         extra = "image: python"
     bucket.register(site, tenants=[tenant])
     bucket.put({"data/a.txt": "a", "data/深/b %20#.txt": "b", "data2/no.txt": "no", "labels/l.txt": "l", "v.txt": "v"})
@@ -85,7 +85,7 @@ def test_a_containers_own_user_has_mounts_copies_and_outputs(site, bucket, s3, h
         (folder / name).write_text(f"{name}\n")
     bucket.put({"old": "old\n"})
     member = site.colleague(tenant="default")
-    site.cli("image", "add", "for-mounts", "--archive", image_archive.path, env=member.env)
+    member.client.images.add("for-mounts", version="1", archive=image_archive.path)
     script = """python3 -c '
 import os, sys
 folder, file, out = (os.environ[name] for name in ("folder", "file", "out"))
