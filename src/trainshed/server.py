@@ -91,6 +91,7 @@ def open_platform(
             backend.open_terminal,
             wake=partial(ring, home.doorbell),
             input_cache=InputCache(home.input_cache, settings.input_cache_size),
+            host=_host(),
             clock=clock,
         )
         stack.callback(ctx.index_relays.close)
@@ -98,7 +99,7 @@ def open_platform(
         remove_tree(home.tensorboards)  # what a crash of the machine left
         stack.callback(ctx.boards.close)
         remove_image_drafts(ctx)
-        yield ctx, stack.enter_context(closing(Controller(ctx, backend, _host())))
+        yield ctx, stack.enter_context(closing(Controller(ctx, backend, ctx.host)))
 
 
 class _Server(uvicorn.Server):

@@ -71,7 +71,6 @@ def test_a_repeated_request_makes_one_job(site, http):
         (b'{"kind": "training", "command": "a", "code": "/etc"}', 422, "code", "not an upload"),
         (b'{"kind": "training", "command": "a", "in_place": "/no/such"}', 422, "in_place", "no folder"),
         (b'{"kind": "finetune", "model": "a/b", "dataset": "absent"}', 422, "dataset", "dataset add absent"),
-        (b'{"kind": "finetune", "model": "/", "dataset": "absent"}', 422, "model", "config.json"),
         (b'{"kind": "evaluation", "finetune_job": "absent"}', 422, "finetune_job", "No job"),
     ],
     ids=lambda value: str(value)[:30],
@@ -120,8 +119,11 @@ def test_pages_hold_their_place_while_jobs_are_added(http):
 def test_a_remote_caller_neither_names_nor_sees_the_servers_paths(site, header):
     with site.http(**header) as remote:
         assert remote.post("/jobs", json=JOB).json()["output_dir"] is None
-        for spec in (JOB | {"in_place": "/"}, {"kind": "finetune", "model": "/", "dataset": "d"}):
-            assert remote.post("/jobs", json=spec).status_code == 403
+        assert remote.post("/jobs", json=JOB | {"in_place": "/"}).status_code == 403
+        (site.cwd / "rows.csv").write_text("prompt,completion\na,b\n")
+        site.client.datasets.add("for-remote", site.cwd / "rows.csv")
+        refused = remote.post("/jobs", json={"kind": "finetune", "model": "/", "dataset": "for-remote"})
+        assert refused.json()["error"]["code"] == "not_mounted"
 
 
 def test_an_upload_must_match_its_hash(http):

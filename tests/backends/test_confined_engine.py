@@ -7,7 +7,7 @@ import tarfile
 import pytest
 
 from tests.harness import ROOT
-from trainshed.launch.model import Mount, TunedModel
+from trainshed.launch.model import Mount, TunedModel, Weights
 
 pytestmark = [pytest.mark.engine, pytest.mark.slow, pytest.mark.timeout(600)]
 
@@ -37,7 +37,8 @@ def test_a_confined_finetune_and_its_evaluation(rig, tiny_model):
     tuning.output(280)
     assert '"loss"' in tuning.files.metrics.read_text()
 
-    inputs = rig.confined(tuned=TunedModel("/models/tiny", tuning.folder), mounts=mounts)
+    tuned = TunedModel(Weights("/models/tiny", tuning.folder.adapter), Weights("/models/tiny"), (tuning.folder,))
+    inputs = rig.confined(tuned=tuned, mounts=mounts)
     evaluation = rig.start(None, inputs, kind="evaluation", finetune_job=tuning.key.job_id)
     evaluation.output(280)
     report = json.loads(evaluation.folder.report.read_text())

@@ -74,16 +74,17 @@ def test_train_finetune_and_evaluate(installed, evaluate, tiny_model):
 def test_a_failed_finetune_says_why_and_queues_no_evaluation(site, tiny_model):
     add_colours(site, "colours", range(10))
     (site.cwd / "job.yaml").write_text(JOB_FILE.format(model=tiny_model, evaluate="true"))
-    result = site.cli("run", "-f", "job.yaml", "--set", "overrides.lerning_rate=1", code=1)
-    assert "lerning_rate" in result.stdout.splitlines()[-1]
+    result = site.cli("run", "-f", "job.yaml", "--set", "overrides.lora_target=absent", code=1)
+    assert "Target modules {'absent'} not found" in result.stdout.splitlines()[-1]
     assert site.json("job", "info", "colours")["evaluation_job"] is None
     assert "is failed" in site.cli("job", "report", "colours", code=1).stderr
 
 
 def test_an_engine_that_cannot_be_built_fails_the_start_with_the_cause(own_site):
     site = own_site
-    site.env |= {"TRAINSHED_ENGINE_DIR": str(site.cwd / "colours.csv" / "engine")}
+    site.env |= {"TRAINSHED_ENGINE_DIR": str(site.cwd / "colours.csv" / "engine"), "HF_HUB_OFFLINE": "1"}
     add_colours(site, "colours", range(10))
     job = site.client.jobs.create({"kind": "finetune", "model": "a/b", "dataset": "colours"})
+    assert "the engine is not built yet" in site.client.jobs.check(job.spec).finetune.left_to_job
     assert site.finish(job).end_reason == "start_failed"
     assert "TRAINSHED_ENGINE_DIR" in site.finish(job).message

@@ -12,12 +12,40 @@ PARAMETERS = {
     "epochs": 1,
     "learning_rate": 0.01,
     "batch_size": 4,
-    "gradient_accumulation_steps": 1,
     "cutoff_len": 256,
     "val_size": 0,
     "lora_rank": 16,
     "lora_alpha": 32,
 }
+RESOURCES = {
+    "processes": 1,
+    "local_processes": 1,
+    "gpus": 0,
+    "gpu_memory_percent": 100,
+    "memory_bytes": None,
+    "threads": 1,
+    "own_threads": False,
+}
+COMMON = {"seed": 7, "trust_remote_code": False, "resources": RESOURCES, "include_trained_rows": False}
+
+
+def source(base, adapter=None):
+    return {"base": str(base), "adapter": adapter and str(adapter), "record": None}
+
+
+def finetune_config(model="a/b", *, parameters=None, **changes):
+    config = {
+        "model": model if isinstance(model, dict) else source(model),
+        "reward_model": None,
+        "evaluation_file": None,
+        "stage": "sft",
+        "method": "lora",
+        "parameters": PARAMETERS | (parameters or {}),
+        "overrides": {},
+        "hold_out_test": False,
+        "copy_to": None,
+    }
+    return COMMON | config | changes
 
 
 def chat(prompt, answer, system=None):
@@ -52,17 +80,9 @@ class Job:
             "TRAINSHED_CACHE_DIR": str(folder / "cache"),
         }
 
-    def finetune_command(self, model, records, *, parameters=None, **changes):
-        config = {
-            "model": str(model),
-            "dataset_file": write_lines(self.folder / "dataset.jsonl", records),
-            "stage": "sft",
-            "method": "lora",
-            "parameters": PARAMETERS | (parameters or {}),
-            "overrides": {},
-            "hold_out_test": False,
-        }
-        return self._command("finetune", config | changes)
+    def finetune_command(self, model, records, **changes):
+        dataset_file = write_lines(self.folder / "dataset.jsonl", records)
+        return self._command("finetune", finetune_config(model, dataset_file=dataset_file, **changes))
 
     def finetune(self, model, records, **changes):
         return self.run(self.finetune_command(model, records, **changes))
@@ -72,12 +92,14 @@ class Job:
             "model": model,
             "baseline": None,
             "dataset_file": write_lines(self.folder / "dataset.jsonl", records),
-            "trained_file": None,
+            "baseline_is_start": False,
+            "quantization_bit": None,
+            "trained_files": [],
             "metrics": ["accuracy"],
             "lowercase": False,
             "max_samples": None,
         }
-        return self.run(self._command("evaluate", config | changes))
+        return self.run(self._command("evaluate", COMMON | config | changes))
 
     def run(self, command):
         """The result's `stdout` holds both streams, as a job's log does."""
@@ -90,7 +112,7 @@ class Job:
 
     def _command(self, module, config):
         path = self.folder / "config.json"
-        path.write_text(json.dumps({"output_dir": str(self.output), "seed": 7} | config))
+        path.write_text(json.dumps({"output_dir": str(self.output)} | config))
         return [self.python, "-m", f"trainshed_engine.{module}", path]
 
 

@@ -2,13 +2,14 @@
 
 import json
 import math
+import os
 import shutil
 import signal
 import subprocess
 
 import pytest
 
-from tests.engine.jobs import Job, chat, read_lines, refusal
+from tests.engine.jobs import Job, chat, read_lines, refusal, source
 
 pytestmark = [pytest.mark.engine, pytest.mark.slow]
 
@@ -17,6 +18,17 @@ COLOURS = {"grass": "green", "snow": "white", "coal": "black"}
 TOY_TASK = [
     chat(f"{number} {thing}", colour, system="Colour?") for thing, colour in COLOURS.items() for number in range(40)
 ]
+
+NOUNS = "cat dog tree house river stone cloud bread chair lamp road wind salt king door milk"
+FIRST_CHOICES = {
+    "device": "cpu",
+    "number_type": "float32",
+    "threads": 1,
+    "micro_batch": 1,
+    "accumulation": 4,
+    "checkpointing": True,
+    "padding_free": True,
+}
 
 DECODE_TRAINING_ROWS = """
 import glob, json, sys
@@ -32,6 +44,14 @@ import sys
 from safetensors.numpy import load_file
 matrices = [weights for name, weights in load_file(sys.argv[1]).items() if "lora_B" in name]
 print(sum(not weights.any() for weights in matrices), "of", len(matrices))
+"""
+OWN_CODE = """
+from transformers import LlamaConfig, LlamaForCausalLM
+open({mark!r}, "w").close()
+class OwnConfig(LlamaConfig):
+    model_type = "own"
+class OwnForCausalLM(LlamaForCausalLM):
+    config_class = OwnConfig
 """
 LET_BROKEN_ROWS_THROUGH = """
 import sys
@@ -53,7 +73,9 @@ def tuned(engine_python, tiny_model, tmp_path_factory):
     for remains in ("checkpoints/checkpoint-999", "adapter"):
         (job.output / remains).mkdir(parents=True)
         (job.output / remains / "half-written").touch()
-    result = job.finetune(tiny_model, TOY_TASK, parameters={"epochs": 2, "val_size": 0.1}, hold_out_test=True)
+    (job.output / "run.json").write_text(json.dumps({"choices": FIRST_CHOICES}))
+    fields = {"parameters": {"epochs": 2, "val_size": 0.1}, "hold_out_test": True, "copy_to": str(job.folder / "copy")}
+    result = job.finetune(tiny_model, TOY_TASK, **fields)
     assert result.returncode == 0, result.stdout
     job.log = result.stdout
     return job
@@ -72,27 +94,57 @@ def test_metrics_and_log_cover_the_run_and_little_else(tuned):
     assert list(tuned.series("loss")) == list(range(1, 49))
     assert set(points[0]) == {"step", "eval_loss", "eval_steps_per_second"}
     assert set(points[1]) == {"step", "total_steps", "loss", "learning_rate", "grad_norm", "epoch"}
-    assert len([line for line in tuned.log.splitlines() if not line.startswith("step ")]) <= 6, tuned.log
+    assert len([line for line in tuned.log.splitlines() if not line.startswith(("step ", "  |"))]) <= 10, tuned.log
 
 
 def test_the_output_folder(tuned):
     parts = [read_lines(tuned.output / f"data/{name}.jsonl") for name in ("train", "validation", "test")]
     assert [len(part) for part in parts] == [96, 12, 12]
     assert all(record in TOY_TASK for part in parts for record in part)
-    assert {path.name for path in tuned.output.glob("checkpoints/checkpoint-*")} == {"checkpoint-36", "checkpoint-48"}
+    assert sorted(os.listdir(tuned.folder / "copy")) == [
+        ".trainshed-job",
+        *sorted(os.listdir(tuned.output / "adapter")),
+    ]
     assert "lora_rank: 16\n" in (tuned.output / "llamafactory/config.yaml").read_text()
     assert list(tuned.output.rglob("half-written")) == []
     assert {path.stat().st_mode for path in (tuned.output / "adapter").iterdir()} == {tuned.metrics_file.stat().st_mode}
+
+
+def test_a_later_attempt_keeps_the_first_ones_choices(tuned):
+    assert "Steps: 48 of 4 rows; micro-batches of 1, float32, no padding, gradient checkpointing on." in tuned.log
+    assert json.loads((tuned.output / "run.json").read_text())["choices"] == FIRST_CHOICES
+
+
+def test_the_best_checkpoint_is_kept_with_the_last_two_and_is_the_result(job, tiny_model):
+    # Each prompt has an answer of its own, so validation improves only until the model learns them by heart.
+    records = [chat(f"Number {number}", word) for number, word in enumerate(NOUNS.split())]
+    parameters = {"epochs": 30, "val_size": 0.25, "batch_size": 12}
+    overrides = {"learning_rate": "2e-2", "save_steps": 3, "eval_steps": 7}
+    result = job.finetune(tiny_model, records, parameters=parameters, overrides=overrides)
+
+    assert result.returncode == 0, result.stdout
+    assert max(job.series("learning_rate").values()) == 2e-2
+    losses = job.series("eval_loss")
+    assert set(losses) == {*range(0, 31, 3), *range(0, 31, 7)}
+    best = min(range(3, 31, 3), key=losses.get)
+    assert best < 27
+    kept = {int(path.name.partition("-")[2]): path for path in job.output.glob("checkpoints/checkpoint-*")}
+    assert set(kept) == {best, 27, 30}
+    assert json.loads((job.output / "run.json").read_text())["result_step"] == best
+    weights = [(folder / "adapter_model.safetensors").read_bytes() for folder in (job.output / "adapter", kept[best])]
+    assert weights[0] == weights[1]
 
 
 def test_evaluation_finds_the_gain_and_warns_of_doubtful_rows(tuned, tiny_model, job):
     held_out = read_lines(tuned.output / "data/test.jsonl")
     trained = read_lines(tuned.output / "data/train.jsonl")[:2]
     result = job.evaluate(
-        {"base": str(tiny_model), "adapter": str(tuned.output / "adapter")},
+        source(tiny_model, tuned.output / "adapter"),
         [*held_out, *trained, chat("grass " * 600, "green")],
-        baseline={"base": str(tiny_model), "adapter": None},
-        trained_file=str(tuned.output / "data/train.jsonl"),
+        baseline=source(tiny_model),
+        baseline_is_start=True,
+        include_trained_rows=True,
+        trained_files=[str(tuned.output / "data/train.jsonl")],
     )
 
     assert result.returncode == 0, result.stdout
@@ -107,6 +159,20 @@ def test_evaluation_finds_the_gain_and_warns_of_doubtful_rows(tuned, tiny_model,
     assert "too short for 1 of the 15 rows" in report["warnings"][1]
     assert read_lines(job.metrics_file)[-1] == {"step": 30, "total_steps": 30}
     assert result.stdout.splitlines()[-1] == report["summary"]
+
+
+def test_trained_rows_are_evaluated_only_on_request(tuned, tiny_model, job):
+    files = [str(tuned.output / "data/train.jsonl")]
+    trained, held_out = (read_lines(tuned.output / f"data/{name}.jsonl")[:3] for name in ("train", "test"))
+    assert "set `include_trained_rows: true`" in refusal(job.evaluate(source(tiny_model), trained, trained_files=files))
+
+    result = job.evaluate(
+        source(tiny_model), [*trained, *held_out, held_out[0] | {"label": False}], trained_files=files
+    )
+
+    assert [sample["row"] for sample in read_lines(job.output / "samples.jsonl")] == [4, 5, 6]
+    assert "Left out: 3 rows that the model was trained on" in result.stdout
+    assert "Left out: 1 row with no right answer" in result.stdout
 
 
 def test_text_reaches_the_trainer_as_written_and_cuts_are_counted(job, tiny_model):
@@ -135,10 +201,10 @@ def test_text_reaches_the_trainer_as_written_and_cuts_are_counted(job, tiny_mode
     assert "Tool Name: book" in given
     assert "room 007" in given
     assert trained == 'One moment.Action: book\nAction Input: {"when": "2031-03-04"}<|im_end|>\nBooked.<|im_end|>\n'
-    assert "cutoff_len 256 cuts 1 of 8 rows, the first being row 8." in result.stdout
+    assert "cutoff_len 256 cuts 1 of 8 rows, such as row 8." in result.stdout
     assert "turns with weight 0, in 1 row," in result.stdout
     assert "formats row 7 differently from the tokenizer's own" in result.stdout
-    assert "in float32" in result.stdout
+    assert "float32, no padding" in result.stdout
 
 
 def test_rows_that_llamafactory_drops_fail_the_job(job, tiny_model):
@@ -170,9 +236,24 @@ def test_sigterm_is_never_a_success(job, tiny_model, overrides, exit_code):
     assert not (job.output / "adapter").exists()
 
 
-def test_an_unknown_override_is_refused_with_the_nearest(job, tiny_model):
-    result = job.finetune(tiny_model, TOY_TASK, overrides={"max_stepz": 3})
-    assert refusal(result) == "overrides: LLaMA-Factory has no parameter 'max_stepz'. Did you mean 'max_steps'?"
+def test_an_output_dir_with_files_in_it_is_not_overwritten(job, tiny_model):
+    assert "is not empty" in refusal(job.finetune(tiny_model, TOY_TASK, copy_to=str(job.folder)))
+
+
+def test_code_from_a_models_repository_runs_only_on_request(job, tiny_model):
+    model, mark = shutil.copytree(tiny_model, job.folder / "model"), job.folder / "ran"
+    (model / "own.py").write_text(OWN_CODE.format(mark=str(mark)))
+    classes = {"AutoConfig": "own.OwnConfig", "AutoModelForCausalLM": "own.OwnForCausalLM"}
+    config = json.loads((model / "config.json").read_text()) | {"model_type": "own", "auto_map": classes}
+    (model / "config.json").write_text(json.dumps(config))
+
+    assert "set `trust_remote_code: true`" in refusal(job.finetune(model, TOY_TASK[:4]))
+    assert not mark.exists()
+
+    result = job.finetune(model, TOY_TASK[:4], trust_remote_code=True)
+    assert result.returncode == 0, result.stdout
+    assert mark.exists()
+    assert "padded" in result.stdout
 
 
 def test_a_model_without_a_chat_template_is_refused(job, tiny_model):

@@ -82,7 +82,7 @@ def test_rows_survive_their_file(tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "complaint"),
-    [("", "has no rows"), ("\n{", "Line 2"), ('{"messages": [{"role": "user"}]}', "Row 1 .* does not end with")],
+    [("", "has no rows"), ("\n{", "Line 2"), ('{"messages": [{"role": "assistant"}]}', "Row 1 .* has no prompt")],
 )
 def test_an_unusable_file_is_refused(tmp_path, content, complaint):
     (tmp_path / "rows.jsonl").write_text(content)

@@ -3,7 +3,7 @@ from pathlib import Path
 
 from tests.launch.builders import HOST, launch
 from trainshed.jobfolder.layout import JobFolder
-from trainshed.launch.model import Inputs, TunedModel
+from trainshed.launch.model import Image, Inputs, TunedModel, Weights
 
 
 def test_pytorch_replicas_get_both_families_of_variables():
@@ -48,10 +48,11 @@ def test_parameters_win_over_the_preset():
 
 
 def test_an_evaluation_takes_model_baseline_and_rows_from_its_finetune():
-    inputs = Inputs(tuned=TunedModel("a/b", JobFolder(Path("/jobs"), "tuned")))
+    folder = JobFolder(Path("/jobs"), "tuned")
+    inputs = Inputs(tuned=TunedModel(Weights("a/b", folder.adapter), Weights("a/b"), (folder,)))
     config = json.loads(launch(inputs, kind="evaluation", finetune_job="tuned").files["config.json"])
-    assert config["model"] == {"base": "a/b", "adapter": "/jobs/tuned/output/adapter"}
-    assert config["baseline"] == {"base": "a/b", "adapter": None}
+    assert config["model"] == {"base": "a/b", "adapter": "/jobs/tuned/output/adapter", "record": None}
+    assert config["baseline"] == {"base": "a/b", "adapter": None, "record": None}
     assert config["dataset_file"] == "/jobs/tuned/output/data/test.jsonl"
 
 
@@ -76,3 +77,14 @@ def test_a_members_finetune_has_its_own_cache_and_only_its_build_is_not_confined
     assert (replica.confinement.interpreters, replica.confinement.environments) == ((HOST.engine.python,), ())
     assert replica.setup.env["HF_HOME"] == "/server/hf"
     assert "value" not in repr(compiled)
+
+
+def test_an_engine_job_in_an_image_needs_no_set_up_and_sees_its_files_at_the_containers_paths():
+    inputs = Inputs(image=Image("registry/llamafactory"), dataset=Path("/data/d.jsonl"), user_home=Path("/homes/ada"))
+    compiled = launch(inputs, kind="finetune", model="a/b", dataset="d")
+    (replica,) = compiled.replicas
+    assert (replica.setup, replica.command.argv[0]) == (None, "python3")
+    assert "PYTHONPATH" not in replica.command.env
+    targets = [mount.target for mount in replica.mounts]
+    for path in (json.loads(compiled.files["config.json"])["dataset_file"], replica.command.env["HF_HOME"]):
+        assert any(Path(path).is_relative_to(target) for target in targets)

@@ -18,7 +18,7 @@ from trainshed.cli.options import (
     given,
     read_changes,
 )
-from trainshed.cli.output import local_time, print_json, print_table, say
+from trainshed.cli.output import local_time, plain, print_json, print_table, say
 from trainshed.cli.run import announce
 from trainshed.spec.errors import InvalidInput
 from trainshed.spec.status import Status
@@ -71,6 +71,8 @@ def check(
     else:
         print(f"{file} would be accepted.")
         print_table((f"{replica.name}:", describe.resources(replica)) for replica in checked.replicas)
+        if checked.finetune:
+            print(*map(plain, filter(None, [*checked.finetune.lines, checked.finetune.left_to_job])), sep="\n")
         for note in checked.notes:
             print(note)
         for warning in checked.warnings:

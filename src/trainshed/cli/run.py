@@ -9,7 +9,7 @@ import typer
 
 from trainshed.cli import describe
 from trainshed.cli.options import AsJson, MountOptions, Project, Settings, connect, given, read_changes, read_mounts
-from trainshed.cli.output import print_json, say
+from trainshed.cli.output import plain, print_json, say
 from trainshed.cli.run_options import read_channels, read_requirement_options, read_secret, read_variables
 from trainshed.spec.errors import InvalidInput
 from trainshed.spec.units import count
@@ -123,6 +123,8 @@ def run(
 def announce(job: "Job") -> None:
     """For a job that is not followed. Only its id goes to standard output, for `id=$(trainshed ...)`."""
     say(f"Job {describe.label(job)} is queued. Follow it with: trainshed job logs -f {job.id}")
+    for warning in job.message.split(" Warning: ")[1:]:
+        say(f"Warning: {plain(warning)}")
     _remark_on_surroundings(job)
     print(job.id)
 

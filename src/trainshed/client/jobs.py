@@ -46,7 +46,7 @@ class Jobs:
     def check(self, job: JobLike) -> JobCheck:
         """Raises whatever `create` would raise, and queues nothing."""
         with prepared(self._connection, Draft.of(job)) as body:
-            return self._connection.call(JobCheck, "POST", "/jobs/check", body=body)
+            return self._connection.call(JobCheck, "POST", "/jobs/check", body=body, patience_seconds=None)
 
     def resubmit(self, job_id: str, changes: Mapping[str, Any] | None = None) -> Job:
         """A new job with the same spec, snapshot and dataset versions, but for `changes`, which go by dotted path."""

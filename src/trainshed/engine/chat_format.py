@@ -20,10 +20,18 @@ Exchange = tuple[list[int], list[int]]
 """The tokens that the model is given, and those that it should answer with."""
 
 
-def read_format_settings(adapter: Path) -> dict[str, Any]:
-    """The settings that an adapter was trained with. One made elsewhere has none, and gets the defaults."""
-    path = adapter / _SETTINGS_FILE
+def read_format_settings(weights: Path) -> dict[str, Any]:
+    """The settings that an adapter or a model was trained with. One made elsewhere has none, and gets the defaults."""
+    path = weights / _SETTINGS_FILE
     return dict(json.loads(path.read_text(encoding="utf-8"))) if path.exists() else {}
+
+
+def save_format_settings(weights: Path, arguments: Mapping[str, Any]) -> None:
+    (weights / _SETTINGS_FILE).write_text(json.dumps(_format_settings(arguments)) + "\n", encoding="utf-8")
+
+
+def _format_settings(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: arguments[name] for name in _SETTINGS if arguments.get(name) is not None}
 
 
 class ChatFormat:
@@ -36,34 +44,32 @@ class ChatFormat:
         from llamafactory.hparams import DataArguments
 
         self.tokenizer = tokenizer
-        self._settings = {name: arguments[name] for name in _SETTINGS if arguments.get(name) is not None}
-        if "template" not in self._settings and not isinstance(tokenizer.chat_template, str):
+        settings = _format_settings(arguments)
+        self.name: str = settings.get("template", "the tokenizer's own")
+        if "template" not in settings and not isinstance(tokenizer.chat_template, str):
             raise JobError(
                 f"The model '{model}' has no chat template. Choose an instruction-tuned model, or {_NAME_A_TEMPLATE}."
             )
         try:
-            self._template = get_template_and_fix_tokenizer(tokenizer, DataArguments(**self._settings))
+            self.template = get_template_and_fix_tokenizer(tokenizer, DataArguments(**settings))
         except (ValueError, TemplateError) as error:
             raise JobError(
                 f"No chat template could be set up for '{model}' ({str(error).rstrip('.')}). "
                 f"To go on, {_NAME_A_TEMPLATE}."
             ) from error
-        self._thinks = isinstance(self._template, ReasoningTemplate)
-        self.stop_token_ids: set[int] = set(self._template.get_stop_token_ids(tokenizer))
-
-    def save_settings(self, adapter: Path) -> None:
-        (adapter / _SETTINGS_FILE).write_text(json.dumps(self._settings) + "\n", encoding="utf-8")
+        self._thinks = isinstance(self.template, ReasoningTemplate)
+        self.stop_token_ids: set[int] = set(self.template.get_stop_token_ids(tokenizer))
 
     def conversation(self, row: Row) -> Conversation:
-        return to_conversation(row, self._template.tool_call_words)
+        return to_conversation(row, self.template.tool_call_words)
 
-    def token_count(self, row: Row) -> int:
-        """The row's length in training, before any cut."""
-        exchanges = self._encode(self._template.encode_multiturn, row)
-        return sum(len(given) + len(answer) for given, answer in exchanges) + int(self._template.efficient_eos)
+    def exchanges(self, row: Row) -> list[Exchange]:
+        """The row as it is trained on, before any cut."""
+        *earlier, (given, answer) = self._encode(self.template.encode_multiturn, row)
+        return [*earlier, (given, answer + [self.tokenizer.eos_token_id] * self.template.efficient_eos)]
 
     def last_exchange(self, row: Row) -> Exchange:
-        prompt, answer = self._encode(self._template.encode_oneturn, row)
+        prompt, answer = self._encode(self.template.encode_oneturn, row)
         return prompt, answer
 
     def reference(self, row: Row) -> str:
@@ -87,7 +93,7 @@ class ChatFormat:
             return False
         try:
             own = self.tokenizer.apply_chat_template(
-                row.record["messages"][:-1], tools=row.record.get("tools"), add_generation_prompt=True, tokenize=False
+                row.prompt, tools=row.record.get("tools"), add_generation_prompt=True, tokenize=False
             )
         except (TemplateError, TypeError):
             return True
@@ -95,7 +101,7 @@ class ChatFormat:
         return bool(decode(self.last_exchange(row)[0]) != decode(self.tokenizer.encode(own, add_special_tokens=False)))
 
     def _without_thought(self, text: str) -> str:
-        return str(self._template.remove_thought(text)) if self._thinks else text
+        return str(self.template.remove_thought(text)) if self._thinks else text
 
     def _encode(self, encode: Any, row: Row) -> Any:
         try:

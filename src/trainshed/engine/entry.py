@@ -1,6 +1,7 @@
 """What the engine's commands share: the process's settings, the configuration file, and how a job ends."""
 
 import errno
+import gc
 import json
 import logging
 import os
@@ -8,7 +9,8 @@ import signal
 import sys
 import tempfile
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,8 @@ _NO_TELEMETRY = {
     "HF_UPDATE_DOWNLOAD_COUNTS": "0",
     # transformers otherwise asks an online service to convert a model that has only pickled weights.
     "DISABLE_SAFETENSORS_CONVERSION": "1",
+    # ModelScope's client otherwise asks a cloud's metadata service which region it is in.
+    "MODELSCOPE_DOWNLOAD_INTRA_CLOUD": "false",
 }
 _QUIET = {
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
@@ -29,6 +33,7 @@ _QUIET = {
     "HF_HUB_VERBOSITY": "error",
     "TRANSFORMERS_VERBOSITY": "error",
     "LLAMAFACTORY_VERBOSITY": "ERROR",
+    "TQDM_DISABLE": "1",
 }
 
 
@@ -49,6 +54,12 @@ def run(job: Callable[[dict[str, Any]], None]) -> int:
     except JobError as error:
         say(" ".join(str(error).split()))
         return 1
+    except ModuleNotFoundError as error:
+        say(
+            f"{sys.executable} lacks a package that the job needs ({error}). With `image`, its python3 must have "
+            "LLaMA-Factory; leave `image` out to use Trainshed's own."
+        )
+        return 1
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS, errno.ENOTDIR):
             raise
@@ -58,6 +69,17 @@ def run(job: Callable[[dict[str, Any]], None]) -> int:
         say("Interrupted.")
         return 128 + signal.SIGINT
     return 0
+
+
+@contextmanager
+def loading_libraries() -> Iterator[None]:
+    """The collector would go through their million objects again and again, while they load and ever after."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _read_config(path: Path) -> dict[str, Any]:
@@ -76,6 +98,8 @@ def _scratch_folder() -> str | None:
 
 
 def _configure_libraries(scratch: str) -> None:
+    # Fresh memory is slow to come by in small pages, and a step takes and frees gigabytes.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     os.environ.update(_NO_TELEMETRY, HF_DATASETS_CACHE=scratch)
     for name, value in _QUIET.items():
         os.environ.setdefault(name, value)
@@ -83,8 +107,4 @@ def _configure_libraries(scratch: str) -> None:
         warnings.simplefilter("ignore", category)
     # On import, it advises installing an optional package that would download code.
     logging.getLogger("bitsandbytes").setLevel(logging.ERROR)
-    # One process drives one GPU, and LLaMA-Factory refuses to start if it can see more.
-    first_gpu, *others = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")
-    os.environ["CUDA_VISIBLE_DEVICES"] = first_gpu
-    if others:
-        say(f"Warning: this job was given {len(others) + 1} GPUs and uses only the first.")
+    logging.getLogger("modelscope_hub").addHandler(logging.NullHandler())

@@ -2,13 +2,16 @@
 
 import json
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from . import entry
+from .detection import detect_hardware
 from .errors import JobError
+from .model_source import Source
 from .output import count, record_metrics, say
+from .output_folder import write_json
 from .records import Row, read_rows, sample
 from .report import Answer, build_report
 
@@ -24,9 +27,9 @@ def evaluate(config: dict[str, Any]) -> None:
     # Written empty now, so that a folder which cannot be written is found before the model has run.
     (output / "samples.jsonl").write_bytes(b"")
 
-    all_rows = read_rows(Path(config["dataset_file"]))
+    trained = {row.prompt_key for path in config["trained_files"] for row in read_rows(Path(path))}
+    all_rows, left_out = _usable_rows(config, trained)
     rows = sample(all_rows, config["max_samples"], config["seed"])
-    trained = {row.prompt_key for row in read_rows(Path(config["trained_file"]))} if config["trained_file"] else set()
     drawn = f", drawn at random from {len(all_rows):,}" if len(rows) < len(all_rows) else ""
     say(f"Evaluating on {count(len(rows), 'row')}{drawn}.")
 
@@ -37,23 +40,49 @@ def evaluate(config: dict[str, Any]) -> None:
         lowercase=config["lowercase"],
         trained_rows=sum(row.prompt_key in trained for row in rows),
     )
+    report["warnings"] += left_out
     _write_samples(output / "samples.jsonl", rows, answers, config["lowercase"])
-    draft = output / ".report.json.part"
-    draft.write_text(json.dumps(report, indent=2, allow_nan=False) + "\n", encoding="utf-8")
-    draft.replace(output / "report.json")
+    write_json(output / "report.json", report)
     for warning in report["warnings"]:
         say(f"Warning: {warning}")
     say(report["summary"])
 
 
-def _collect_answers(config: Mapping[str, Any], rows: Sequence[Row]) -> dict[str, list[Answer]]:
-    from .generation import Candidate
-    from .hardware import detect_hardware
+def _usable_rows(config: Mapping[str, Any], trained: Collection[str]) -> tuple[list[Row], list[str]]:
+    """The rows, and a sentence for each kind that is left out."""
+    given = read_rows(Path(config["dataset_file"]))
+    answered = [row for each in given if (row := each.with_right_answer())]
+    rows = [row for row in answered if config["include_trained_rows"] or row.prompt_key not in trained]
+    if not answered:
+        raise JobError("No row has a right answer to compare with. Name a `dataset` of prompts and answers.")
+    if not rows:
+        raise JobError(
+            "The model was trained on every row. Name another `dataset`, or set `include_trained_rows: true`."
+        )
+    notes = []
+    if unanswered := len(given) - len(answered):
+        notes.append(f"Left out: {count(unanswered, 'row')} with no right answer.")
+    if seen := len(answered) - len(rows):
+        notes.append(
+            f"Left out: {count(seen, 'row')} that the model was trained on; `include_trained_rows` keeps them."
+        )
+    return rows, notes
 
-    candidates = {"model": Candidate(config["model"])}
+
+def _collect_answers(config: Mapping[str, Any], rows: Sequence[Row]) -> dict[str, list[Answer]]:
+    trust, bits = config["trust_remote_code"], config["quantization_bit"]
+    model = Source.read(config["model"], trust_remote_code=trust)
+    with entry.loading_libraries():
+        from .generation import Candidate
+
+        candidates = {"model": Candidate(model, bits)}
     if config["baseline"]:
-        candidates["baseline"] = Candidate(config["baseline"], tuned=candidates["model"])
-    hardware = detect_hardware()
+        baseline = Source.read(config["baseline"], trust_remote_code=trust)
+        is_start = config["baseline_is_start"]
+        candidates["baseline"] = (
+            Candidate(baseline, bits, candidates["model"]) if is_start else Candidate(baseline, None)
+        )
+    hardware = detect_hardware(config["resources"])
     answered = 0
 
     def on_answered(more: int) -> None:

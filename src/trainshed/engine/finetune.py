@@ -1,64 +1,88 @@
-"""`python -m trainshed_engine.finetune CONFIG.json`: fine-tunes a model. docs/engine.md describes the files."""
+"""`python -m trainshed_engine.finetune CONFIG.json`: fine-tunes a model. docs/fine-tuning.md describes the files."""
 
-import shutil
 import sys
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from . import entry
-from .errors import JobError
-from .output import count, say
-from .records import read_rows, write_rows
-from .split import Split, split_rows
-from .training_arguments import FinetuneFolder
+from . import entry, processes
+from .choices import Choices
+from .detection import peak_memory_bytes
+from .model_source import Source
+from .output import say
+from .output_folder import FinetuneFolder, read_record
+from .preflight import check, import_libraries
+from .records import sample, write_rows
+from .result import check_destination, publish
+from .training_arguments import Weights, training_arguments, validation_row_limit
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What the first process works out, and all of them follow."""
+
+    arguments: dict[str, Any]
+    choices: Choices
+    sources: tuple[Source, ...]
+    #: By the name of each dataset.
+    row_counts: dict[str, int]
 
 
 def finetune(config: dict[str, Any]) -> None:
-    if (config["stage"], config["method"]) != ("sft", "lora"):
-        raise JobError(
-            f"Stage '{config['stage']}' with method '{config['method']}' is not supported. Use 'sft' with 'lora'."
-        )
-    rows = read_rows(Path(config["dataset_file"]))
-    val_size = config["parameters"]["val_size"]
-    split = split_rows(rows, val_size=val_size, hold_out_test=config["hold_out_test"], seed=config["seed"])
-    held_out = f", {len(split.test):,} held out for the test" if split.test else ""
-    say(
-        f"The dataset has {count(len(rows), 'row')}: {len(split.train):,} for training, "
-        f"{len(split.validation):,} for validation{held_out}."
-    )
-    if val_size and not split.validation:
-        say("Warning: there are too few distinct prompts to spare any for validation.")
-
-    folder = FinetuneFolder(Path(config["output_dir"]).absolute())
-    _start_afresh(folder)
-    _write_split(split, folder.data)
-
-    # The quick check comes before the import that takes seconds.
-    from .model_source import check_model
-
-    overrides = config["overrides"]
-    model = overrides.get("model_name_or_path", config["model"])
-    check_model(model, overrides.get("model_revision"), overrides.get("hf_hub_token"))
+    if processes.has_started_others(config["resources"]["local_processes"]):
+        return
+    folder = FinetuneFolder(Path(config["output_dir"]))
+    plan = processes.from_first(lambda: _prepare(config, folder))
+    if not processes.is_first():
+        for source in plan.sources:
+            source.fetch(weights=True)
+        import_libraries(config["stage"])
 
     from .training import train
 
-    train(config, split, folder)
+    best_step = train(plan.arguments, plan.choices, plan.row_counts, config["overrides"], folder)
+    if processes.is_first():
+        folder.add_to_record({"peak_memory_bytes": peak_memory_bytes(plan.choices.device)})
+        publish(config, plan.arguments, plan.sources[0], best_step, folder)
 
 
-def _start_afresh(folder: FinetuneFolder) -> None:
-    """Remove what an earlier attempt wrote, and nothing else."""
-    for part in (folder.adapter, folder.checkpoints, folder.data, folder.llamafactory):
-        if part.exists():
-            shutil.rmtree(part)
-    folder.data.mkdir(parents=True)
-    folder.llamafactory.mkdir()
-
-
-def _write_split(split: Split, data: Path) -> None:
-    write_rows(data / "train.jsonl", split.train)
-    write_rows(data / "validation.jsonl", split.validation)
+def _prepare(config: Mapping[str, Any], folder: FinetuneFolder) -> Plan:
+    folder.start_afresh(config["method"])
+    check_destination(config)
+    checked = check(config, read_record(folder.record), in_job=True)
+    config, split, findings = checked.config, checked.split, checked.findings
+    for line in findings.lines():
+        say(line)
+    folder.add_to_record(
+        {"model": checked.model.base, "revision": checked.model.revision, "choices": asdict(checked.choices)}
+        | {"check": asdict(findings)}
+    )
+    write_rows(folder.data / "train.jsonl", split.train)
+    write_rows(folder.data / "validation.jsonl", split.validation)
     if split.test:
-        write_rows(data / "test.jsonl", split.test)
+        write_rows(folder.data / "test.jsonl", split.test)
+
+    validation = sample(split.validation, validation_row_limit(findings.steps * findings.rows_per_step), config["seed"])
+    if len(validation) < len(split.validation):
+        say(f"Validation uses the same {len(validation):,} of its {len(split.validation):,} rows each time.")
+    if limit := config["overrides"].get("max_samples"):
+        say(f"max_samples limits training and validation to {limit:,} rows each.")
+    datasets = {"train": split.train, "validation": validation} if validation else {"train": split.train}
+
+    from .training import merge_adapter, write_arguments
+    from .training_data import write_datasets
+
+    write_datasets(folder.llamafactory, datasets, checked.chat, config["stage"])
+    sources = (checked.model, *filter(None, [checked.reward_model]))
+    start, *reward = (Weights(source.fetch(weights=True)[0], source.adapter) for source in sources)
+    if start.adapter and config["method"] == "full":
+        start = merge_adapter(start, folder.merged_base, trust_remote_code=config["trust_remote_code"])
+    arguments = training_arguments(
+        config, start, next(iter(reward), None), checked.choices, findings.steps, validates=bool(validation)
+    )
+    write_arguments(folder.llamafactory / "config.yaml", arguments)
+    return Plan(arguments, checked.choices, sources, {name: len(rows[:limit]) for name, rows in datasets.items()})
 
 
 if __name__ == "__main__":

@@ -1,19 +1,20 @@
 """Loads a model, with or without an adapter, and has it answer rows greedily."""
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 from peft import PeftModel
-from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
+from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig, GenerationConfig
 
 from .batching import Request, batches_by_length, make_request
 from .chat_format import ChatFormat, read_format_settings
 from .errors import JobError
 from .hardware import Hardware
-from .model_source import check_model, explained_download
+from .model_source import Source
+from .output import sentence
 from .records import Row
 from .report import Answer
 
@@ -21,15 +22,11 @@ from .report import Answer
 class Candidate:
     """A model to evaluate. Making one checks that it can be had; its weights are held only while it answers."""
 
-    def __init__(self, source: Mapping[str, Any], tuned: "Candidate | None" = None) -> None:
-        """`source` has `base` and `adapter`. A plain base is prompted as `tuned` is, if that was tuned from it."""
-        self.base: str = source["base"]
-        self.adapter = Path(source["adapter"]).absolute() if source.get("adapter") else None
-        check_model(self.base)
-        if self.adapter and not (self.adapter / "adapter_config.json").is_file():
-            raise JobError(f"There is no adapter in {self.adapter}. Evaluate a fine-tune that has succeeded.")
-        shares_format = tuned is not None and self.adapter is None and tuned.base == self.base
-        self.chat: ChatFormat = tuned.chat if tuned and shares_format else self._load_chat_format()
+    def __init__(self, source: Source, bits: int | None, tuned: "Candidate | None" = None) -> None:
+        """The model that `tuned` started from is prompted as `tuned` is. `bits` quantizes the base, as QLoRA did."""
+        self._folder, self._source = source.fetch(weights=False)
+        self.base, self.adapter, self._bits = source.base, source.adapter, bits
+        self.chat: ChatFormat = tuned.chat if tuned else self._load_chat_format()
 
     def answer(self, rows: Sequence[Row], hardware: Hardware, on_answered: Callable[[int], None]) -> list[Answer]:
         """Answer every row, in order. `on_answered` is told how many more are done."""
@@ -57,15 +54,36 @@ class Candidate:
 
     def _load_chat_format(self) -> ChatFormat:
         has_own_tokenizer = self.adapter is not None and (self.adapter / "tokenizer_config.json").exists()
-        with explained_download(self.base):
-            tokenizer = AutoTokenizer.from_pretrained(self.adapter if has_own_tokenizer else self.base)
-        return ChatFormat(self.base, tokenizer, read_format_settings(self.adapter) if self.adapter else {})
+        place = self.adapter if has_own_tokenizer else self._folder
+        with self._loading():
+            tokenizer = AutoTokenizer.from_pretrained(place, trust_remote_code=self._source.trust_remote_code)
+        return ChatFormat(self.base, tokenizer, read_format_settings(self.adapter or self._folder))
+
+    @contextmanager
+    def _loading(self) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, OSError) as error:
+            needs_code = "trust_remote_code" in str(error)
+            problem = "it runs code from its repository" if needs_code else sentence(error)[:300]
+            fix = "If you trust that, set `trust_remote_code: true`" if needs_code else "Choose another model"
+            raise JobError(f"'{self.base}' cannot be loaded: {problem}. {fix}.") from error
 
     def _load_model(self, hardware: Hardware) -> Any:
         # Generating multiplies thin matrices, where a processor's bfloat16 instructions gain nothing.
         dtype = torch.float32 if hardware.device == "cpu" else getattr(torch, hardware.number_type)
-        with explained_download(self.base):
-            model = AutoModelForCausalLM.from_pretrained(self.base, dtype=dtype, device_map=hardware.device)
+        options = {"dtype": dtype, "device_map": hardware.device, "trust_remote_code": self._source.trust_remote_code}
+        if self._bits:
+            # LLaMA-Factory's settings.
+            four_bit = {
+                "bnb_4bit_quant_type": "nf4",
+                "bnb_4bit_use_double_quant": True,
+                "bnb_4bit_compute_dtype": dtype,
+            }
+            options["quantization_config"] = BitsAndBytesConfig(**{f"load_in_{self._bits}bit": True}, **four_bit)
+        folder, _ = self._source.fetch(weights=True)
+        with self._loading():
+            model = AutoModelForCausalLM.from_pretrained(folder, **options)
         declared = model.generation_config.eos_token_id
         self.chat.stop_token_ids.update([declared] if isinstance(declared, int) else declared or [])
         # A model's own settings may sample or penalize repeats, and would fill in whatever a call leaves unset.

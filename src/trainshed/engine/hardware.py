@@ -1,37 +1,43 @@
-"""Chooses the device and the number type that this machine runs fast."""
+"""The device that a process trains on, and the number type that it runs fast."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
-
-import torch
+from typing import Any
 
 from .output import count
 
 # x86 names the first two, Arm the third.
 _BFLOAT16_CPU_FLAGS = {"avx512_bf16", "amx_bf16", "bf16"}
-_FIRST_BFLOAT16_GPU_GENERATION = 8
 
 
 @dataclass(frozen=True)
 class Hardware:
-    device: Literal["cpu", "cuda"]
-    number_type: Literal["bfloat16", "float16", "float32"]
+    #: cpu or cuda.
+    device: str
+    #: bfloat16, float16 or float32.
+    number_type: str
+    threads: int
     description: str
+    #: What one process may use of the device's memory, if that is known.
+    memory_bytes: int | None
+    #: Less than that, where the job has no limit of its own and others use the same memory.
+    free_bytes: int | None = None
 
 
-def detect_hardware() -> Hardware:
-    if torch.cuda.is_available():
-        native = torch.cuda.get_device_capability()[0] >= _FIRST_BFLOAT16_GPU_GENERATION
-        return Hardware("cuda", "bfloat16" if native else "float16", torch.cuda.get_device_name())
-    number_type: Literal["bfloat16", "float32"] = "bfloat16" if _cpu_multiplies_bfloat16() else "float32"
-    return Hardware("cpu", number_type, f"the CPU ({count(torch.get_num_threads(), 'thread')})")
+def expected_hardware(resources: Mapping[str, Any]) -> Hardware:
+    """Before a job has its place. This needs no torch."""
+    threads, node_bytes = resources["threads"], resources["node_memory_bytes"]
+    if resources["gpus"]:
+        share_bytes = node_bytes and node_bytes * resources["gpu_memory_percent"] // 100
+        return Hardware("cuda", "bfloat16", threads, "a GPU", share_bytes)
+    description = f"the CPU ({count(threads, 'thread')})"
+    return Hardware("cpu", cpu_number_type(), threads, description, resources["memory_bytes"] or node_bytes)
 
 
-def _cpu_multiplies_bfloat16() -> bool:
+def cpu_number_type() -> str:
     try:
         words = Path("/proc/cpuinfo").read_text().split()
     except OSError:
-        return False
-    # The flags say what the processor has; torch says whether its matrix library may use it.
-    return not _BFLOAT16_CPU_FLAGS.isdisjoint(words) and bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+        return "float32"
+    return "float32" if _BFLOAT16_CPU_FLAGS.isdisjoint(words) else "bfloat16"

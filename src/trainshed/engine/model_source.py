@@ -1,89 +1,98 @@
-"""Finds a model, in a folder or on Hugging Face, and says in one sentence why it cannot be had."""
+"""A model as a job names it, and the folder that it is loaded from."""
 
+import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-import httpx
-from huggingface_hub import constants, errors, get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
 
 from .errors import JobError
-from .output import say
+from .output import sentence
+from .output_folder import read_record
 
-_OFFLINE_BY_CHOICE = constants.HF_HUB_OFFLINE
+MODELSCOPE = "modelscope://"
 
-
-def check_model(model: str, revision: str | None = None, token: str | None = None) -> None:
-    """Fetch or find the model's `config.json`. The loaders would bury the same failure under others."""
-    if os.path.isabs(model):
-        if not os.path.isfile(os.path.join(model, "config.json")):
-            problem = "has no config.json" if os.path.isdir(model) else "does not exist"
-            raise JobError(f"The model folder {model} {problem}. Give a folder that holds a transformers model.")
-        return
-    with explained_download(model):
-        if not constants.HF_HUB_OFFLINE and try_to_load_from_cache(model, "config.json", revision=revision):
-            _go_offline_if_unreachable(hf_hub_url(model, "config.json", revision=revision), token)
-        hf_hub_download(model, "config.json", revision=revision, token=token)
+_DESCRIPTIONS = (".json", ".txt", ".model", ".jinja", ".tiktoken")
 
 
-def _go_offline_if_unreachable(url: str, token: str | None) -> None:
-    """Left online, the loaders retry every file that a model might have, for minutes, before they use the cache."""
-    try:
-        get_hf_file_metadata(url, token=token, timeout=constants.HF_HUB_ETAG_TIMEOUT)
-    except httpx.TransportError:
-        say(f"{constants.ENDPOINT} cannot be reached; using the model in the cache.")
-        # huggingface_hub has already read the variable, and peft reads it at each call.
-        constants.HF_HUB_OFFLINE = True
-        os.environ["HF_HUB_OFFLINE"] = "1"
-    except errors.HfHubHTTPError:
-        # It answered. Whether the cache may stand in is for the download to decide.
-        return
+@dataclass(frozen=True)
+class Source:
+    #: OWNER/REPO, modelscope://OWNER/REPO, or a folder.
+    base: str
+    adapter: Path | None = None
+    revision: str | None = None
+    trust_remote_code: bool = False
 
+    @classmethod
+    def read(cls, given: Mapping[str, Any], *, trust_remote_code: bool) -> Self:
+        """`given` has `base` and `adapter`, and for an earlier job's model the path of that job's `record`."""
+        earlier = read_record(Path(given["record"])) if given.get("record") else {}
+        revision = earlier.get("revision") if earlier.get("model") == given["base"] else None
+        adapter = Path(given["adapter"]).absolute() if given["adapter"] else None
+        if adapter and not (adapter / "adapter_config.json").is_file():
+            raise JobError(f"There is no adapter in {adapter}. Name a fine-tune whose output is still there.")
+        return cls(given["base"], adapter, revision, trust_remote_code)
 
-@contextmanager
-def explained_download(model: str) -> Iterator[None]:
-    """Turn a failure to get one of the model's files, however deeply it is wrapped, into a `JobError`."""
-    try:
-        yield
-    except (OSError, ValueError, httpx.HTTPError, errors.EntryNotFoundError) as error:
-        # The root cause is the most precise.
-        for cause in reversed(list(_causes(error))):
-            if explanation := _explain(cause, model):
-                raise JobError(explanation) from error
-        raise
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error is not None:
-        if not isinstance(error, httpx.HTTPStatusError):
-            yield error
-        error = error.__cause__
-
-
-def _explain(error: BaseException, model: str) -> str | None:
-    if isinstance(error, errors.GatedRepoError):
-        return (
-            f"The model '{model}' is gated. Accept its terms on Hugging Face, "
-            "and give the job that account's token as HF_TOKEN."
-        )
-    if isinstance(error, errors.RevisionNotFoundError):
-        return f"The model '{model}' has no such revision. Check model_revision."
-    if isinstance(error, errors.HFValidationError):
-        return f"'{model}' is not a model's name. Give OWNER/REPO on Hugging Face, or a folder's absolute path."
-    if isinstance(error, errors.HfHubHTTPError):
-        status = error.response.status_code
-        if status in (401, 403, 404):
-            return (
-                f"The model '{model}' was not found on Hugging Face, or is not open to you (HTTP {status}). "
-                "Check the name; a private model needs a token as HF_TOKEN."
+    def fetch(self, *, weights: bool) -> tuple[Path, Self]:
+        """The base's folder, and this source held to the revision in it. Without `weights`, small files only."""
+        if os.path.isabs(self.base):
+            folder, pinned = Path(self.base), self
+            if not (folder / "config.json").is_file():
+                problem = "has no config.json" if folder.is_dir() else "does not exist"
+                raise JobError(f"The model folder {folder} {problem}. Give a folder that holds a transformers model.")
+        else:
+            # Each library is imported only where it is needed: an image may lack one.
+            if self.base.startswith(MODELSCOPE):
+                from .model_scope import download
+            else:
+                from .hugging_face import download
+            wanted = partial(files_to_fetch, weights=weights, code=self.trust_remote_code)
+            folder, revision = download(self.base.removeprefix(MODELSCOPE), self.revision, wanted)
+            pinned = replace(self, revision=revision)
+        if weights and not _weight_files([path.name for path in folder.iterdir()]):
+            raise JobError(
+                f"The model '{self.base}' has no weights that transformers can load, or only a part of it is in the "
+                "cache. Choose one with safetensors files."
             )
-        return f"Hugging Face answered HTTP {status} for the model '{model}'. Try again later."
-    if isinstance(error, (httpx.TransportError, errors.LocalEntryNotFoundError, errors.OfflineModeIsEnabled)):
-        reason = "HF_HUB_OFFLINE is set" if _OFFLINE_BY_CHOICE else f"{constants.ENDPOINT} cannot be reached"
-        return (
-            f"The model '{model}' is not in the cache, and {reason}. "
-            "Check the network, give the job a proxy with --env HTTPS_PROXY, or give a folder that holds the model."
-        )
-    if isinstance(error, OSError) and any(text in str(error) for text in ("no file named", "have a file named")):
-        return f"The model '{model}' has no weights that transformers can load. Choose one with safetensors files."
-    return None
+        return folder, pinned
+
+
+def hub_refusal(model: str, status: int, code: str | None) -> str:
+    """Why a hub answered 401, 403 or 404. `code` is Hugging Face's X-Error-Code."""
+    hub, token = (
+        ("ModelScope", "MODELSCOPE_API_TOKEN") if model.startswith(MODELSCOPE) else ("Hugging Face", "HF_TOKEN")
+    )
+    give_token = f"store your token with `trainshed secret set NAME`, and add `secrets: {{{token}: NAME}}`"
+    if code == "GatedRepo":
+        return f"The model '{model}' is gated. Accept its terms on {hub}, {give_token}."
+    if code == "RevisionNotFound":
+        return f"The model '{model}' has no such revision. Check model_revision."
+    if code == "EntryNotFound":
+        return f"'{model}' has no config.json. Choose a whole transformers model, not an adapter or a GGUF file."
+    return (
+        f"The model '{model}' was not found on {hub}, or is not open to you (HTTP {status}). "
+        f"Check the name; for a private model, {give_token}."
+    )
+
+
+def files_to_fetch(names: Sequence[str], *, weights: bool, code: bool) -> list[str]:
+    """Repositories often hold the same weights again in other formats."""
+    top = [name for name in names if "/" not in name]
+    small = [name for name in top if name.endswith(_DESCRIPTIONS) or (code and name.endswith(".py"))]
+    return small + (_weight_files(top) if weights else [])
+
+
+def read_model_config(folder: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads((folder / "config.json").read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise JobError(f"{folder / 'config.json'} is damaged: {sentence(error)}. Give a whole model.") from error
+
+
+def _weight_files(names: Sequence[str]) -> list[str]:
+    safe = [
+        name for name in names if name.endswith(".safetensors") and not name.startswith(("consolidated", "adapter"))
+    ]
+    return safe or [name for name in names if name.startswith("pytorch_model") and name.endswith(".bin")]

@@ -4,10 +4,20 @@ import hashlib
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from .errors import JobError
+
+_PAIRS = (("pairs",), "a chosen and a rejected answer to each prompt")
+_STAGE_FORMS = {
+    "sft": (("answers",), "prompts with their answers"),
+    "dpo": _PAIRS,
+    "rm": _PAIRS,
+    "kto": (("labels",), "answers that are labelled true or false"),
+    "ppo": (("prompts", "answers", "pairs", "labels"), "prompts"),
+}
 
 
 @dataclass(frozen=True)
@@ -18,20 +28,57 @@ class Row:
     record: dict[str, Any]
 
     @property
+    def prompt(self) -> list[dict[str, Any]]:
+        """Everything before the answer."""
+        messages: list[dict[str, Any]] = self.record["messages"]
+        return messages[:-1] if self.form in ("answers", "labels") else messages
+
+    @property
     def prompt_key(self) -> str:
-        """Equal for rows that put the same question: everything before the last turn."""
-        return json.dumps([self.record["messages"][:-1], self.record.get("tools") or None], sort_keys=True)
+        """Equal for rows that put the same question."""
+        return json.dumps([self.prompt, self.record.get("tools") or None], sort_keys=True)
+
+    @property
+    def form(self) -> str:
+        if "chosen" in self.record:
+            return "pairs"
+        if self.record["messages"][-1]["role"] != "assistant":
+            return "prompts"
+        return "labels" if "label" in self.record else "answers"
+
+    def dialogues(self, stage: str) -> list["Row"]:
+        """The whole conversations that a stage makes of the row. In PPO the model writes the answer, so it is empty."""
+        if stage == "ppo":
+            return [self._answered({"role": "assistant", "content": ""})]
+        if self.form == "pairs":
+            return [self._answered(self.record[side]) for side in ("chosen", "rejected")]
+        return [self]
+
+    def with_right_answer(self) -> "Row | None":
+        """The row as an evaluation uses it, if it has an answer that is wanted."""
+        return None if self.form == "prompts" or self.record.get("label") is False else self.dialogues("sft")[0]
+
+    def _answered(self, answer: dict[str, Any]) -> "Row":
+        tools = {"tools": self.record["tools"]} if self.record.get("tools") else {}
+        return Row(self.line, {"messages": [*self.prompt, answer], **tools})
 
 
-def read_rows(path: Path) -> list[Row]:
+def read_rows(path: Path, limit: int | None = None) -> list[Row]:
     try:
         with path.open("rb") as file:
-            rows = [_parse(text, line, path) for line, text in enumerate(file, start=1) if text.strip()]
+            lines = enumerate(islice(file, limit), start=1)
+            rows = [_parse(text, line, path) for line, text in lines if text.strip()]
     except OSError as error:
         raise JobError(f"Cannot read the dataset {path}: {error.strerror}. Add the dataset again.") from error
     if not rows:
         raise JobError(f"The dataset {path} has no rows. Choose one that has.")
     return rows
+
+
+def require_form(rows: Iterable[Row], stage: str) -> None:
+    forms, needed = _STAGE_FORMS[stage]
+    if row := next((row for row in rows if row.form not in forms), None):
+        raise JobError(f"Row {row.line} of the dataset does not suit the stage {stage}, which needs {needed}.")
 
 
 def write_rows(path: Path, rows: Iterable[Row]) -> None:
@@ -59,9 +106,6 @@ def _parse(text: bytes, line: int, path: Path) -> Row:
         roles = [message["role"] for message in record["messages"]]
     except (ValueError, KeyError, TypeError) as error:
         raise JobError(f"Line {line} of {path} is not a record with messages. Add the dataset again.") from error
-    if len(roles) < 2 or roles[-1] != "assistant":
-        raise JobError(
-            f"Row {line} of the dataset does not end with an assistant's answer to a prompt. "
-            "Use a dataset of prompts and answers."
-        )
+    if roles in ([], ["assistant"]):
+        raise JobError(f"Row {line} of the dataset has no prompt. Add the dataset again.")
     return Row(line, record)

@@ -1,21 +1,67 @@
-"""Every repair to LLaMA-Factory 0.9.5, each with its reason. Call `apply_repairs` before importing anything of it."""
+"""Every repair to LLaMA-Factory 0.9.5, each with its reason. tests/engine/test_repairs.py shows that each is needed.
 
+Call `prepare_stage`, or else `apply_repairs`, before importing anything of it.
+"""
+
+import contextlib
 import functools
+import os
 import sys
 import types
+from collections.abc import Callable
+from importlib import metadata
 from typing import Any
 
-import transformers
+from .errors import JobError
+from .recipe import PPO_TRL, PPO_TRL_FOLDER
+
+_STAGES = ("pt", "sft", "dpo", "kto", "rm", "ppo")
+
+
+def around(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
+    """Replace a function or a method by one that is given the usual one as its first argument."""
+
+    def replace(wrapper: Callable[..., Any]) -> None:
+        usual = getattr(owner, name)
+        setattr(
+            owner, name, functools.wraps(usual)(lambda *arguments, **options: wrapper(usual, *arguments, **options))
+        )
+
+    return replace
 
 
 @functools.cache
 def apply_repairs() -> None:
+    """Those that formatting text needs."""
     _do_without_torchaudio()
     _keep_placeholders_in_text()
 
 
+def prepare_stage(stage: str) -> None:
+    if stage == "ppo":
+        _use_old_trl()
+    _import_one_stage(stage)
+    apply_repairs()
+    _skip_unusable_scoring()
+
+
+def repair_training(stage: str, device: str, number_type: str) -> None:
+    if device == "cpu":
+        _load_weights_as(number_type)
+        _keep_quantized_layers_trainable()
+    _validate_last_step_once()
+    if stage == "ppo":
+        _restore_stop_tokens()
+        _name_ppo_tokenizer()
+        _unfreeze_policy()
+        _use_given_reference()
+        _follow_number_type_in_ppo(number_type)
+
+
 def _do_without_torchaudio() -> None:
     """It imports torchaudio on every path and uses it only for audio; torchaudio does not load beside a CPU torch."""
+    import transformers
+
     # transformers remembers this answer, and so does not mistake the empty module for the real one.
     if not transformers.utils.is_torchaudio_available():
         sys.modules["torchaudio"] = types.ModuleType("torchaudio")
@@ -25,27 +71,128 @@ def _keep_placeholders_in_text() -> None:
     """It fills in a user's text and then `{{idx}}`, so an `{{idx}}` within that text would become a number."""
     from llamafactory.data.formatter import StringFormatter
 
-    fill = StringFormatter.apply
-
-    def fill_content_last(self: Any, **values: str) -> Any:
-        return fill(self, **dict(sorted(values.items(), key=lambda item: item[0] == "content")))
-
-    StringFormatter.apply = fill_content_last
+    @around(StringFormatter, "apply")
+    def _(usual: Any, self: Any, **values: str) -> Any:
+        return usual(self, **dict(sorted(values.items(), key=lambda item: item[0] == "content")))
 
 
-class Float32Weights(transformers.TrainerCallback):  # type: ignore[misc]
-    """It loads weights in their stored type, mostly bfloat16, which a processor without such instructions emulates
-    at a small fraction of its float32 speed. No setting of its own changes that."""
+def _use_old_trl() -> None:
+    """Its PPO is written for trl 0.9.6, while it refuses to be imported beside any trl before 0.18."""
+    sys.path.insert(0, os.path.join(sys.prefix, PPO_TRL_FOLDER))
+    os.environ["DISABLE_VERSION_CHECK"] = "1"
+    if f"trl=={metadata.version('trl')}" != PPO_TRL:
+        raise JobError(
+            f"PPO needs {PPO_TRL}, and this image has {metadata.version('trl')}. Leave `image` out, or add it with: "
+            f"pip install --no-deps --target {sys.path[0]} {PPO_TRL}"
+        )
 
-    def on_init_end(self, args: Any, state: Any, control: Any, model: Any, **_: Any) -> None:
-        if args.use_cpu and not (args.bf16 or args.fp16 or getattr(model, "is_quantized", False)):
-            model.float()
+
+def _import_one_stage(stage: str) -> None:
+    """It imports every stage's trainer. That takes time, and those of DPO and KTO do not load beside PPO's trl."""
+    for other in set(_STAGES) - {stage}:
+        module = sys.modules[f"llamafactory.train.{other}"] = types.ModuleType(f"llamafactory.train.{other}")
+        setattr(module, f"run_{other}", None)
 
 
-class ValidateLastStepOnce(transformers.TrainerCallback):  # type: ignore[misc]
+def _skip_unusable_scoring() -> None:
+    """It imports nltk, and with it scipy.stats, for a scoring that cannot run without jieba: a tenth of the start."""
+    from llamafactory.extras import packages
+
+    if not packages.is_jieba_available():
+        packages.is_nltk_available = lambda: False
+
+
+def _load_weights_as(number_type: str) -> None:
+    """It loads weights in their stored type, whatever it is told to compute in. A processor emulates a type that it
+    lacks at a small fraction of its speed, and converts any other at every step."""
+    import torch
+    from llamafactory.model import loader
+
+    @around(loader, "init_adapter")
+    def _(usual: Any, config: Any, model: Any, model_arguments: Any, tuning: Any, is_trainable: bool) -> Any:
+        # Fully tuned weights become float32 next, and must not be rounded on the way.
+        if not (is_trainable and tuning.finetuning_type == "full"):
+            for weights in model.parameters():
+                if type(weights) is torch.nn.Parameter:
+                    weights.data = weights.data.to(getattr(torch, number_type))
+        return usual(config, model, model_arguments, tuning, is_trainable)
+
+
+def _keep_quantized_layers_trainable() -> None:
+    """At the first validation on a processor with bfloat16, bitsandbytes repacks its 4-bit layers for a kernel that has
+    no gradient. QLoRA then goes on without a word, with most of each gradient missing."""
+    from llamafactory.model import loader
+
+    @around(loader, "init_adapter")
+    def _(usual: Any, config: Any, model: Any, *arguments: Any) -> Any:
+        for layer in model.modules():
+            if hasattr(layer, "support_avx512bf16_for_cpu"):
+                layer.support_avx512bf16_for_cpu = False
+        return usual(config, model, *arguments)
+
+
+def _validate_last_step_once() -> None:
     """It validates once more after training, even if the last step has just been validated."""
+    from transformers import Trainer
 
-    def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        validated_steps = {entry["step"] for entry in state.log_history if "eval_loss" in entry}
-        if state.global_step in validated_steps:
-            args.do_eval = False
+    @around(Trainer, "train")
+    def _(usual: Any, self: Any, *arguments: Any, **options: Any) -> Any:
+        result = usual(self, *arguments, **options)
+        if any("eval_loss" in entry and entry["step"] == self.state.global_step for entry in self.state.log_history):
+            self.args.do_eval = False
+        return result
+
+
+def _restore_stop_tokens() -> None:
+    """PPO reads `additional_special_tokens_ids`, which tokenizers lost in transformers 5."""
+    from llamafactory.train.ppo.trainer import CustomPPOTrainer
+
+    @around(CustomPPOTrainer, "__init__")
+    def _(usual: Any, self: Any, **options: Any) -> None:
+        tokenizer = options["tokenizer"]
+        if getattr(tokenizer, "additional_special_tokens_ids", None) is None:
+            extra = tokenizer.convert_tokens_to_ids([str(token) for token in tokenizer.extra_special_tokens])
+            vars(tokenizer)["additional_special_tokens_ids"] = extra
+        usual(self, **options)
+
+
+def _name_ppo_tokenizer() -> None:
+    """PPO's trainer never sets `processing_class`, which saving reads."""
+    from llamafactory.train.ppo.trainer import CustomPPOTrainer
+
+    CustomPPOTrainer.processing_class = property(lambda self: self.tokenizer)
+
+
+def _unfreeze_policy() -> None:
+    """Loading the reward model's adapter freezes the policy's, so PPO would end well and have trained nothing."""
+    from llamafactory.train.ppo import workflow
+
+    @around(workflow, "create_reward_model")
+    def _(usual: Any, model: Any, *arguments: Any) -> Any:
+        reward_model = usual(model, *arguments)
+        model.pretrained_model.set_adapter("default")
+        return reward_model
+
+
+def _use_given_reference() -> None:
+    """PPO loads `ref_model` and then ignores it under LoRA, so a continued adapter would be pulled to the bare base."""
+    from llamafactory.train.ppo.trainer import CustomPPOTrainer
+
+    @around(CustomPPOTrainer, "__init__")
+    def _(usual: Any, self: Any, **options: Any) -> None:
+        usual(self, **options)
+        if options["ref_model"] is not None:
+            self.is_peft_model, self.optional_peft_ctx = False, contextlib.nullcontext
+
+
+def _follow_number_type_in_ppo(number_type: str) -> None:
+    """PPO always computes in the device's default 16-bit type: bfloat16 on any processor, float16 on any GPU."""
+    import torch
+    from llamafactory.train.ppo.trainer import CustomPPOTrainer
+
+    @around(CustomPPOTrainer, "__init__")
+    def _(usual: Any, self: Any, **options: Any) -> None:
+        usual(self, **options)
+        narrow = number_type != "float32"
+        dtype = getattr(torch, number_type) if narrow else None
+        self.amp_context = torch.autocast(self.current_device.type, dtype, enabled=narrow)

@@ -1,8 +1,9 @@
 """Divides a dataset into training, validation and test rows."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from .errors import JobError
 from .records import Row, seeded_rank, shuffled
@@ -15,6 +16,17 @@ class Split:
     train: list[Row]
     validation: list[Row]
     test: list[Row]
+
+
+def split_for(rows: Sequence[Row], config: Mapping[str, Any]) -> Split:
+    return split_rows(
+        rows, val_size=validation_share(config), hold_out_test=config["hold_out_test"], seed=config["seed"]
+    )
+
+
+def validation_share(config: Mapping[str, Any]) -> float:
+    """PPO has no answers to validate against."""
+    return 0 if config["stage"] == "ppo" else float(config["parameters"]["val_size"])
 
 
 def split_rows(rows: Sequence[Row], *, val_size: float, hold_out_test: bool, seed: int) -> Split:

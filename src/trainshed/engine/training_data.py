@@ -1,78 +1,80 @@
-"""Hands rows to LLaMA-Factory, and tells the user what will become of them."""
+"""Hands rows to LLaMA-Factory."""
 
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from datasets import Dataset, Features, Value
 
 from .chat_format import ChatFormat
-from .output import count, say
 from .records import Row
 
-_ROWS_COMPARED_WITH_TOKENIZER = 50
-
 # Parquet with declared types: from JSON, `datasets` would guess them, and turn text that looks like a date into one.
-_FEATURES = Features(
-    system=Value("string"), turns=[{"role": Value("string"), "content": Value("string")}], tools=Value("string")
-)
-# The `openai` formatting would add words to system prompts.
-_DESCRIPTION = {
-    "formatting": "sharegpt",
-    "columns": {"messages": "turns", "system": "system", "tools": "tools"},
-    "tags": {
-        "role_tag": "role",
-        "content_tag": "content",
-        "user_tag": "user",
-        "assistant_tag": "assistant",
-        "observation_tag": "observation",
-        "function_tag": "function",
-        "system_tag": "system",
-    },
+_TURN = {"role": Value("string"), "content": Value("string")}
+_TYPES = {
+    "system": Value("string"),
+    "messages": [_TURN],
+    "tools": Value("string"),
+    "chosen": _TURN,
+    "rejected": _TURN,
+    "kto_tag": Value("bool"),
+}
+_TAGS = {
+    "role_tag": "role",
+    "content_tag": "content",
+    "user_tag": "user",
+    "assistant_tag": "assistant",
+    "observation_tag": "observation",
+    "function_tag": "function",
+    "system_tag": "system",
 }
 
 
-def write_datasets(folder: Path, datasets: Mapping[str, Sequence[Row]], chat: ChatFormat) -> None:
+def write_datasets(folder: Path, datasets: Mapping[str, Sequence[Row]], chat: ChatFormat, stage: str) -> None:
     """Make `folder` a `dataset_dir` that holds each of `datasets` under its name."""
     descriptions = {}
     for name, rows in datasets.items():
-        table = Dataset.from_list([vars(chat.conversation(row)) for row in rows], features=_FEATURES)
-        table.to_parquet(folder / f"{name}.parquet")
-        descriptions[name] = {"file_name": f"{name}.parquet", **_DESCRIPTION}
+        examples = [_example(row, chat, stage) for row in rows]
+        features = Features({column: _TYPES[column] for column in examples[0]})
+        Dataset.from_list(examples, features=features).to_parquet(folder / f"{name}.parquet")
+        descriptions[name] = {
+            "file_name": f"{name}.parquet",
+            # The `openai` formatting would add words to system prompts.
+            "formatting": "sharegpt",
+            "ranking": "chosen" in features,
+            "columns": {column: column for column in features},
+            "tags": _TAGS,
+        }
     (folder / "dataset_info.json").write_text(json.dumps(descriptions, indent=2) + "\n", encoding="utf-8")
 
 
-def report_lengths(rows: Sequence[Row], chat: ChatFormat, cutoff_len: int) -> None:
-    """Say how many rows are cut, which LLaMA-Factory does without a word."""
-    lengths = {row.line: chat.token_count(row) for row in rows}
-    longest = max(lengths.values())
-    if cut_lines := [line for line, length in lengths.items() if length > cutoff_len]:
-        say(
-            f"Warning: cutoff_len {cutoff_len} cuts {len(cut_lines):,} of {count(len(rows), 'row')}, the first being "
-            f"row {min(cut_lines)}. Raise it to {longest} to keep them whole."
-        )
-    else:
-        say(f"cutoff_len {cutoff_len} cuts no row: the longest has {count(longest, 'token')}.")
+def as_trained(row: Row, chat: ChatFormat, arguments: Mapping[str, Any]) -> list[tuple[int, bool]]:
+    """A row's tokens, cut and masked by LLaMA-Factory's own code, each with whether it is trained on."""
+    from llamafactory.data.loader import _get_dataset_processor
+    from llamafactory.hparams import DataArguments
+
+    stage = arguments["stage"]
+    first, *others = (chat.conversation(dialogue) for dialogue in row.dialogues(stage))
+    answers = [each.turns[-1] for each in (first, *others)] + [{"role": "assistant", "content": ""}] * (stage == "kto")
+    columns = {"prompt": first.turns[:-1], "response": answers, "system": first.system, "tools": first.tools}
+    batch = {f"_{name}": [value] for name, value in (columns | dict.fromkeys(("images", "videos", "audios"))).items()}
+    settings = {
+        name: arguments[name] for name in ("cutoff_len", "train_on_prompt", "mask_history") if name in arguments
+    }
+    kind = "rm" if others else stage
+    processor = _get_dataset_processor(DataArguments(**settings), kind, chat.template, chat.tokenizer, None)
+    encoded, prefix = processor.preprocess_dataset(batch), "chosen_" if others else ""
+    tokens = encoded[f"{prefix}input_ids"][0]
+    labels = [-1] * len(tokens) if stage == "ppo" else encoded[f"{prefix}labels"][0]
+    return [(token, label >= 0) for token, label in zip(tokens, labels, strict=True)]
 
 
-def report_ignored_fields(rows: Sequence[Row]) -> None:
-    """Canonical turns can say two things for which LLaMA-Factory's have no place."""
-    if marked := sum(any(turn.get("weight") == 0 for turn in row.record["messages"]) for row in rows):
-        say(
-            f"Warning: turns with weight 0, in {count(marked, 'row')}, are trained on like any other. "
-            "overrides: {mask_history: true} trains on each row's last turn alone."
-        )
-    if reasoned := sum(any(turn.get("reasoning_content") for turn in row.record["messages"]) for row in rows):
-        say(
-            f"Warning: reasoning_content, in {count(reasoned, 'row')}, is not trained on. "
-            "To train on it, put it in the turn's content."
-        )
-
-
-def report_template_departure(rows: Sequence[Row], chat: ChatFormat) -> None:
-    if row := next(filter(chat.departs_from_tokenizer, rows[:_ROWS_COMPARED_WITH_TOKENIZER]), None):
-        say(
-            f"Warning: LLaMA-Factory formats row {row.line} differently from the tokenizer's own chat template. "
-            "The evaluation follows LLaMA-Factory, but other programs will not; overrides: {template: NAME} picks "
-            "another of its templates."
-        )
+def _example(row: Row, chat: ChatFormat, stage: str) -> dict[str, Any]:
+    first, *others = (chat.conversation(dialogue) for dialogue in row.dialogues(stage))
+    example: dict[str, Any] = {"messages": first.turns, "system": first.system, "tools": first.tools}
+    if others:
+        example |= {"messages": first.turns[:-1], "chosen": first.turns[-1], "rejected": others[0].turns[-1]}
+    if stage == "kto":
+        example["kto_tag"] = bool(row.record["label"])
+    return example

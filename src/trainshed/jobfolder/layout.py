@@ -35,6 +35,8 @@ class JobFolder:
         self.code_record = self.transfers / "code.v1.json"
         # What the engine writes into the output folder.
         self.adapter = self.output / "adapter"
+        self.full_model = self.output / "model"
+        self.run_record = self.output / "run.json"
         self.trained_rows = self.output / "data" / "train.jsonl"
         self.held_out_rows = self.output / "data" / "test.jsonl"
         self.report = self.output / "report.json"
@@ -63,6 +65,10 @@ class JobFolder:
 
     def relative(self, path: Path) -> str:
         return str(path.relative_to(self.path))
+
+    def checkpoint(self, step: int) -> Path:
+        """A fine-tune's."""
+        return self.output / "checkpoints" / f"checkpoint-{step}"
 
     def generated(self, attempt: int) -> Path:
         return self._attempt(attempt) / "generated"

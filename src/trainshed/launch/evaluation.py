@@ -1,21 +1,21 @@
 """`kind: evaluation` -> Launch."""
 
-from trainshed.launch.engine import launch_engine
-from trainshed.launch.model import Launch, LaunchContext
+from trainshed.launch.engine import common_config, launch_engine, path_for, source_for
+from trainshed.launch.model import Launch, LaunchContext, Weights
 from trainshed.spec.tuning import EvaluationSpec
 
 
 def launch_evaluation(spec: EvaluationSpec, context: LaunchContext) -> Launch:
     tuned, dataset = context.inputs.tuned, context.inputs.dataset
-    baseline = spec.baseline or (tuned.base if tuned else None)
-    config = {
-        "model": {
-            "base": tuned.base if tuned else spec.model,
-            "adapter": str(tuned.folder.adapter) if tuned else None,
-        },
-        "baseline": {"base": baseline, "adapter": None} if baseline else None,
-        "dataset_file": str(tuned.folder.held_out_rows if tuned and not dataset else dataset),
-        "trained_file": str(tuned.folder.trained_rows) if tuned else None,
+    baseline = Weights(spec.baseline) if spec.baseline else tuned.start if tuned else None
+    config = common_config(spec, context) | {
+        "model": source_for(context, tuned.result if tuned else Weights(spec.model or "")),
+        "baseline": baseline and source_for(context, baseline),
+        "baseline_is_start": tuned is not None and spec.baseline is None,
+        "quantization_bit": tuned and tuned.quantization_bit,
+        "dataset_file": path_for(context, tuned.lineage[0].held_out_rows if tuned and not dataset else dataset),
+        "trained_files": [path_for(context, folder.trained_rows) for folder in tuned.lineage] if tuned else [],
+        "include_trained_rows": spec.include_trained_rows,
         "metrics": spec.metrics,
         "lowercase": spec.lowercase,
         "max_samples": spec.max_samples,

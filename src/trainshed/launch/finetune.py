@@ -1,27 +1,41 @@
 """`kind: finetune` -> Launch."""
 
-from trainshed.launch.engine import launch_engine
-from trainshed.launch.model import Launch, LaunchContext
+from typing import Any
+
+from trainshed.launch.engine import common_config, launch_engine, path_for, source_for
+from trainshed.launch.model import Launch, LaunchContext, Weights
 from trainshed.spec.tuning import FinetuneSpec
 
-_COMMON = {"learning_rate": 2e-4, "batch_size": 8, "gradient_accumulation_steps": 1, "val_size": 0.1}
+_COMMON = {"batch_size": 8, "val_size": 0.1}
 _PRESETS: dict[str, dict[str, float]] = {
-    "fast": {**_COMMON, "epochs": 1, "lora_rank": 8, "cutoff_len": 512},
-    "standard": {**_COMMON, "epochs": 3, "lora_rank": 16, "cutoff_len": 1024},
-    "quality": {**_COMMON, "epochs": 5, "lora_rank": 32, "cutoff_len": 2048},
+    "fast": {**_COMMON, "epochs": 1, "cutoff_len": 512},
+    "standard": {**_COMMON, "epochs": 3, "cutoff_len": 1024},
+    "quality": {**_COMMON, "epochs": 5, "cutoff_len": 2048},
 }
+#: By stage: for an adapter, and for all weights.
+_LEARNING_RATES = {"sft": (2e-4, 2e-5), "dpo": (2e-5, 1e-6), "kto": (2e-5, 1e-6), "rm": (1e-4,), "ppo": (1e-5,)}
 
 
 def launch_finetune(spec: FinetuneSpec, context: LaunchContext) -> Launch:
-    parameters = _PRESETS[spec.preset] | spec.parameters.model_dump(exclude_none=True)
-    parameters.setdefault("lora_alpha", 2 * parameters["lora_rank"])
-    config = {
-        "model": spec.model,
-        "dataset_file": str(context.inputs.dataset),
+    return launch_engine(spec, context, "finetune", finetune_config(spec, context))
+
+
+def finetune_config(spec: FinetuneSpec, context: LaunchContext) -> dict[str, Any]:
+    inputs, learning_rate = context.inputs, _LEARNING_RATES[spec.stage][spec.method == "full"]
+    parameters = (
+        _PRESETS[spec.preset] | {"learning_rate": learning_rate} | spec.parameters.model_dump(exclude_none=True)
+    )
+    parameters |= {"lora_rank": spec.lora_rank, "lora_alpha": spec.lora_alpha}
+    return common_config(spec, context) | {
+        "model": source_for(context, inputs.tuned.result if inputs.tuned else Weights(spec.model or "")),
+        "reward_model": inputs.reward_model and source_for(context, inputs.reward_model.result),
+        "dataset_file": path_for(context, inputs.dataset),
+        "evaluation_file": path_for(context, inputs.evaluation_dataset),
+        "include_trained_rows": spec.evaluate is not None and spec.evaluate.include_trained_rows,
         "stage": spec.stage,
         "method": spec.method,
         "parameters": parameters,
         "overrides": spec.overrides,
         "hold_out_test": spec.holds_out_test_rows,
+        "copy_to": spec.output_dir,
     }
-    return launch_engine(spec, context, "finetune", config)

@@ -127,11 +127,24 @@ class Host:
 
 
 @dataclass(frozen=True)
-class TunedModel:
-    """The result of an earlier fine-tune."""
+class Weights:
+    #: A model as a user names it, or a folder of the server's.
+    base: str | Path
+    adapter: Path | None = None
+    #: The record of a fine-tune, which holds the base's revision.
+    record: Path | None = None
 
-    base: str
-    folder: JobFolder
+
+@dataclass(frozen=True)
+class TunedModel:
+    """The result of an earlier fine-tune, or one of its checkpoints."""
+
+    result: Weights
+    #: What that fine-tune began with.
+    start: Weights
+    #: Its folder, then those of the fine-tunes that it continued.
+    lineage: tuple[JobFolder, ...]
+    quantization_bit: int | None = None
 
 
 @dataclass(frozen=True)
@@ -152,7 +165,10 @@ class Inputs:
 
     snapshot: Path | None = None
     dataset: Path | None = None
+    evaluation_dataset: Path | None = None
+    #: The model that is evaluated, or trained on.
     tuned: TunedModel | None = None
+    reward_model: TunedModel | None = None
     #: The root of a conda or virtual environment, in place of the server's or the submitter's Python.
     environment: Path | None = None
     requirements: EnvironmentBuild | None = None

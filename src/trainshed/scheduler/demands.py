@@ -41,7 +41,7 @@ def gang_for(
     node = max(nodes, key=lambda node: (len(node.gpus), node.millicpus))
     roles, is_training = _roles(spec), isinstance(spec, TrainingSpec)
     default_gpus = int(not is_training and may_use_gpu and len(node.gpus) > len(node.reserved_gpus))
-    default_millicpus = min(1000, node.millicpus) if is_training else node.millicpus
+    default_millicpus = min(1000, node.millicpus) if is_training else node.millicpus // -(-spec.replicas // len(nodes))
     allowed = node.millicpus if max_cpu is None else round(max_cpu * 1000) // sum(role.replicas for role in roles)
 
     def demand(role: _Role) -> Demand:

@@ -26,6 +26,8 @@ class Node:
     #: Such as "nvidia" and "NVIDIA H100 80GB HBM3". Empty without cards.
     vendor: str = ""
     accelerator: str = ""
+    #: Of its smallest card, if that is known.
+    gpu_memory_bytes: int | None = None
     #: Cards that a process outside the platform is using just now.
     busy_gpus: frozenset[int] = frozenset()
 

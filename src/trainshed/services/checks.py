@@ -28,13 +28,6 @@ def check_files(ctx: Context, caller: Caller, spec: JobSpec) -> None:
         if spec.code is not None and not is_storage_path(spec.code):
             _check_code(ctx, caller, spec.code)
         check_training(ctx, caller, spec)
-        return
-    for field in ("model", "baseline"):
-        model = getattr(spec, field, None)
-        if model is not None and model.startswith("/"):
-            _check_folder(caller, field, model, "Name a model on Hugging Face.")
-            if not Path(model, "config.json").is_file():
-                raise InvalidInput(f"{field}: {model} has no config.json. Give a whole model's folder.", field=field)
 
 
 def _check_code(ctx: Context, caller: Caller, code: str) -> None:

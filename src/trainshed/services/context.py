@@ -10,6 +10,7 @@ from trainshed.boards.pool import Boards
 from trainshed.db.database import Database
 from trainshed.home import Home
 from trainshed.jobfolder.layout import JobFolder
+from trainshed.launch.model import Host
 from trainshed.scheduler.model import Node
 from trainshed.services.changes import Changes
 from trainshed.services.index_relay import IndexRelays
@@ -42,6 +43,7 @@ class Context:
     #: Asks the controller for a pass.
     wake: Callable[[], None]
     input_cache: InputCache
+    host: Host
     changes: Changes = field(default_factory=Changes)
     memory: SchedulerMemory = field(default_factory=SchedulerMemory)
     clock: Callable[[], float] = time.time

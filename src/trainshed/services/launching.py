@@ -21,6 +21,7 @@ from trainshed.spec.fields import is_digest
 from trainshed.spec.parse import JobSpec
 from trainshed.spec.roles import Role
 from trainshed.spec.training import TrainingSpec
+from trainshed.spec.tuning import EngineJobSpec
 
 
 def is_confined(ctx: Context, role: Role) -> bool:
@@ -50,7 +51,7 @@ def launch_inputs(ctx: Context, job_id: str, spec: JobSpec) -> Inputs:
             mounts=tuple(storage_mounts(ctx, session, job, spec)),
             secrets={variable: values[name] for variable, name in spec.secrets.items()},
             max_log_bytes=ctx.settings.max_log_size,
-            user_home=None if role is Role.ADMIN else ctx.home.user_home(job.owner_id),
+            user_home=ctx.home.user_home(job.owner_id) if _needs_home(spec, role) else None,
         )
     if role is not Role.ADMIN and names_host_paths(spec):
         raise Unavailable("It names paths of the server's machine, and its owner is no longer an administrator.")
@@ -60,9 +61,14 @@ def launch_inputs(ctx: Context, job_id: str, spec: JobSpec) -> Inputs:
     return replace(inputs, confined=is_confined(ctx, role), can_mount=ctx.confinement_problem() is None)
 
 
+def _needs_home(spec: JobSpec, role: Role) -> bool:
+    """In an image, the engine keeps its models there even for an administrator."""
+    return role is not Role.ADMIN or (isinstance(spec, EngineJobSpec) and spec.image is not None)
+
+
 def names_host_paths(spec: JobSpec) -> bool:
-    models = (getattr(spec, field, None) or "" for field in ("model", "baseline"))
-    return bool(spec.submitter_env or getattr(spec, "in_place", None)) or any(model.startswith("/") for model in models)
+    models_elsewhere = isinstance(spec, EngineJobSpec) and spec.names_unmounted_paths
+    return bool(spec.submitter_env or getattr(spec, "in_place", None)) or models_elsewhere
 
 
 def _files(ctx: Context, session: Session, job: JobRow, spec: JobSpec) -> Inputs:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import secrets
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -26,6 +27,7 @@ from trainshed.services.planning import Plan, plan_job
 from trainshed.services.projects import named_project
 from trainshed.services.secrets import check_secrets
 from trainshed.services.storage_checks import check_storages
+from trainshed.services.tuning_check import check_tuning
 from trainshed.services.tuning_references import pin_references
 from trainshed.services.views import job_view, replica_views
 from trainshed.spec.changes import Resubmission, apply_changes
@@ -54,7 +56,10 @@ def check_job(ctx: Context, caller: Caller, data: object) -> JobCheck:
     check_pullable(ctx, caller, plan.spec, project_id)
     found = check_storages(ctx, caller, plan.spec, thorough=True)
     replicas = replica_views(preview(plan.idle_cluster, plan.request))
-    return JobCheck(spec=dump_spec(plan.spec), replicas=replicas, notes=found.notes, warnings=found.warnings)
+    finetune = check_tuning(ctx, caller, plan, project_id, whole=True)
+    return JobCheck(
+        spec=dump_spec(plan.spec), replicas=replicas, notes=found.notes, warnings=found.warnings, finetune=finetune
+    )
 
 
 def submit_job(ctx: Context, caller: Caller, data: object, request_key: str | None = None) -> Job:
@@ -68,6 +73,8 @@ def submit_job(ctx: Context, caller: Caller, data: object, request_key: str | No
     check_sandbox(ctx, caller, plan.spec)
     check_pullable(ctx, caller, plan.spec, project_id)
     check_storages(ctx, caller, plan.spec)
+    finetune = check_tuning(ctx, caller, plan, project_id, whole=False)
+    warnings = "".join(f" Warning: {warning}" for warning in finetune.warnings) if finetune else ""
     if isinstance(spec, TrainingSpec) and spec.code is not None and is_digest(spec.code):
         ctx.blobs(caller.tenant_id).keep(spec.code)
 
@@ -77,7 +84,7 @@ def submit_job(ctx: Context, caller: Caller, data: object, request_key: str | No
     with ctx.db.write() as session:
         job = _earlier_job(session, caller, request_key, request_sha256)  # the same request may be here twice at once
         if job is None:
-            job = _enqueue(ctx, session, plan.spec, f"Submitted by {caller.user}.", columns)
+            job = _enqueue(ctx, session, plan.spec, f"Submitted by {caller.user}.{warnings}", columns)
             audit(ctx, session, caller, "job.create", job.id, tenant_id=job.tenant_id, detail=job.name)
         view = job_view(ctx, caller, job)
     ctx.wake()
@@ -112,10 +119,18 @@ def queue_evaluation(ctx: Context, session: Session, finetune: JobRow) -> None:
     evaluation = EvaluationSpec(
         name=f"{finetune.name[:45]}-eval",
         finetune_job=finetune.id,
-        **spec.model_dump(mode="json", include=set(BaseJobSpec.model_fields) - {"name", "timeout"}),
+        trust_remote_code=spec.runs_model_code,
+        resources=spec.resources.model_copy(update={"gpu": spec.resources.gpu and 1}),
+        **spec.model_dump(
+            mode="json", include=set(BaseJobSpec.model_fields) - {"name", "timeout", "replicas", "resources"}
+        ),
         **spec.evaluate.model_dump(mode="json"),
     )
-    columns = request_columns(request_of(finetune)) | finetune.ownership() | {"trusted": finetune.trusted}
+    request = request_of(finetune)
+    one_replica = replace(request.gang[0], replicas=1, gpus=min(request.gang[0].gpus, 1))
+    columns = (
+        request_columns(replace(request, gang=(one_replica,))) | finetune.ownership() | {"trusted": finetune.trusted}
+    )
     finetune.evaluation_job_id = _enqueue(ctx, session, evaluation, f"Queued by fine-tune {finetune.id}.", columns).id
 
 
@@ -131,7 +146,7 @@ def _resolve(ctx: Context, session: Session, caller: Caller, spec: JobSpec, node
     project_id = named_project(session, caller, spec.project).id
     check_secrets(session, owner_id=caller.user_id, project_id=project_id, names=spec.secrets.values())
     spec = pin_channels(session, caller.tenant_id, spec)
-    plan = plan_job(ctx, session, caller, project_id, pin_references(session, caller, spec), nodes)
+    plan = plan_job(ctx, session, caller, project_id, pin_references(ctx, session, caller, spec), nodes)
     return pin_image(session, caller, plan), project_id
 
 

@@ -1,51 +1,160 @@
-"""The datasets and earlier jobs that a fine-tune or an evaluation names: checked, and pinned."""
+"""The datasets, earlier jobs and overrides that a fine-tune or an evaluation names: checked, and pinned."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 from sqlalchemy.orm import Session
 
-from trainshed.services.context import Caller
+from trainshed.db.jobs import JobRow
+from trainshed.engine.errors import JobError
+from trainshed.engine.overrides import checked_overrides
+from trainshed.engine.parameter_table import PINNED_FILE, read_table
+from trainshed.services.context import Caller, Context
 from trainshed.services.datasets import find_dataset
 from trainshed.services.field_errors import about
 from trainshed.services.jobs import resolve_job
 from trainshed.spec.errors import InvalidInput
 from trainshed.spec.parse import JobSpec, load_spec
-from trainshed.spec.status import Status
-from trainshed.spec.tuning import EvaluationSettings, EvaluationSpec, FinetuneSpec
+from trainshed.spec.status import ENDED, Status
+from trainshed.spec.tuning import Continuation, EvaluationSettings, EvaluationSpec, FinetuneSpec
+from trainshed.storage.folder import FolderStore
+
+_NEEDS = {
+    "sft": "prompts with their answers",
+    "dpo": "a chosen and a rejected answer to each prompt",
+    "rm": "a chosen and a rejected answer to each prompt",
+    "kto": "answers that are labelled true or false",
+}
 
 
-def pin_references(session: Session, caller: Caller, spec: JobSpec) -> JobSpec:
+def pin_references(ctx: Context, session: Session, caller: Caller, spec: JobSpec) -> JobSpec:
     """Datasets get their version and jobs their id, so that the spec means the same whenever it runs."""
     if isinstance(spec, FinetuneSpec):
-        changes: dict[str, object] = {"dataset": _pin_dataset(session, caller, spec.dataset, "dataset")}
-        if spec.evaluate is not None and spec.evaluate.dataset is not None:
-            pinned = _pin_dataset(session, caller, spec.evaluate.dataset, "evaluate.dataset")
-            changes["evaluate"] = spec.evaluate.model_copy(update={"dataset": pinned})
-        return spec.model_copy(update=changes)
+        return spec.model_copy(update=_pin_finetune(ctx, session, caller, spec))
     if isinstance(spec, EvaluationSpec):
-        dataset = spec.dataset and _pin_dataset(session, caller, spec.dataset, "dataset")
-        finetune = spec.finetune_job and _pin_finetune(session, caller, spec.finetune_job, spec)
-        return spec.model_copy(update={"dataset": dataset, "finetune_job": finetune})
+        return spec.model_copy(update=_pin_evaluation(session, caller, spec))
     return spec
 
 
-def _pin_dataset(session: Session, caller: Caller, reference: str, field: str) -> str:
+@contextmanager
+def engine_refusals() -> Iterator[None]:
+    """What the engine's own checks would end the job with refuses it now."""
+    try:
+        yield
+    except JobError as error:
+        raise InvalidInput(str(error), field=error.field) from None
+
+
+def _pin_finetune(ctx: Context, session: Session, caller: Caller, spec: FinetuneSpec) -> dict[str, Any]:
+    table = read_table(ctx.host.engine.sources[PINNED_FILE].decode())
+    with engine_refusals():
+        # An image may hold another release, with parameters of its own. The job checks against that one.
+        changes: dict[str, Any] = {"overrides": checked_overrides(dict(spec), table, complete=spec.image is None)}
+    changes["dataset"] = dataset = _pin_dataset(session, caller, spec.dataset, "dataset", spec.stage)
+    if spec.evaluate is not None:
+        changes["evaluate"] = spec.evaluate.model_copy(
+            update=_pin_test_set(session, caller, spec.evaluate, "evaluate.dataset", dataset)
+        )
+    if spec.continue_from is not None:
+        changes |= _pin_continuation(ctx, session, caller, spec, spec.continue_from)
+    if spec.reward_model is not None:
+        with about("reward_model"):
+            job, reward = _earlier_finetune(session, caller, spec.reward_model)
+            if reward.stage != "rm":
+                raise InvalidInput(f"{job.id} is of the stage {reward.stage}. Name a fine-tune with `stage: rm`.")
+            _require_result(job)
+        changes["reward_model"] = job.id
+    return changes
+
+
+def _pin_continuation(
+    ctx: Context, session: Session, caller: Caller, spec: FinetuneSpec, origin: Continuation
+) -> dict[str, Any]:
+    with about("continue_from"):
+        job, earlier = _earlier_finetune(session, caller, origin.job)
+        if earlier.stage == "rm" and spec.stage != "rm":
+            raise InvalidInput(f"{job.id} is a reward model, which writes no text. For PPO, name it as `reward_model`.")
+        if origin.checkpoint is None:
+            _require_result(job)
+        else:
+            _require_checkpoint(ctx, job, earlier, origin.checkpoint)
+    if spec.model not in (None, earlier.model):
+        message = f"model: {job.id} was tuned from {earlier.model}, not from {spec.model}. Leave `model` out."
+        raise InvalidInput(message, field="model")
+    changes: dict[str, Any] = {"model": earlier.model, "continue_from": origin.model_copy(update={"job": job.id})}
+    if "full" not in (earlier.method, spec.method):
+        adapter = {"lora_rank": earlier.lora_rank, "lora_alpha": earlier.lora_alpha}
+        for name, value in adapter.items():
+            if spec.overrides.get(name, getattr(spec.parameters, name)) not in (None, value):
+                message = f"{name}: this job trains the adapter of {job.id} on, in which it is {value}. Leave it out."
+                raise InvalidInput(message, field=f"parameters.{name}")
+        changes["parameters"] = spec.parameters.model_copy(update=adapter)
+    return changes
+
+
+def _pin_evaluation(session: Session, caller: Caller, spec: EvaluationSpec) -> dict[str, Any]:
+    if spec.finetune_job is None:
+        return _pin_test_set(session, caller, spec, "dataset", None)
+    with about("finetune_job"):
+        job, tuned = _earlier_finetune(session, caller, spec.finetune_job)
+        _require_result(job)
+        if tuned.stage == "rm":
+            raise InvalidInput(f"{job.id} is a reward model, which writes no text. See its `eval_accuracy` metric.")
+        if spec.dataset is None and not tuned.holds_out_test_rows:
+            raise InvalidInput(f"{job.id} held out no rows with answers. Add a `dataset`.")
+    return {"finetune_job": job.id} | _pin_test_set(session, caller, spec, "dataset", tuned.dataset)
+
+
+def _pin_test_set(
+    session: Session, caller: Caller, settings: EvaluationSettings, field: str, trained: str | None
+) -> dict[str, Any]:
+    if settings.dataset is None:
+        return {}
+    dataset = _pin_dataset(session, caller, settings.dataset, field, "sft", "dpo", "kto")
+    if dataset == trained and not settings.include_trained_rows:
+        raise InvalidInput(
+            f"{field}: {dataset} is the dataset that is trained on. Leave it out to evaluate on its held-out rows, "
+            "or add `include_trained_rows: true`.",
+            field=field,
+        )
+    return {"dataset": dataset}
+
+
+def _pin_dataset(session: Session, caller: Caller, reference: str, field: str, *stages: str) -> str:
     with about(field):
         dataset = find_dataset(session, caller.tenant_id, reference)
-        if "sft" not in dataset.stages:
-            suits = f"{dataset.name} suits {' and '.join(dataset.stages)}"
-            raise InvalidInput(f"{suits}, but this job needs prompts with their answers.", code="unsuitable_dataset")
-    return dataset.reference_for(caller.tenant_id)
+        # Every record has a prompt, which is all that PPO reads.
+        if stages != ("ppo",) and set(stages).isdisjoint(dataset.stages):
+            suits = f"{dataset.name} suits {' and '.join(dataset.stages) or 'no stage'}"
+            advice = "Set `stage`, or choose another" if field == "dataset" and len(stages) == 1 else "Choose another"
+            message = f"{suits}, but this job needs {_NEEDS[stages[0]]}. {advice} dataset."
+            raise InvalidInput(message, code="unsuitable_dataset")
+    return f"{dataset.name}@{dataset.version}"
 
 
-def _pin_finetune(session: Session, caller: Caller, reference: str, settings: EvaluationSettings) -> str:
-    with about("finetune_job"):
-        job = resolve_job(session, caller, reference, project=None)
-        spec = load_spec(job.spec)
-        if job.tenant_id != caller.tenant_id:
-            raise InvalidInput(f"{job.id} is a job of the tenant {job.tenant.name!r}. Evaluate it in that tenant.")
-        if not isinstance(spec, FinetuneSpec):
-            raise InvalidInput(f"{job.id} is not a fine-tune but a job of the kind {spec.kind}.")
-        if job.status != Status.SUCCEEDED:
-            raise InvalidInput(f"{job.id} is {job.status}. Only a fine-tune that has succeeded has a model.")
-        if settings.dataset is None and not spec.holds_out_test_rows:
-            raise InvalidInput(f"{job.id} held out no rows, as it had a test set of its own. Add a `dataset`.")
-    return job.id
+def _earlier_finetune(session: Session, caller: Caller, reference: str) -> tuple[JobRow, FinetuneSpec]:
+    job = resolve_job(session, caller, reference, project=None)
+    spec = load_spec(job.spec)
+    if job.tenant_id != caller.tenant_id:
+        raise InvalidInput(f"{job.id} is a job of the tenant {job.tenant.name!r}. Use it in that tenant.")
+    if not isinstance(spec, FinetuneSpec):
+        raise InvalidInput(f"{job.id} is not a fine-tune but a job of the kind {spec.kind}.")
+    return job, spec
+
+
+def _require_result(job: JobRow) -> None:
+    if job.status != Status.SUCCEEDED:
+        raise InvalidInput(f"{job.id} is {job.status}. Only a fine-tune that has succeeded has a model.")
+
+
+def _require_checkpoint(ctx: Context, job: JobRow, spec: FinetuneSpec, step: int) -> None:
+    if job.status not in ENDED:
+        raise InvalidInput(f"{job.id} is {job.status}, and may yet delete that checkpoint. Wait for it, or stop it.")
+    folder = ctx.folder(job.id)
+    written_last = "value_head.safetensors" if spec.stage in ("rm", "ppo") else "trainer_state.json"
+    files = FolderStore(folder.path.resolve()).walk(str(folder.checkpoint(step).parent.relative_to(folder.path)))
+    whole = [item.path.split("/")[-2] for item in files if item.path.endswith(f"/{written_last}")]
+    if folder.checkpoint(step).name not in whole:
+        steps = ", ".join(name.rpartition("-")[2] for name in whole[:20] if name.startswith("checkpoint-"))
+        raise InvalidInput(f"{job.id} has no whole checkpoint at step {step}. Those it has: {steps or 'none'}.")

@@ -125,12 +125,50 @@ class Job(Reply):
         return self.status in ENDED
 
 
+class ExamplePart(Reply):
+    text: str
+    trained: bool
+
+
+class FinetuneCheck(Reply):
+    """A field is null if it could not be checked, or does not apply."""
+
+    model: str
+    revision: str | None
+    parameters: int | None
+    train_rows: int
+    validation_rows: int
+    test_rows: int
+    steps: int
+    rows_per_step: int
+    overlap_rows: int | None
+    """Rows of the evaluation's dataset whose prompts are trained on."""
+    template: str | None
+    cut_share: float | None
+    """Of the rows, from 0 to 1, that `cutoff_len` cuts. It is measured on at most 5,000."""
+    longest_row: int | None
+    """In tokens."""
+    example: list[ExamplePart] | None
+    """One row as the model will see it."""
+    memory_bytes: int | None
+    """The estimated peak of each process: on its GPU, if it has one."""
+    memory_limit_bytes: int | None
+    device: str
+    computation: str
+    warnings: list[str]
+    lines: list[str]
+    """All of the above, as the job's log will tell it."""
+    left_to_job: str | None
+    """What only the job's first step will check, and why."""
+
+
 class JobCheck(Reply):
     """A spec that submission would accept."""
 
     spec: dict[str, Any]
     replicas: list[Replica]
     """What it would be given on an idle server."""
+    finetune: FinetuneCheck | None = None
     notes: list[str] = Field(default_factory=list)
     """What the checks found, such as the size of the inputs."""
     warnings: list[str] = Field(default_factory=list)

@@ -1,20 +1,33 @@
 """`kind: finetune` and `kind: evaluation`: the jobs that the engine runs."""
 
+import posixpath
+from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
 from trainshed.spec.fields import DatasetReference, Input, Number, Text, Whole, any_case, key_error, matching
-from trainshed.spec.job import BaseJobSpec
+from trainshed.spec.job import AbsolutePath, BaseJobSpec, MountSpec
+
+_REPOSITORY = r"[A-Za-z0-9][\w.-]{0,95}/[A-Za-z0-9_][\w.-]{0,95}"
+#: By preset.
+_LORA_RANKS = {"fast": 8, "standard": 16, "quality": 32}
+
+
+def _tidy_path(name: str) -> str:
+    """Without `..`, by which a path would only seem to lie on a mount."""
+    return "/" + posixpath.normpath(name).lstrip("/") if name.startswith("/") else name
+
 
 ModelReference = Annotated[
     Text,
     AfterValidator(
         matching(
-            r"/.*|[A-Za-z0-9][\w.-]{0,95}/[A-Za-z0-9_][\w.-]{0,95}",
-            "a model. Give OWNER/REPO on Hugging Face, or a folder's path starting with / or ./",
+            rf"/.{{0,1000}}|(modelscope://)?{_REPOSITORY}",
+            "a model. Give OWNER/REPO on Hugging Face, modelscope://OWNER/REPO, or a path starting with / or ./",
         )
     ),
+    AfterValidator(_tidy_path),
 ]
 MetricName = Annotated[Literal["accuracy"], BeforeValidator(any_case)]
 Positive = Annotated[Whole, Field(ge=1, le=10_000_000)]
@@ -26,7 +39,9 @@ class Parameters(Input):
     epochs: Annotated[Number, Field(gt=0, le=100_000)] | None = None
     learning_rate: Annotated[Number, Field(gt=0, le=1)] | None = None
     batch_size: Positive | None = None
+    """Rows at a step, for each GPU, or for each replica without GPUs."""
     gradient_accumulation_steps: Positive | None = None
+    """Multiplies the rows at a step. Where it is given, `batch_size` is never split to save memory."""
     cutoff_len: Positive | None = None
     """Tokens; longer rows are cut, and counted."""
     val_size: Annotated[Number, Field(ge=0, le=0.5)] | None = None
@@ -34,6 +49,8 @@ class Parameters(Input):
     lora_rank: Positive | None = None
     lora_alpha: Positive | None = None
     """Twice the rank unless given."""
+    padding_free: bool | None = None
+    """False trains on padded batches, with the model's and LLaMA-Factory's own layers."""
 
 
 class EvaluationSettings(Input):
@@ -47,30 +64,57 @@ class EvaluationSettings(Input):
     """Compare answers without regard to case."""
     max_samples: Positive | None = None
     """Evaluate a seeded random sample of this many rows."""
+    include_trained_rows: bool = False
+    """Evaluate also on rows whose prompts the model was trained on."""
 
 
 def _read_evaluate(value: Any) -> Any:
     return ({} if value else None) if isinstance(value, bool) else value
 
 
+class Continuation(Input):
+    job: Text
+    checkpoint: Positive | None = None
+    """A step. Without it, the job's result."""
+
+
+def _job_alone(value: Any) -> Any:
+    return {"job": value} if isinstance(value, str | int) else value
+
+
 class EngineJobSpec(BaseJobSpec):
-    @model_validator(mode="after")
-    def _check_single_process(self) -> Self:
-        if self.replicas != 1:
-            raise key_error("replicas", "fine-tunes and evaluations run on one replica. Remove this setting")
-        if (self.resources.gpu or 0) > 1:
-            raise key_error("resources.gpu", "fine-tunes and evaluations use one GPU at most. Ask for 1 or 0")
-        return self
+    trust_remote_code: bool = False
+    """Run Python code from the model's repository, which some architectures need."""
+
+    @property
+    def runs_model_code(self) -> bool:
+        return self.trust_remote_code
+
+    @property
+    def names_unmounted_paths(self) -> bool:
+        paths = (getattr(self, field, None) or "" for field in ("model", "baseline", "output_dir"))
+        return any(path.startswith("/") and self.mount_around(path) is None for path in paths)
+
+    def mount_around(self, path: str) -> MountSpec | None:
+        return next((mount for mount in self.mounts if PurePosixPath(path).is_relative_to(mount.path)), None)
 
 
 class FinetuneSpec(EngineJobSpec):
     kind: Literal["finetune"] = "finetune"
-    model: ModelReference
-    """OWNER/REPO on Hugging Face, or a folder on the server's machine."""
+    model: ModelReference | None = None
+    """OWNER/REPO on Hugging Face, modelscope://OWNER/REPO, or a folder on a mount. `continue_from` brings it."""
+    continue_from: Annotated[
+        Continuation | None, BeforeValidator(_job_alone, json_schema_input_type=Continuation | str | None)
+    ] = None
+    """An earlier fine-tune, whose result or checkpoint is trained on."""
+    reward_model: Text | None = None
+    """For PPO: a fine-tune of the stage rm."""
     dataset: DatasetReference
     """NAME@VERSION. Without a version, the newest at submission."""
-    stage: Annotated[Literal["sft"], BeforeValidator(any_case)] = "sft"
-    method: Annotated[Literal["lora"], BeforeValidator(any_case)] = "lora"
+    stage: Annotated[Literal["sft", "dpo", "kto", "rm", "ppo"], BeforeValidator(any_case)] = "sft"
+    method: Annotated[Literal["lora", "qlora", "full"], BeforeValidator(any_case)] = "lora"
+    output_dir: Annotated[AbsolutePath, Field(max_length=1000), AfterValidator(_tidy_path)] | None = None
+    """A new folder on a writable mount, which gets a copy of the result."""
     preset: Annotated[Literal["fast", "standard", "quality"], BeforeValidator(any_case)] = "standard"
     parameters: Parameters = Field(default_factory=Parameters)
     overrides: dict[str, JsonValue] = Field(default_factory=dict)
@@ -83,7 +127,46 @@ class FinetuneSpec(EngineJobSpec):
 
     @property
     def holds_out_test_rows(self) -> bool:
-        return self.evaluate is None or self.evaluate.dataset is None
+        return self.stage != "ppo" and (self.evaluate is None or self.evaluate.dataset is None)
+
+    @property
+    def runs_model_code(self) -> bool:
+        return self.trust_remote_code or self.overrides.get("trust_remote_code") is True
+
+    @property
+    def lora_rank(self) -> int:
+        return self._whole("lora_rank", self.parameters.lora_rank or _LORA_RANKS[self.preset])
+
+    @property
+    def lora_alpha(self) -> int:
+        return self._whole("lora_alpha", self.parameters.lora_alpha or 2 * self.lora_rank)
+
+    @property
+    def quantization_bit(self) -> int | None:
+        return self._whole("quantization_bit", 4) if self.method == "qlora" else None
+
+    def _whole(self, override: str, default: int) -> int:
+        return value if isinstance(value := self.overrides.get(override), int) else default
+
+    @model_validator(mode="after")
+    def _check_combinations(self) -> Self:
+        if self.model is None and self.continue_from is None:
+            raise key_error("model", "is required, unless `continue_from` names an earlier fine-tune")
+        if self.method == "full" and self.stage in ("rm", "ppo"):
+            raise key_error(
+                "method",
+                f"{self.stage} cannot tune all weights. The reward model and the policy are adapters on frozen "
+                "weights, since PPO would otherwise hold three whole models at once. Use lora or qlora",
+            )
+        if self.stage == "ppo" and self.reward_model is None:
+            raise key_error("reward_model", "is required for ppo. Train one with `stage: rm`, and name that job")
+        if self.stage != "ppo" and self.reward_model is not None:
+            raise key_error("reward_model", f"only ppo uses one, and the stage is {self.stage}. Remove it")
+        if self.evaluate is not None and self.stage == "rm":
+            raise key_error("evaluate", "a reward model writes no text to compare. Its `eval_accuracy` is reported")
+        if self.evaluate is not None and self.evaluate.dataset is None and self.stage == "ppo":
+            raise key_error("evaluate", "ppo holds out no answers. Name some: `evaluate: {dataset: NAME}`")
+        return self
 
 
 class EvaluationSpec(EngineJobSpec, EvaluationSettings):
@@ -97,6 +180,10 @@ class EvaluationSpec(EngineJobSpec, EvaluationSettings):
 
     @model_validator(mode="after")
     def _check_subject(self) -> Self:
+        if self.replicas != 1:
+            raise key_error("replicas", "an evaluation runs on one replica. Remove this setting")
+        if (self.resources.gpu or 0) > 1:
+            raise key_error("resources.gpu", "an evaluation uses one GPU at most. Ask for 1 or 0")
         if (self.finetune_job is None) == (self.model is None):
             raise key_error("model", "say what to evaluate with either `finetune_job` or `model`")
         if self.finetune_job is None and self.dataset is None:

@@ -61,6 +61,10 @@ def nvmlDeviceGetMinorNumber(handle):
     return _card(handle).get("minor", handle)
 
 
+def nvmlDeviceGetMemoryInfo(handle):
+    return SimpleNamespace(total=_card(handle).get("memory_bytes", 80 * 2**30), used=0)
+
+
 def nvmlDeviceGetComputeRunningProcesses(handle):
     return [SimpleNamespace(pid=pid) for pid in _card(handle).get("compute", [])]
 

@@ -22,6 +22,7 @@ class Card:
     name: str
     #: The N of /dev/nvidiaN, which need not be the card's index.
     minor: int | None
+    memory_bytes: int | None = None
 
 
 @dataclass(frozen=True)
@@ -51,12 +52,13 @@ def read_driver() -> Driver:
 
 
 def _read_card(index: int) -> Card:
-    name, minor = "", None
+    name, minor, memory_bytes = "", None, None
     with contextlib.suppress(pynvml.NVMLError):
         handle = pynvml.nvmlDeviceGetHandleByIndex(index)
         name = pynvml.nvmlDeviceGetName(handle)
         minor = pynvml.nvmlDeviceGetMinorNumber(handle)
-    return Card(name, minor)
+        memory_bytes = pynvml.nvmlDeviceGetMemoryInfo(handle).total
+    return Card(name, minor, memory_bytes)
 
 
 def device_files(gpus: Sequence[int], cards: Sequence[Card], dev: Path = Path("/dev")) -> tuple[list[Path], list[int]]:

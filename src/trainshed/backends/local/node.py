@@ -27,6 +27,7 @@ def detect_node(cpus: float | None, memory_bytes: int | None, gpus: int | None, 
         architecture=platform.machine(),
         vendor="nvidia" if indices else "",
         accelerator=" + ".join(names),
+        gpu_memory_bytes=min((card.memory_bytes for card in cards if card.memory_bytes), default=None),
     )
 
 

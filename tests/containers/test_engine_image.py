@@ -1,0 +1,50 @@
+"""A fine-tune and its evaluation with `image`. The image's LLaMA-Factory is the engine's packages, on a mount."""
+
+import json
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.containers.fixtures import as_image
+from tests.engine.jobs import chat, write_lines
+from trainshed.launch.model import Mount, TunedModel, Weights
+
+pytestmark = [pytest.mark.containers, pytest.mark.engine, pytest.mark.slow, pytest.mark.timeout(900)]
+
+JOB = {"kind": "finetune", "model": "/models/tiny", "dataset": "d"}
+
+
+@pytest.fixture
+def given(rig, tiny_model):
+    rows = [
+        chat(f"{n} {thing}", colour) for thing, colour in (("grass", "green"), ("snow", "white")) for n in range(50)
+    ]
+    dataset = Path(write_lines(rig.home.path / "records.jsonl", rows))
+    return {"dataset": dataset, "mounts": (Mount(tiny_model, "/models/tiny", True),)}
+
+
+def test_the_images_own_packages_train_and_evaluate(rig, given, build_image, engine_python):
+    (packages,) = engine_python.parents[1].resolve().glob("lib/*/site-packages")
+    needed = subprocess.check_output(["ldd", packages / "torch/lib/libtorch_cpu.so"], text=True)
+    libraries = {path: Path(path) for path in re.findall(r"=> (/(?:usr/)?lib\S+)", needed)}
+    image = as_image(build_image(libraries, Env=["PATH=/bin", "PYTHONPATH=/packages"]))
+    mounts = (*given["mounts"], Mount(packages, "/packages", True))
+
+    inputs = rig.confined(image=image, dataset=given["dataset"], mounts=mounts)
+    tuning = rig.start(None, inputs, **JOB, parameters={"epochs": 2, "learning_rate": 1e-2, "batch_size": 4})
+    assert "is in /home/ma-user/modelarts/output/adapter" in tuning.output(400)
+
+    tuned = TunedModel(Weights("/models/tiny", tuning.folder.adapter), Weights("/models/tiny"), (tuning.folder,))
+    inputs = rig.confined(image=image, tuned=tuned, mounts=mounts)
+    evaluation = rig.start(None, inputs, kind="evaluation", finetune_job=tuning.key.job_id)
+    evaluation.output(400)
+    report = json.loads(evaluation.folder.report.read_text())
+    assert report["metrics"]["accuracy"]["value"] > report["baseline"]["accuracy"]["value"]
+
+
+def test_an_image_without_llamafactory_says_so(rig, given, image):
+    run = rig.start(None, rig.confined(image=image, **given), **JOB)
+    run.finish(200)
+    assert "its python3 must have LLaMA-Factory" in run.log.splitlines()[-1]

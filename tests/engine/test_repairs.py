@@ -1,0 +1,93 @@
+"""The repairs, watched from inside a run. That PPO ends at all takes the old trl, the one stage imported, the stop
+tokens, the named tokenizer and the stand-in for torchaudio.
+
+test_finetune.py tests the others: `{{idx}}` reaches the trainer as written, and the last step is validated once.
+"""
+
+import json
+
+import pytest
+
+from tests.engine.jobs import Job, source
+
+pytestmark = [pytest.mark.engine, pytest.mark.slow]
+
+WATCH_PPO = """
+import json, os, shutil, sys
+from trainshed_engine import entry, finetune, preflight
+
+def job(config):
+    preflight.import_libraries("ppo")
+    import peft, safetensors.torch, torch, transformers, trl
+    from trainshed_engine.repairs import around
+
+    shutil.copytree(config["model"]["base"], config["reward_model"]["base"])
+    for given in (config["model"], config["reward_model"]):
+        base = transformers.AutoModelForCausalLM.from_pretrained(given["base"])
+        settings = peft.LoraConfig(task_type="CAUSAL_LM", target_modules="all-linear", init_lora_weights=False)
+        peft.get_peft_model(base, settings).save_pretrained(given["adapter"])
+    head = {"v_head.summary.weight": torch.randn(1, 64), "v_head.summary.bias": torch.zeros(1)}
+    safetensors.torch.save_file(head, given["adapter"] + "/value_head.safetensors")
+
+    @around(trl.PPOTrainer, "step")
+    def _(usual, self, *arguments):
+        types = {str(weights.dtype) for model in (self.model, self.ref_model) for weights in model.parameters()}
+        self.model.pretrained_model.lm_head.register_forward_hook(lambda _, __, logits: types.add(str(logits.dtype)))
+        stats = usual(self, *arguments)
+        optimized = sum(len(group["params"]) for group in self.optimizer.param_groups)
+        seen = {"kl": float(stats["objective/kl"]), "types": sorted(types), "optimized": optimized}
+        json.dump(seen, open("seen.json", "w"))
+        return stats
+
+    finetune.finetune(config)
+
+sys.exit(entry.run(job))
+"""
+GRADIENTS_AROUND_VALIDATION = """
+import sys, torch
+from trainshed_engine import repairs
+repairs.prepare_stage("sft")
+repairs.repair_training("sft", "cpu", "float32")
+from llamafactory import hparams, model as loading
+from llamafactory.train import tuner
+assert "nltk" not in sys.modules
+
+settings = hparams.ModelArguments(sys.argv[1], quantization_bit=4)
+model = loading.load_model(loading.load_tokenizer(settings)["tokenizer"], settings, hparams.FinetuningArguments(), True)
+ids = torch.arange(20)[None]
+
+def gradient():
+    model.train().zero_grad()
+    model(input_ids=ids, labels=ids).loss.backward()
+    return torch.cat([weights.grad.flatten() for weights in model.parameters() if weights.grad is not None])
+
+before = gradient()
+with torch.no_grad():
+    model.eval()(input_ids=ids)
+print(before.any().item(), torch.equal(gradient(), before))
+"""
+
+
+def test_validating_leaves_the_gradients_of_qlora_whole(engine_python, tiny_model, tmp_path):
+    result = Job(engine_python, tmp_path).run([engine_python, "-c", GRADIENTS_AROUND_VALIDATION, tiny_model])
+    assert result.stdout.splitlines()[-1] == "True True", result.stdout
+
+
+def test_ppo_trains_the_policy_against_the_model_it_began_with_in_the_type_asked_for(
+    engine_python, tiny_model, tmp_path
+):
+    job = Job(engine_python, tmp_path)
+    config = job.finetune_command(
+        source(tiny_model, tmp_path / "earlier"),
+        [{"messages": [{"role": "user", "content": f"Item {number}?"}]} for number in range(4)],
+        stage="ppo",
+        reward_model=source(tmp_path / "another-base", tmp_path / "reward"),
+        overrides={"bf16": False, "max_new_tokens": 4},
+    )[-1]
+
+    result = job.run([engine_python, "-c", WATCH_PPO, config])
+
+    assert result.returncode == 0, result.stdout
+    seen = json.loads((tmp_path / "seen.json").read_text())
+    # The model is stored in bfloat16. Two matrices on each of 14 layers, and the value head's weight and bias.
+    assert seen == {"kl": pytest.approx(0, abs=1e-3), "types": ["torch.float32"], "optimized": 30}
