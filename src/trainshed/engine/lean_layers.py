@@ -67,7 +67,7 @@ def _lora_forward(layer: Any, usual: Any, x: Any, *arguments: Any, **options: An
     if type(base) is torch.nn.Linear and base.weight.dtype == dtype:
         output = _LoraProduct.apply(flat, base.weight, None if base.bias is None else base.bias.to(dtype), down, up)
     else:
-        output = base(flat)
+        output = base(x.reshape(flat.shape))
         output = torch.addmm(output.to(dtype), flat @ down.T, up.T).to(output.dtype)
     return output.view(*x.shape[:-1], -1)
 
