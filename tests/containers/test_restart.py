@@ -14,7 +14,9 @@ def test_a_container_outlives_the_server_and_still_has_a_shell(own_site, podman,
     eventually(lambda: site.status(job) == "running")
     site.kill()
     site.start()
-    assert site.cli("job", "shell", job.id, "--", "pwd").stdout == "/home/ma-user/modelarts/user-job-dir\n"
+    assert (
+        site.cli("job", "shell", job.id, "--", "bash", "-c", "pwd").stdout == "/home/ma-user/modelarts/user-job-dir\n"
+    )
     site.client.shells.open(job.id, ["touch", "go"])
     assert (site.finish(job).exit_code, site.finish(job).attempt, site.lines(job)) == (3, 1, ["once"])
     assert any(image_archive.id in event.message for event in site.events(job))
