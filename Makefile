@@ -38,6 +38,7 @@ format: $(READY)
 bench: $(READY)
 	$(BIN)/python benchmarks/submit_latency.py
 	$(BIN)/python benchmarks/scheduling_pass.py
+	$(BIN)/python benchmarks/output_flood.py
 	$(BIN)/python -m benchmarks.copy_in
 
 $(READY): pyproject.toml

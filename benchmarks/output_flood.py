@@ -11,7 +11,7 @@ from trainshed import Client
 from trainshed.client.local_server import stop_server
 from trainshed.home import Home
 
-ROUNDS = 5
+ROUNDS = 3
 LINES = {"other text": "line {} of some ordinary output", "metrics": "step {} loss=0.123456 lr=0.0003"}
 PROGRAM = """
 import sys, time

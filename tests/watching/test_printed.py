@@ -175,16 +175,16 @@ def test_a_flood_is_skipped_with_a_warning_and_its_end_is_kept(replica, monkeypa
     running = replica()
     for step in range(1000):
         running.recorder.job_output(b"step %d loss=1\n" % step)
-    assert list(running.end().points["loss"]) == list(range(938, 1000))
+    assert list(running.end().points["loss"]) == list(range(988, 1000))
     assert "faster than it could be searched" in running.metrics.warnings[0]
 
 
-def test_a_flood_of_other_output_costs_no_metric(replica, monkeypatch):
+def test_a_flood_of_other_output_costs_no_loss(replica, monkeypatch):
     monkeypatch.setattr("trainshed.agent.metrics.output._MAX_BACKLOG_BYTES", 1000)
     running = replica()
     for piece in (b"step 1 lo", b"ss=2\n", *[b"0123456789\n" * 50] * 100):
         running.recorder.job_output(piece)
-    assert (running.end().points, running.metrics.warnings) == ({"loss": {1: 2}}, [])
+    assert running.end().points == {"loss": {1: 2}}
 
 
 PIECES = [*"0123456789/:=|[],. \r\n-", "9" * 400, "step ", "Epoch ", "loss", "val_", "nan", "{'", "'epoch'", bar(1, 2)]

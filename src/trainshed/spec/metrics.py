@@ -14,6 +14,8 @@ _SYNONYMS = {
     "acc": "accuracy",
     "ppl": "perplexity",
 }
+#: These say how a metric was taken, not which it is.
+_MANNERS = {"epoch", "batch", "step", "avg", "average", "mean"}
 
 MetricValue = Annotated[
     float, WithJsonSchema({"anyOf": [{"type": "number"}, {"enum": ["NaN", "Infinity", "-Infinity"]}]})
@@ -59,4 +61,4 @@ def common_name(name: str) -> str:
     words = [_SYNONYMS.get(word, word) for word in re.findall(r"[^\W_]+", name.lower().replace("learning_rate", "lr"))]
     splits = [split for split in ("val", "test") if split in words]
     rest = [word for word in dict.fromkeys(words) if word not in ("train", *splits)]
-    return "_".join(splits + ([word for word in rest if word not in ("epoch", "batch", "step")] or rest))
+    return "_".join(splits + ([word for word in rest if word not in _MANNERS] or rest))

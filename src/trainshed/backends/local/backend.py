@@ -237,7 +237,7 @@ def _marker(files: ReplicaFiles) -> str:
 
 
 def _last_written(files: ReplicaFiles) -> float:
-    return max(path.stat().st_mtime for path in (files.state, files.model_log, files.metrics) if path.exists())
+    return max(path.stat().st_mtime for path in (files.state, files.model_log, files.usage) if path.exists())
 
 
 def _is_locked(path: Path) -> bool:
