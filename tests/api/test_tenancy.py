@@ -30,11 +30,13 @@ ANYONE = {
 }
 ANYONE |= {"POST /jobs/{job_id}/tensorboard"}
 MEMBERS = {
+    "POST /algorithms",
     "POST /images",
     *MAKES_ITS_OWN,
     *("POST /datasets", "POST /jobs", "POST /jobs/check", "POST /jobs/{job_id}/resubmit", "DELETE /secrets/{secret}"),
 }
 MANAGERS = {
+    "DELETE /algorithms/{algorithm}",
     *("PATCH /images/{image}", "DELETE /images/{image}"),
     "PATCH /datasets/{dataset}",
     *("POST /jobs/{job_id}/stop", "POST /jobs/{job_id}/priority", "POST /jobs/{job_id}/retry-upload", "GET /audit"),
@@ -72,9 +74,11 @@ def world(tmp_path_factory, program):
     admin.registries.create(MARK, tenants=[MARK], address="127.0.0.1:1")
     owner.client.images.add(MARK, archive=write_archive(folder / "image.tar", [layer({"/a": b""})]).path)
     owner.client.secrets.set(MARK, "a value")
+    owner.client.algorithms.create(MARK, {"kind": "training", "command": "true"})
     job = owner.run("echo output", name=MARK)
     names = dict.fromkeys(("dataset", "name", "project", "secret", "tenant"), MARK)
     names |= {
+        "algorithm": MARK,
         "job_id": job.id,
         "image": f"{MARK}::{MARK}:latest",
         "digest": DIGEST,

@@ -6,9 +6,11 @@ from fastapi import APIRouter, Depends, FastAPI
 
 from trainshed.api import (
     account,
+    algorithms,
     audit,
     blobs,
     catalog,
+    comparison,
     datasets,
     images,
     jobs,
@@ -58,6 +60,8 @@ def create_app(ctx: Context) -> FastAPI:
         responses={"4XX": {"model": ErrorReply, "description": "The request was refused."}},
     )
     work, resources = (blobs, datasets, jobs, logs, outputs), (catalog, images, nodes, policies)
+    for module in (algorithms, comparison):
+        api.include_router(module.router)
     for module in (account, *work, *resources, tenants, projects, users, tokens, secrets, audit):
         api.include_router(module.router)
     for module in (usage, tensorboards):

@@ -55,6 +55,7 @@ def print_job(job: "Job") -> None:
             "Upload": job.upload_status,
             "Progress": progress(job, bar=True),
             "Kind": job.kind,
+            "Algorithm": job.spec.get("algorithm"),
             "Command": shlex.join(command) if isinstance(command, list) else command,
             "Model": job.spec.get("model"),
             "Fine-tune": job.spec.get("finetune_job"),

@@ -8,6 +8,7 @@ import typer
 
 from trainshed.cli import describe
 from trainshed.cli.options import (
+    AlgorithmOption,
     AsJson,
     JobArgument,
     JobOption,
@@ -35,6 +36,7 @@ class JobType(StrEnum):
 @app.command()
 def create(
     file: Annotated[Path | None, typer.Option("--file", "-f", help="A job file: YAML or JSON.")] = None,
+    algorithm: AlgorithmOption = None,
     settings: Settings = None,
     project: Project = None,
     name: Annotated[str | None, typer.Option("--job", "--name", help="A name for the job.")] = None,
@@ -46,12 +48,12 @@ def create(
     """Queue a job, and print its id."""
     from trainshed.client.draft import Draft
 
-    if (file is None) == (job_type is None):
-        raise InvalidInput("Give either -f JOB_FILE, or --type finetune with --model-checkpoint and --dataset.")
-    if file is None and not (model and dataset):
+    if (file and job_type) or not (file or job_type or algorithm):
+        raise InvalidInput("Give -f JOB_FILE, --algorithm, or --type finetune with --model-checkpoint and --dataset.")
+    if job_type and not algorithm and not (model and dataset):
         raise InvalidInput(f"--type {job_type} needs both --model-checkpoint MODEL and --dataset DATASET.")
-    draft = Draft.from_file(file) if file else Draft({"kind": "finetune"})
-    flags = given({"project": project, "name": name, "model": model, "dataset": dataset})
+    draft = Draft.from_file(file) if file else Draft({"kind": "finetune"} if job_type else {})
+    flags = given({"algorithm": algorithm, "project": project, "name": name, "model": model, "dataset": dataset})
     job = connect().jobs.create(draft.with_changes(flags | read_changes(settings)))
     (print_json if as_json else announce)(job)
 

@@ -10,6 +10,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from trainshed.cli import (
+    algorithm,
     audit,
     dataset,
     doctor,
@@ -18,6 +19,7 @@ from trainshed.cli import (
     flavor,
     image,
     job,
+    job_compare,
     job_logs,
     job_outputs,
     job_results,
@@ -51,10 +53,10 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command(context_settings={"allow_interspersed_args": False})(run.run)
-for module in (job_logs, job_outputs, job_results, job_scheduling, job_shell):
+for module in (job_compare, job_logs, job_outputs, job_results, job_scheduling, job_shell):
     job.app.add_typer(module.app)
 _RESOURCES = (queue, pool, node, flavor, environment, storage, registry, image, policy)
-for module in (job, dataset, secret, server, engine, *_RESOURCES, tenant, project, user, token):
+for module in (job, dataset, algorithm, secret, server, engine, *_RESOURCES, tenant, project, user, token):
     app.add_typer(module.app, name=module.__name__.rpartition(".")[2], no_args_is_help=True)
 app.command()(doctor.doctor)
 app.add_typer(login.app)

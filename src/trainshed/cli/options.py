@@ -21,6 +21,9 @@ Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="PATH=VALUE", help="Change a setting, as in --set parameters.epochs=2. Repeatable."),
 ]
+AlgorithmOption = Annotated[
+    str | None, typer.Option("--algorithm", metavar="NAME[@VERSION]", help="Start from a saved algorithm.")
+]
 MountOptions = Annotated[
     list[str] | None,
     typer.Option("--mount", metavar="STORAGE:PATH[:ro]", help="Mount a storage, as in --mount data:/data. Repeatable."),

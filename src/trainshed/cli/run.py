@@ -8,7 +8,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from trainshed.cli import describe
-from trainshed.cli.options import AsJson, MountOptions, Project, Settings, connect, given, read_changes, read_mounts
+from trainshed.cli.options import (
+    AlgorithmOption,
+    AsJson,
+    MountOptions,
+    Project,
+    Settings,
+    connect,
+    given,
+    read_changes,
+    read_mounts,
+)
 from trainshed.cli.output import plain, print_json, say
 from trainshed.cli.run_options import read_channels, read_requirement_options, read_secret, read_variables
 from trainshed.spec.errors import InvalidInput
@@ -23,6 +33,7 @@ if TYPE_CHECKING:
 def run(
     command: Annotated[list[str] | None, typer.Argument(metavar="[-- COMMAND...]", show_default=False)] = None,
     file: Annotated[Path | None, typer.Option("--file", "-f", help="A job file, in place of a command.")] = None,
+    algorithm: AlgorithmOption = None,
     name: Annotated[str | None, typer.Option(help="A name for the job.")] = None,
     gpu: Annotated[int | None, typer.Option(help="GPUs for each replica.")] = None,
     cpu: Annotated[float | None, typer.Option(help="CPUs for each replica; may be a fraction.")] = None,
@@ -74,6 +85,7 @@ def run(
     from trainshed.cli.follow import Detached
 
     flags = {
+        "algorithm": algorithm,
         "name": name,
         "resources.gpu": gpu,
         "resources.cpu": cpu,
@@ -100,7 +112,9 @@ def run(
         "mounts": read_mounts(mounts),
         **dict(map(read_secret, secrets or ())),
     }
-    draft = _draft(command, file).with_changes(given(flags) | read_variables(env or []) | read_changes(settings))
+    draft = _draft(command, file, algorithm).with_changes(
+        given(flags) | read_variables(env or []) | read_changes(settings)
+    )
     if snapshot and isinstance(draft.data, dict) and not draft.data.get("code"):
         draft = draft.with_changes({"code": draft.data.get("in_place", "."), "in_place": None})
     client = connect()
@@ -129,9 +143,11 @@ def announce(job: "Job") -> None:
     print(job.id)
 
 
-def _draft(command: list[str] | None, file: Path | None) -> "Draft":
+def _draft(command: list[str] | None, file: Path | None, algorithm: str | None) -> "Draft":
     from trainshed.client.draft import Draft
 
+    if algorithm is not None and not command and file is None:
+        return Draft({}, folder=Path.cwd())
     if bool(command) == (file is not None):
         raise InvalidInput("Give either a command, as in `trainshed run -- python train.py`, or -f JOB_FILE.")
     if file is not None or not command:

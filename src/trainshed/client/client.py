@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Self
 
+from trainshed.client.algorithms import Algorithms
 from trainshed.client.audit import Audit
 from trainshed.client.connection import Connection
 from trainshed.client.datasets import Datasets
@@ -45,6 +46,7 @@ class Client:
         self.logs = Logs(self._connection)
         self.outputs = Outputs(self._connection)
         self.shells = Shells(self._connection)
+        self.algorithms = Algorithms(self._connection)
         self.datasets = Datasets(self._connection)
         self.queues = Catalog(self._connection, "/queues", Queue)
         self.pools = Catalog(self._connection, "/pools", Pool)

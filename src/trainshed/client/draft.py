@@ -51,14 +51,14 @@ class Draft:
 
     def parse(self) -> JobSpec:
         """The checked spec, with its paths made absolute."""
-        return parse_spec(self._with_absolute_paths() if isinstance(self.data, Mapping) else self.data, self.locate)
+        return parse_spec(self.with_absolute_paths() if isinstance(self.data, Mapping) else self.data, self.locate)
 
     def locate(self, path: str) -> str:
         if self.file is None or any(f"{path}.".startswith(f"{changed}.") for changed in self.changed):
             return ""
         return self.file.locate(path)
 
-    def _with_absolute_paths(self) -> dict[str, Any]:
+    def with_absolute_paths(self) -> dict[str, Any]:
         data, base = dict(self.data), self.folder or Path.cwd()
         for name in (*_PATH_FIELDS, *_MODEL_FIELDS):
             value = data.get(name)

@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 from urllib.parse import quote
 
+from trainshed.client.algorithms import prepared_job
 from trainshed.client.connection import Connection, Outage
 from trainshed.client.draft import Draft
-from trainshed.client.submitting import prepared
 from trainshed.client.target import server_url
 from trainshed.spec.changes import Resubmission
+from trainshed.spec.comparison import Comparison
 from trainshed.spec.errors import InvalidInput
 from trainshed.spec.explanation import Explanation
 from trainshed.spec.metrics import Metrics
@@ -40,12 +41,12 @@ class Jobs:
         However often the request has to be sent, it makes one job. Give a `request_key` of your own for the same
         promise across calls.
         """
-        with prepared(self._connection, Draft.of(job)) as body:
+        with prepared_job(self._connection, Draft.of(job)) as body:
             return self._connection.call(Job, "POST", "/jobs", body=body, headers=_once(request_key))
 
     def check(self, job: JobLike) -> JobCheck:
         """Raises whatever `create` would raise, and queues nothing."""
-        with prepared(self._connection, Draft.of(job)) as body:
+        with prepared_job(self._connection, Draft.of(job)) as body:
             return self._connection.call(JobCheck, "POST", "/jobs/check", body=body, patience_seconds=None)
 
     def resubmit(self, job_id: str, changes: Mapping[str, Any] | None = None) -> Job:
@@ -120,6 +121,11 @@ class Jobs:
         if url := self._connection.target.url:  # behind a proxy, the server does not know its own address
             board.url = server_url(url) + board.url[board.url.rindex(f"{PATH_PREFIX}/") :]
         return board
+
+    def compare(self, jobs: Iterable[str], *, project: str | None = None) -> Comparison:
+        """By ids or unique names: the settings that differ, and the metrics, ranked by best validation loss."""
+        query = {"job": [jobs] if isinstance(jobs, str) else [*jobs], "project": project}
+        return self._connection.call(Comparison, "GET", "/jobs/compare", query=query)
 
     def report(self, job_id: str) -> Report:
         """An evaluation's report. For a fine-tune, that of the evaluation which it queued."""

@@ -14,6 +14,7 @@ from sqlalchemy.orm import Session
 from trainshed.db.jobs import JobRow
 from trainshed.scheduler.model import Node
 from trainshed.scheduler.refusal import preview
+from trainshed.services.algorithm_jobs import check_resources, with_algorithm
 from trainshed.services.audit import audit
 from trainshed.services.channels import pin_channels
 from trainshed.services.checks import check_files, check_sandbox
@@ -49,7 +50,7 @@ _ID_LENGTH = 8
 
 
 def check_job(ctx: Context, caller: Caller, data: object) -> JobCheck:
-    spec, nodes = _read_spec(ctx, caller, data), ctx.nodes()
+    spec, nodes = _read_spec(ctx, caller, data, is_whole=False), ctx.nodes()
     with ctx.db.read() as session:
         plan, project_id = _resolve(ctx, session, caller, spec, nodes)
     check_sandbox(ctx, caller, plan.spec)
@@ -62,9 +63,14 @@ def check_job(ctx: Context, caller: Caller, data: object) -> JobCheck:
     )
 
 
-def submit_job(ctx: Context, caller: Caller, data: object, request_key: str | None = None) -> Job:
-    """With a `request_key`, a request that is sent again gives the job that it made the first time."""
-    spec, nodes = _read_spec(ctx, caller, data), ctx.nodes()
+def submit_job(
+    ctx: Context, caller: Caller, data: object, request_key: str | None = None, *, is_whole: bool = False
+) -> Job:
+    """With a `request_key`, a request that is sent again gives the job that it made the first time.
+
+    `is_whole` says that the settings of the job's algorithm are in `data` already.
+    """
+    spec, nodes = _read_spec(ctx, caller, data, is_whole=is_whole), ctx.nodes()
     request_sha256 = hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest() if request_key else None
     with ctx.db.read() as session:
         if earlier := _earlier_job(session, caller, request_key, request_sha256):
@@ -108,7 +114,10 @@ def resubmit_job(ctx: Context, caller: Caller, job_id: str, body: object, reques
     changes = parse_input(Resubmission, body).changes
     if isinstance(code := changes.get("code"), str) and not is_digest(code):
         raise InvalidInput("code: resubmitting keeps the job's code. To run other code, create a job.", field="code")
-    return submit_job(ctx, caller, apply_changes(job.spec, changes), request_key)
+    if changes.get("algorithm") is not None:
+        message = "algorithm: resubmitting keeps the job's settings. To use another algorithm or version, create a job."
+        raise InvalidInput(message, field="algorithm")
+    return submit_job(ctx, caller, apply_changes(job.spec, changes), request_key, is_whole=True)
 
 
 def queue_evaluation(ctx: Context, session: Session, finetune: JobRow) -> None:
@@ -122,7 +131,8 @@ def queue_evaluation(ctx: Context, session: Session, finetune: JobRow) -> None:
         trust_remote_code=spec.runs_model_code,
         resources=spec.resources.model_copy(update={"gpu": spec.resources.gpu and 1}),
         **spec.model_dump(
-            mode="json", include=set(BaseJobSpec.model_fields) - {"name", "timeout", "replicas", "resources"}
+            mode="json",
+            include=set(BaseJobSpec.model_fields) - {"name", "timeout", "replicas", "resources", "algorithm"},
         ),
         **spec.evaluate.model_dump(mode="json"),
     )
@@ -134,9 +144,9 @@ def queue_evaluation(ctx: Context, session: Session, finetune: JobRow) -> None:
     finetune.evaluation_job_id = _enqueue(ctx, session, evaluation, f"Queued by fine-tune {finetune.id}.", columns).id
 
 
-def _read_spec(ctx: Context, caller: Caller, data: object) -> JobSpec:
+def _read_spec(ctx: Context, caller: Caller, data: object, *, is_whole: bool) -> JobSpec:
     require(caller, Role.MEMBER, "submit jobs")
-    spec = parse_spec(data)
+    spec = parse_spec(data if is_whole else with_algorithm(ctx, caller, data))
     check_files(ctx, caller, spec)
     return spec
 
@@ -147,6 +157,7 @@ def _resolve(ctx: Context, session: Session, caller: Caller, spec: JobSpec, node
     check_secrets(session, owner_id=caller.user_id, project_id=project_id, names=spec.secrets.values())
     spec = pin_channels(session, caller.tenant_id, spec)
     plan = plan_job(ctx, session, caller, project_id, pin_references(ctx, session, caller, spec), nodes)
+    check_resources(session, caller, plan)
     return pin_image(session, caller, plan), project_id
 
 
@@ -187,7 +198,9 @@ def _new_id(session: Session) -> str:
 
 
 def _default_name(spec: JobSpec) -> str:
-    if isinstance(spec, TrainingSpec):
+    if spec.algorithm is not None:
+        name = spec.algorithm.partition("@")[0]
+    elif isinstance(spec, TrainingSpec):
         line = spec.read_command()
         words = (line.script or "").split() or line.words
         name = PurePosixPath(next((word for word in words if word.endswith((".py", ".sh"))), words[0])).stem

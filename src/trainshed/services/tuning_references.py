@@ -130,7 +130,7 @@ def _pin_dataset(session: Session, caller: Caller, reference: str, field: str, *
             advice = "Set `stage`, or choose another" if field == "dataset" and len(stages) == 1 else "Choose another"
             message = f"{suits}, but this job needs {_NEEDS[stages[0]]}. {advice} dataset."
             raise InvalidInput(message, code="unsuitable_dataset")
-    return f"{dataset.name}@{dataset.version}"
+    return dataset.reference_for(caller.tenant_id)
 
 
 def _earlier_finetune(session: Session, caller: Caller, reference: str) -> tuple[JobRow, FinetuneSpec]:

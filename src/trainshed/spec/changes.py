@@ -1,6 +1,7 @@
 """Changes to a spec by dotted path, as `--set parameters.learning_rate=1e-4` makes them."""
 
 import copy
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -22,14 +23,56 @@ class Resubmission(Input):
 def apply_changes(data: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     changed = copy.deepcopy(dict(data))
     for path, value in changes.items():
-        *parents, last = path.split(".")
-        target = changed
+        if path.count(".") > 1:
+            changed = spelled_out(changed)
+        *parents, last = _keys(changed, path)
+        target: Any = changed
         for parent in parents:
+            key = _key_in(target, parent, path)
+            inner = target[key] if isinstance(target, list) else target.get(key)
             # `evaluate: true` is short for an empty mapping.
-            if target.get(parent) is None or isinstance(target[parent], bool):
-                target[parent] = {}
-            target = target[parent]
-            if not isinstance(target, dict):
+            if inner is None or isinstance(inner, bool):
+                inner = target[key] = {}
+            if not isinstance(inner, dict | list):
                 raise InvalidInput(f"{path}: `{parent}` has no settings inside it. Set it as a whole.", field=path)
-        target[last] = value
+            target = inner
+        target[_key_in(target, last, path)] = value
     return changed
+
+
+def spelled_out(spec: Mapping[str, Any]) -> dict[str, Any]:
+    """With each input and output that is given as a path alone in its long form, which can take further settings."""
+    channels = {key: spec[key] for key in ("inputs", "outputs") if isinstance(spec.get(key), Mapping)}
+    return dict(spec) | {
+        key: {name: {"path": value} if isinstance(value, str) else value for name, value in named.items()}
+        for key, named in channels.items()
+    }
+
+
+def by_path(spec: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Every setting under its dotted path. A list is one setting."""
+    settings: dict[str, Any] = {}
+    for key, value in spec.items():
+        settings |= by_path(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+    return settings
+
+
+def show_value(value: Any) -> str:
+    return "-" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _keys(spec: Mapping[str, Any], path: str) -> list[str]:
+    """The names of hyperparameters and annotations may hold dots, as `optimizer.lr` and `example.com/team` do."""
+    first, _, rest = path.partition(".")
+    named = spec.get(first)
+    is_nested = isinstance(named, Mapping) and isinstance(named.get(rest.partition(".")[0]), dict | list)
+    return [first, rest] if rest and first in ("hyperparameters", "annotations") and not is_nested else path.split(".")
+
+
+def _key_in(target: object, part: str, path: str) -> Any:
+    if not isinstance(target, list):
+        return part
+    if part not in map(str, range(len(target))):
+        advice = f"Give a position from 0 to {len(target) - 1}, or set" if target else "Set"
+        raise InvalidInput(f"{path}: the list has no item {part!r}. {advice} it as a whole.", field=path)
+    return int(part)

@@ -14,6 +14,7 @@ from pydantic_core import PydanticCustomError
 STORED = {"stored": True}
 KEY_ERROR = "key"
 
+_ENTRY_NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}"
 _DIGEST = r"sha256:[0-9a-f]{64}"
 
 
@@ -106,7 +107,11 @@ VariableName = Annotated[
 Digest = Annotated[str, AfterValidator(matching(_DIGEST, "a content hash (sha256: and 64 hex digits)"))]
 EntryName = Annotated[
     Text,
-    AfterValidator(matching(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}", "a name. Use 1 to 63 of a-z, 0-9, '.', '_' and '-'")),
+    AfterValidator(matching(_ENTRY_NAME, "a name. Use 1 to 63 of a-z, 0-9, '.', '_' and '-'")),
+]
+
+AlgorithmReference = Annotated[
+    Text, AfterValidator(matching(rf"{_ENTRY_NAME}(@[0-9]{{1,9}})?", "an algorithm's NAME or NAME@VERSION"))
 ]
 
 _DATASET_NAME = r"\w[\w.-]{0,62}"

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from trainshed.spec.annotations import Annotations
 from trainshed.spec.fields import (
+    AlgorithmReference,
     DisplayName,
     EntryName,
     Input,
@@ -95,6 +96,8 @@ class BaseJobSpec(Input):
 
     name: DisplayName | None = None
     """For display: 2 to 50 characters in any script. Several jobs may share a name."""
+    algorithm: AlgorithmReference | None = None
+    """A saved job template, as NAME or NAME@VERSION. The job then gives only what differs, and needs no `kind`."""
     project: Text = "default"
     queue: EntryName | None = None
     """Without it, the project's default queue."""
