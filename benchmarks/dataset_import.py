@@ -26,20 +26,21 @@ import xlsxwriter
 from trainshed import Client
 
 COLUMNS = ("prompt", "completion")
+ROW_CHARS = 2000
 
 
-def rows(size_bytes, row_chars=2000):
+def rows(size_bytes):
     """All different, so that no format can store one for many."""
     chance = random.Random(0)
-    for _ in range(size_bytes // row_chars + 1):
-        text = chance.randbytes(row_chars // 2).hex()
-        yield text[: row_chars // 2], text[row_chars // 2 :]
+    for _ in range(size_bytes // ROW_CHARS + 1):
+        text = chance.randbytes(ROW_CHARS // 2).hex()
+        yield text[: ROW_CHARS // 2], text[ROW_CHARS // 2 :]
 
 
-def write_csv(path, size_bytes, row_chars=2000):
+def write_csv(path, size_bytes):
     with open(path, "w", newline="") as file:
         csv.writer(file).writerow(COLUMNS)
-        csv.writer(file).writerows(rows(size_bytes, row_chars))
+        csv.writer(file).writerows(rows(size_bytes))
 
 
 def objects(size_bytes):
@@ -81,7 +82,6 @@ CASES = {
     "rows.parquet": write_parquet,
     "rows.xlsx": write_xlsx,
     "rows.jsonl.gz": write_jsonl,
-    "short-rows.csv": lambda path, size_bytes: write_csv(path, size_bytes, row_chars=100),
 }
 
 

@@ -103,6 +103,9 @@ def test_the_sheet_is_chosen_and_never_guessed(add, refusal):
     assert [add(book, sheet=sheet).texts for sheet in ("Test", " test", "3")] == [[["c", "d"]]] * 3
     assert "Its sheets are 'Rows', 'Empty', 'Test'" in refusal(book, sheet="Train").message
     assert refusal(book, sheet="Empty").code == refusal(xlsx()).code == "no_records"
+    result = add(xlsx([["Read me"]], Test=[HEADER, "cd"]))
+    assert (result.sheet, result.notes) == ("Test", ("Sheets not read, as they have none of the columns: 'Rows'.",))
+    assert refusal(xlsx([["text", "intent"], "ab"], Labels=[["label"], "b"])).field == "sheet"
     assert add(xlsx([], Test=[HEADER, "cd"])).sheet == "Test"
     assert add(edited(book, "xl/workbook.xml", b'name="Rows"', b'name="Rows" state="hidden"')).sheet == "Test"
     assert refusal("question,answer\na,b\n", "t.csv", sheet="Rows").field == "sheet"

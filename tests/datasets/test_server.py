@@ -6,10 +6,19 @@ import zipfile
 
 import psutil
 import pytest
+from sqlalchemy import select
 
 from tests.datasets.writers import members, parquet, xlsx
 from tests.harness import eventually, is_alive
+from trainshed.client.local_server import stop_server
+from trainshed.db.people import TenantRow
+from trainshed.server import open_platform
+from trainshed.services.context import Caller
+from trainshed.services.tuning_references import pin_references
+from trainshed.settings import Settings
 from trainshed.spec.errors import Conflict, Forbidden, InvalidInput, NotFound, TooLarge
+from trainshed.spec.roles import Role
+from trainshed.spec.tuning import FinetuneSpec
 
 pytestmark = pytest.mark.slow
 
@@ -27,7 +36,7 @@ def file(tmp_path):
 
 def test_a_spreadsheet_becomes_a_described_dataset(site):
     rows = [["Text", "Queue"], *([f"ticket {n}", (n % 2, "000")] for n in (1, 1, 2, 3, 4, 5)), ["unsorted"]]
-    (site.cwd / "t.xlsx").write_bytes(xlsx([["Notes"]], Tickets=rows))
+    (site.cwd / "t.xlsx").write_bytes(xlsx(rows[:2], Tickets=rows))
     add = ("dataset", "add", "tickets", "t.xlsx", "--map", "prompt=text", "--map", "response=queue", "--skip-invalid")
     assert "--sheet" in site.cli(*add, code=2).stderr
     added = site.cli(*add, "--sheet", "Tickets", "--instruction", "Name the queue.").stdout
@@ -85,6 +94,16 @@ def test_a_platform_dataset_goes_by_its_name_and_stays_pinned(own_site, file, pr
     assert [member.client.datasets.get(name).records for name in ("basics", pinned)] == [2, 1]
     with pytest.raises(Conflict):
         site.colleague(role="admin").client.datasets.add("basics", file(), share="platform")
+
+    job = member.run('cat "$rows"/*', inputs={"rows": {"dataset": "default:basics", "pass_as": "variable"}})
+    assert (job.spec["inputs"]["rows"]["dataset"], len(member.lines(job))) == (pinned, 1)
+    assert json.loads(member.lines(job)[0])["messages"][1]["content"] == "b"
+    stop_server(site.home)
+    with open_platform(site.home, Settings(database_url=site.database_url)) as (ctx, _), ctx.db.read() as session:
+        tenant = session.scalars(select(TenantRow).filter_by(name=member.tenant)).one()
+        caller = Caller(0, "member", tenant.id, tenant.name, Role.MEMBER, local=False)
+        finetune = FinetuneSpec(model="any/model", dataset="default:basics")
+        assert pin_references(ctx, session, caller, finetune).dataset == pinned
 
 
 def test_a_file_is_imported_from_a_storage_of_the_tenant(site, bucket, tmp_path):

@@ -40,7 +40,7 @@ class DataFile:
 
 @contextmanager
 def open_file(
-    source: Path, scratch: Path, *, filename: str, sheet: str | None, wanted_columns: Set[str]
+    source: Path, scratch: Path, *, filename: str, sheet: str | None, wanted_columns: Set[str], notes: Notes
 ) -> Iterator[DataFile]:
     """`scratch` is a folder that the caller removes. The libraries for Parquet and Excel are loaded only for them."""
     with open_bytes(source) as content:
@@ -59,7 +59,7 @@ def open_file(
         yield DataFile(kind, lambda _: read_parquet(path))
         return
     with _open_workbook(kind, path, scratch) as book:
-        name = choose_sheet(book, sheet)
+        name = choose_sheet(book, sheet, wanted_columns, notes)
         yield DataFile(kind, partial(read_sheet, book, name, wanted_columns), name)
 
 

@@ -62,7 +62,9 @@ def import_file(source: Path, folder: Path, options: Options) -> Imported:
     wanted = mentioned_keys(options.mapping) if options.mapping else KNOWN_KEYS
     notes = Notes()
     with (
-        open_file(source, folder, filename=options.filename, sheet=options.sheet, wanted_columns=wanted) as file,
+        open_file(
+            source, folder, filename=options.filename, sheet=options.sheet, wanted_columns=wanted, notes=notes
+        ) as file,
         (folder / RECORDS).open("wb") as output,
         (folder / SKIPPED).open("wb") as log,
         TemporaryFile(dir=folder) as scratch,

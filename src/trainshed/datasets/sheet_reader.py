@@ -15,17 +15,11 @@ from trainshed.spec.errors import InvalidInput
 _SHEETS_TO_LIST = 30
 
 
-def choose_sheet(book: Workbook, wanted: str | None) -> str:
-    """The sheet with this name or position; without one, the only visible sheet that holds anything."""
-    names = list(book.sheets)
+def choose_sheet(book: Workbook, wanted: str | None, wanted_columns: Set[str], notes: Notes) -> str:
+    """The sheet with this name or position; without one, the only visible sheet that can be meant."""
     if wanted is None:
-        filled = [name for name in names if book.sheets[name] and _holds_anything(book, name)]
-        if len(filled) == 1:
-            return filled[0]
-        if not filled:
-            message = "No visible sheet of the workbook holds anything. Add a file that holds records."
-            raise InvalidInput(message, code="no_records", field="file")
-        raise _refusal(f"The workbook has several sheets: {_listed(filled)}. Choose one with --sheet NAME.")
+        return _evident_sheet(book, wanted_columns, notes)
+    names = list(book.sheets)
     by_spelling = {str(position): name for position, name in enumerate(names, 1)}
     by_spelling |= {name.strip().casefold(): name for name in names}
     if found := (wanted if wanted in names else by_spelling.get(wanted.strip().casefold())):
@@ -101,9 +95,23 @@ def _texts(row: SheetRow) -> list[str]:
     return [cell if isinstance(cell, str) else "" for cell in cells]
 
 
-def _holds_anything(book: Workbook, sheet: str) -> bool:
-    with closing(book.rows(sheet)) as rows:
-        return any(_filled(rows))
+def _evident_sheet(book: Workbook, wanted_columns: Set[str], notes: Notes) -> str:
+    """A sheet of notes may lie beside the table. Of two tables, either might be meant."""
+    matches = {}
+    for name in (name for name, is_visible in book.sheets.items() if is_visible):
+        with closing(book.rows(name)) as rows:
+            if texts := {row.number: _texts(row) for row in islice(_filled(rows), ROWS_TO_JUDGE)}:
+                matches[name] = header_line(texts, wanted_columns)[1]
+    if not matches:
+        message = "No visible sheet of the workbook holds anything. Add a file that holds records."
+        raise InvalidInput(message, code="no_records", field="file")
+    candidates = [name for name in matches if matches[name]] or list(matches)
+    if len(candidates) > 1 or (len(matches) > 1 and matches[candidates[0]] < min(2, len(wanted_columns))):
+        raise _refusal(f"The workbook has several sheets: {_listed(list(matches))}. Choose one with --sheet NAME.")
+    for name in matches:
+        if name not in candidates:
+            notes.add("Sheets not read, as they have none of the columns", shown(name))
+    return candidates[0]
 
 
 def _listed(names: list[str]) -> str:

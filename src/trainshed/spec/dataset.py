@@ -70,7 +70,7 @@ class DatasetImport(DatasetChange):
     instruction: Annotated[str, AfterValidator(_check_instruction)] | None = None
     """Put before every prompt, on a line of its own."""
     sheet: Text | None = None
-    """A sheet's name, or its position from 1. Needed where several sheets of a workbook hold something."""
+    """A sheet's name, or its position from 1. Needed where several sheets of a workbook could be meant."""
     skip_invalid: bool = False
 
     @model_validator(mode="after")
