@@ -1,4 +1,7 @@
-"""How much recording slows a job that prints 100 MB, against the same command piped through `cat` into a file."""
+"""How much recording slows a job that prints 100 MB, against the same command piped through `cat` into a file.
+
+Another size, in MB, can be given as the argument.
+"""
 
 import os
 import statistics
@@ -16,18 +19,18 @@ LINES = {"other text": "line {} of some ordinary output", "metrics": "step {} lo
 PROGRAM = """
 import sys, time
 began, size, number = time.monotonic(), 0, 0
-while size < 100e6:
+while size < float(sys.argv[2]) * 1e6:
     number += 1
     size += sys.stdout.write(sys.argv[1].format(number) + "\\n")
 print(time.monotonic() - began)
 """
 
 
-def main() -> None:
+def main(megabytes: str = "100") -> None:
     with tempfile.TemporaryDirectory() as folder, Client(home=Path(folder, "home")) as client:
         try:
             for kind, line in LINES.items():
-                command, plain, recorded, after = [sys.executable, "-c", PROGRAM, line], [], [], []
+                command, plain, recorded, after = [sys.executable, "-c", PROGRAM, line, megabytes], [], [], []
                 for _ in range(ROUNDS):
                     plain.append(through_cat(command, Path(folder, "log")))
                     job = client.jobs.wait(client.jobs.create({"kind": "training", "command": command}).id)
@@ -46,4 +49,4 @@ def through_cat(command: list[str], log: Path) -> float:
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])
