@@ -1,12 +1,10 @@
 """The examples, as a member's confined jobs, with the real frameworks."""
 
 import json
-import re
 
 import pytest
 
-from tests.harness import ROOT
-from trainshed.client.draft import Draft
+from tests.frameworks.examples import check_example_trains
 
 pytestmark = [pytest.mark.engine, pytest.mark.slow]
 
@@ -25,18 +23,7 @@ pytestmark = [pytest.mark.engine, pytest.mark.slow]
 def test_two_replicas_train_one_model(member, frameworks, program, example, changes):
     if example == "mpi":
         program("mpirun")
-    changes = changes | {"requirements": None, "environment": frameworks, "hyperparameters.steps": 100}
-    draft = Draft.from_file(ROOT / "examples" / example / "job.yaml").with_changes(changes)
-    job = member.finish(member.client.jobs.create(draft))
-    output = "\n".join(member.lines(job))
-    assert job.status == "succeeded", output
-
-    first, last = (
-        dict(re.findall(rf"rank (\d) of 2 {verb} with weights (\w+)", output)) for verb in ("starts", "ends")
-    )
-    assert last["0"] == last["1"] != first["0"]
-    losses = [float(loss) for loss in re.findall(r"step \d+ loss=([\d.]+)", output)]
-    assert losses[-1] < losses[0] / 2
+    check_example_trains(member, example, changes | {"environment": frameworks})
 
 
 PARAMETER_SERVERS = """

@@ -76,4 +76,6 @@ def _settings(context: LaunchContext, remote_shell: str) -> dict[str, str]:
         "HYDRA_LAUNCHER": "rsh",
         "HYDRA_LAUNCHER_EXEC": remote_shell,
         "HYDRA_HOST_FILE": generated_path(context, _MPICH_HOSTFILE),
+        # Or every rank gets the launcher's variables, and with them its GPUs.
+        "HYDRA_ENV": "none",
     }
