@@ -39,7 +39,7 @@ def run_on_the_last_two(site, frameworks):
         ("pytorch", "torchrun say.py", 2),
         ("mpi", "mpirun python say.py", 2),
         ("deepspeed", "deepspeed say.py", 2),
-        (None, "deepspeed --num_gpus 2 say.py", 2),
+        (None, "source $VIRTUAL_ENV/bin/activate; deepspeed --num_gpus 2 say.py", 2),
     ],
 )
 def test_a_job_given_gpus_2_and_3_sees_those_two(site, mpirun, run_on_the_last_two, framework, command, processes):

@@ -12,7 +12,7 @@ from trainshed.spec.units import count, describe_size
 #: A replica that crashes closes its connections before it exits, so a peer can fail sooner than the cause does.
 _LOST_PEER = re.compile(
     r"Connection (reset|closed) by (remote )?peer|remote process exited|lost the connection to replica"
-    r"|UnavailableError|another task died",
+    r"|Collective ops is aborted",
     re.IGNORECASE,
 )
 _WAIT_FOR_CAUSE_SECONDS = 3.0

@@ -64,6 +64,8 @@ def _settings(context: LaunchContext, remote_shell: str) -> dict[str, str]:
         open_mpi |= {"pml": "ob1", "btl": "tcp,self", "btl_tcp_if_include": interface, "oob_tcp_if_include": interface}
         # A name that resolves to this machine would be taken for the launcher's own, and its ranks be run there.
         open_mpi["if_base_do_not_resolve"] = "1"
+        # Open MPI 5's hierarchical collectives hang where several of its daemons share a machine.
+        open_mpi["coll"] = "^han"
     return {f"OMPI_MCA_{name}": value for name, value in open_mpi.items()} | {
         "OMPI_ALLOW_RUN_AS_ROOT": "1",
         "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",

@@ -16,6 +16,7 @@ import fcntl
 import itertools
 import json
 import os
+import shlex
 import signal
 import sys
 from pathlib import Path
@@ -31,6 +32,9 @@ _PASSED_OPTIONS = ("--enable_each_rank_log", "--bind_core_list", "--log_level")
 
 def enter(bin_folder: str, command: list[str]) -> NoReturn:
     os.environ["PATH"] = bin_folder + os.pathsep + os.environ.get("PATH", os.defpath)
+    # An exported bash function, which still wins once a script has activated an environment.
+    body = f'{shlex.quote(os.path.join(bin_folder, "deepspeed"))} "$@"'
+    os.environ.update({"BASH_FUNC_deepspeed%%": f"() {{ {body}\n}}"})
     usual = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "torch_extensions")
     for root in (os.environ.get("TORCH_EXTENSIONS_DIR") or usual, os.environ["TRAINSHED_CACHE_DIR"]):
         with contextlib.suppress(OSError):
