@@ -64,9 +64,7 @@ def time_obstore(way: Callable[[S3Store, str, Path], None], bucket: Bucket, pref
     return seconds
 
 
-def time_job(client: Client, home: Home, address: str, *, cached: bool) -> float:
-    if not cached:
-        shutil.rmtree(home.input_cache / "files", ignore_errors=True)
+def time_job(client: Client, home: Home, address: str) -> float:
     os.sync()
     submitted_at = time.time()
     script = "date +%s.%N; du -bc $data/* | tail -1 | cut -f1"
@@ -91,13 +89,14 @@ def compare(client: Client, home: Home, server_pid: int, bucket: Bucket, objects
     ways: dict[str, Callable[[], float]] = {
         "obstore, streams": lambda: time_obstore(as_streams, bucket, prefix, home.path),
         "obstore, ranges": lambda: time_obstore(as_ranges, bucket, prefix, home.path),
-        "Trainshed": lambda: time_job(client, home, address, cached=False),
-        "Trainshed, cached": lambda: time_job(client, home, address, cached=True),
+        "Trainshed": lambda: time_job(client, home, address),
+        "Trainshed, cached": lambda: time_job(client, home, address),
     }
     processes = [psutil.Process(), psutil.Process(server_pid), psutil.Process(bucket.minio.pid)]
     wall: dict[str, list[float]] = {label: [] for label in ways}
     cpu: dict[str, list[float]] = {label: [] for label in ways}
     for _ in range(rounds):
+        shutil.rmtree(home.input_cache / "files", ignore_errors=True)
         for label, measure in ways.items():
             before = cpu_seconds(processes)
             wall[label].append(measure())
