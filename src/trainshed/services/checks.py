@@ -15,7 +15,7 @@ from trainshed.storage.snapshots import check_snapshot
 
 
 def check_sandbox(ctx: Context, caller: Caller, spec: JobSpec) -> None:
-    is_confined(ctx, caller.role)
+    is_confined(ctx, caller.role, spec)
     check_runtime(ctx, spec)
 
 

@@ -24,10 +24,12 @@ from trainshed.spec.training import TrainingSpec
 from trainshed.spec.tuning import EngineJobSpec
 
 
-def is_confined(ctx: Context, role: Role) -> bool:
+def is_confined(ctx: Context, role: Role, spec: JobSpec) -> bool:
     """Whether a job of someone with this role runs confined. Raises Unavailable if it must and cannot."""
     if role is Role.ADMIN:
         return False
+    if spec.image is not None:
+        return True
     problem = ctx.confinement_problem()
     if problem is not None and not ctx.settings.allow_unconfined:
         opt_out = "Or an administrator sets `allow_unconfined: true`, which gives every member the server's account."
@@ -58,7 +60,7 @@ def launch_inputs(ctx: Context, job_id: str, spec: JobSpec) -> Inputs:
     if isinstance(spec, TrainingSpec) and spec.requirements is not None:
         build = environment_build(ctx, job.owner_id, spec.requirements, trusted=role is Role.ADMIN)
         inputs = replace(inputs, requirements=build)
-    return replace(inputs, confined=is_confined(ctx, role), can_mount=ctx.confinement_problem() is None)
+    return replace(inputs, confined=is_confined(ctx, role, spec), can_mount=ctx.confinement_problem() is None)
 
 
 def _needs_home(spec: JobSpec, role: Role) -> bool:

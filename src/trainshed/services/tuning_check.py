@@ -104,7 +104,7 @@ def _resolve(
             secrets={variable: values[name] for variable, name in tokens.items()},
             user_home=None if caller.role is Role.ADMIN else ctx.home.user_home(caller.user_id),
         )
-    return replace(inputs, confined=is_confined(ctx, caller.role)), named
+    return replace(inputs, confined=is_confined(ctx, caller.role, spec)), named
 
 
 def _model_config(
