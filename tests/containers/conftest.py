@@ -1,11 +1,15 @@
 import json
 import os
+import re
 import subprocess
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from tests.backends.rig import Rig
+from tests.containers.fixtures import as_image
+from trainshed.launch.model import Mount
 
 
 @pytest.fixture
@@ -18,6 +22,16 @@ def rig(tmp_path, podman):
 def inputs(rig, image):
     """A member's job in the usual image."""
     return rig.confined(image=image)
+
+
+@pytest.fixture(scope="session")
+def torch_image(build_image, engine_python):
+    """An image, and the mount that gives it the engine's packages."""
+    (packages,) = engine_python.parents[1].resolve().glob("lib/*/site-packages")
+    needed = subprocess.check_output(["ldd", packages / "torch/lib/libtorch_cpu.so"], text=True)
+    libraries = {path: Path(path) for path in re.findall(r"=> (/(?:usr/)?lib\S+)", needed)}
+    image = as_image(build_image(libraries, Env=["PATH=/bin", "PYTHONPATH=/packages"]))
+    return image, Mount(packages, "/packages", True)
 
 
 @pytest.fixture

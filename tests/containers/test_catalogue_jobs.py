@@ -1,5 +1,7 @@
 """Members' jobs in images of the catalogue, and from addresses."""
 
+import shutil
+
 import pytest
 
 from trainshed.spec.errors import InvalidInput
@@ -10,7 +12,10 @@ WHICH = "cat /which"
 
 
 @pytest.fixture
-def box(own_site, podman, registry):
+def box(own_site, podman, registry, tmp_path):
+    """Its bubblewrap does not work, which a job in a container does not need."""
+    (tmp_path / "bwrap").symlink_to(shutil.which("false"))
+    own_site.env["PATH"] = f"{tmp_path}:{own_site.env['PATH']}"
     own_site.start()
     own_site.client.registries.create("main", address=f"{registry.host}/offered", insecure=True, default=True)
     return own_site

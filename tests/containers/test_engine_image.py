@@ -1,13 +1,10 @@
 """A fine-tune and its evaluation with `image`. The image's LLaMA-Factory is the engine's packages, on a mount."""
 
 import json
-import re
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from tests.containers.fixtures import as_image
 from tests.engine.jobs import chat, write_lines
 from trainshed.launch.model import Mount, TunedModel, Weights
 
@@ -25,12 +22,9 @@ def given(rig, tiny_model):
     return {"dataset": dataset, "mounts": (Mount(tiny_model, "/models/tiny", True),)}
 
 
-def test_the_images_own_packages_train_and_evaluate(rig, given, build_image, engine_python):
-    (packages,) = engine_python.parents[1].resolve().glob("lib/*/site-packages")
-    needed = subprocess.check_output(["ldd", packages / "torch/lib/libtorch_cpu.so"], text=True)
-    libraries = {path: Path(path) for path in re.findall(r"=> (/(?:usr/)?lib\S+)", needed)}
-    image = as_image(build_image(libraries, Env=["PATH=/bin", "PYTHONPATH=/packages"]))
-    mounts = (*given["mounts"], Mount(packages, "/packages", True))
+def test_the_images_own_packages_train_and_evaluate(rig, given, torch_image):
+    image, packages = torch_image
+    mounts = (*given["mounts"], packages)
 
     inputs = rig.confined(image=image, dataset=given["dataset"], mounts=mounts)
     tuning = rig.start(None, inputs, **JOB, parameters={"epochs": 2, "learning_rate": 1e-2, "batch_size": 4})
