@@ -9,6 +9,7 @@ from pathlib import Path
 from finetune_site import DATASETS, finished, site, submit
 
 TARGET_ERROR = 0.25
+SIZES = ("135M", "360M")
 
 
 def main() -> int:
@@ -16,12 +17,14 @@ def main() -> int:
     parser.add_argument("data", type=Path)
     parser.add_argument("--steps", type=int, default=3)
     parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--datasets", nargs="+", choices=list(DATASETS), default=list(DATASETS))
+    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=SIZES)
     options = parser.parse_args()
 
     errors = []
     print("| Dataset | Model | Method | Estimate | Peak | Error |\n|---|---|---|---|---|---|")
     with site(options.data) as client:
-        for dataset, size, method in itertools.product(DATASETS, ("135M", "360M"), ("lora", "qlora", "full")):
+        for dataset, size, method in itertools.product(options.datasets, options.sizes, ("lora", "qlora", "full")):
             job = finished(client, submit(client, size, dataset, options.steps, options.threads, method=method))
             record = json.loads(Path(job.output_dir, "run.json").read_text())
             estimate, peak = record["check"]["memory_bytes"], record["peak_memory_bytes"]

@@ -109,7 +109,8 @@ def main() -> int:
             job = submit(client, "135M", dataset, steps, options.threads)
             runs = {"Trainshed": watch(client.logs.lines(job.id, follow=True), steps)}
             output = Path(finished(client, job).output_dir)
-            number_type = json.loads((output / "run.json").read_text())["choices"]["number_type"]
+            record = json.loads((output / "run.json").read_text())
+            number_type = record["choices"]["number_type"]
             peak = float(subprocess.check_output([python, "-c", MULTIPLY.format(number_type=number_type)], env=env))
             runs["defaults"] = run_plain(python, output, DEFAULTS, steps, env)
             runs["best"] = run_plain(python, output, BEST[dataset], steps, env)
@@ -124,6 +125,8 @@ def main() -> int:
                 print(f"  {name:10}{speed}  mean loss {run.loss:.4f}  {run.start_seconds:.1f} s to the first step")
             share = needed_operations(model, steps, tokens, trained, shared) / ours.train_seconds / peak
             print(f"  {share:.0%} of the peak of {peak / 1e9:.0f} GFLOP/s in {number_type}", flush=True)
+            estimate, used = record["check"]["memory_bytes"] / 2**30, record["peak_memory_bytes"] / 2**30
+            print(f"  Peak memory {used:.2f} GiB; the estimate was {estimate:.2f} GiB", flush=True)
             for name, found in ratios.items():
                 found.append(runs[name].train_seconds / ours.train_seconds)
             gaps.append(abs(ours.loss / runs["defaults"].loss - 1))

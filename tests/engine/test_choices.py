@@ -38,7 +38,7 @@ def test_parameters_are_counted_from_the_shape():
 
 
 def test_less_memory_first_splits_the_batch_and_only_then_recomputes():
-    choices = [plan(gib)[0] for gib in (140, 80, 48, 32, 22)]
+    choices = [plan(gib)[0] for gib in (140, 64, 48, 32, 22)]
     assert {each.micro_batch * each.accumulation for each in choices} == {8}
     assert [each.checkpointing for each in choices] == [False] * 4 + [True]
     assert [each.micro_batch for each in choices[:4]] == [8, 4, 2, 1]

@@ -88,6 +88,7 @@ def test_ppo_trains_the_policy_against_the_model_it_began_with_in_the_type_asked
     result = job.run([engine_python, "-c", WATCH_PPO, config])
 
     assert result.returncode == 0, result.stdout
+    assert "it/s" not in result.stdout
     seen = json.loads((tmp_path / "seen.json").read_text())
     # The model is stored in bfloat16. Two matrices on each of 14 layers, and the value head's weight and bias.
     assert seen == {"kl": pytest.approx(0, abs=1e-3), "types": ["torch.float32"], "optimized": 30}

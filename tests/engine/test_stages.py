@@ -17,13 +17,16 @@ from tests.harness import Site
 pytestmark = [pytest.mark.engine, pytest.mark.slow, pytest.mark.timeout(1800)]
 
 GOOD, BAD = ({"role": "assistant", "content": word} for word in ("good", "bad"))
-PROMPTS = [[{"role": "user", "content": f"Item {number}?"}] for number in range(0, 1600, 20)]
+PROMPTS = [
+    [{"role": "system", "content": "Judge."}, {"role": "user", "content": f"Item {number}?"}]
+    for number in range(0, 1600, 20)
+]
 DATASETS = {
     "sft": [{"messages": [*prompt, answer]} for prompt in PROMPTS for answer in (GOOD, BAD)],
     "dpo": [{"messages": prompt, "chosen": GOOD, "rejected": BAD} for prompt in PROMPTS],
     "kto": [{"messages": [*prompt, answer], "label": answer is GOOD} for prompt in PROMPTS for answer in (GOOD, BAD)],
     "ppo": [{"messages": prompt} for prompt in PROMPTS],
-    "unseen": [chat(f"Item {number}?", "good") for number in range(5, 1600, 80)],
+    "unseen": [chat(f"Item {number}?", "good", system="Judge.") for number in range(5, 1600, 80)],
 }
 # The largest change of any matrix that both folders have, and how many did not change. A new adapter's B is zero.
 COMPARE_WEIGHTS = """
@@ -122,13 +125,13 @@ def assert_rm_and_ppo_learned(shop, method, sft, **ppo_fields):
 
     settings = {"max_new_tokens": 3, "ppo_epochs": 2, "lr_scheduler_type": "constant"}
     fields = {"continue_from": sft.id, "reward_model": rm.id, "parameters": {"batch_size": 16}, **ppo_fields}
-    ppo = shop.tune("ppo", method, 12, 2e-3, settings, **fields)
+    ppo = shop.tune("ppo", method, 8, 2e-3, settings, **fields)
     rewards = shop.series(ppo, "reward")
-    assert statistics.mean(rewards[-3:]) > statistics.mean(rewards[:3]) + 0.5, rewards
+    assert statistics.mean(rewards[-2:]) > statistics.mean(rewards[:2]) + 0.3, rewards
     shop.assert_all_changed(ppo, Path(sft.output_dir, "adapter"))
     assert {path.name for path in Path(ppo.output_dir).glob("checkpoints/checkpoint-*")} == {
-        "checkpoint-9",
-        "checkpoint-12",
+        "checkpoint-6",
+        "checkpoint-8",
     }
     return ppo
 

@@ -87,19 +87,21 @@ def choose(
 
 
 def needed_bytes(work: Workload, choices: Choices) -> int:
-    return estimate_bytes(work, choices.micro_batch, checkpointing=choices.checkpointing)
+    return estimate_bytes(
+        work, choices.micro_batch, accumulates=choices.accumulation > 1, checkpointing=choices.checkpointing
+    )
 
 
 def memory_advice(work: Workload, choices: Choices, limit_bytes: int) -> str:
     """The changes that would make a run fit, each with what it would then need."""
-    least = replace(choices, micro_batch=1, checkpointing=True)
+    rows = choices.micro_batch * choices.accumulation
+    least = replace(choices, micro_batch=1, accumulation=rows, checkpointing=True)
     half = max(each.width for each in work.sizes) // 2
     halved = [
         replace(s, width=min(s.width, half), own=min(s.own, half), trained=min(s.trained, half)) for s in work.sizes
     ]
     changes = []
     if choices.micro_batch > 1:
-        rows = choices.micro_batch * choices.accumulation
         changes.append((f"batch_size: 1 with gradient_accumulation_steps: {rows}", work))
     if not choices.checkpointing:
         changes.append(("gradient checkpointing, which `overrides` turn off", work))

@@ -107,4 +107,6 @@ def _configure_libraries(scratch: str) -> None:
         warnings.simplefilter("ignore", category)
     # On import, it advises installing an optional package that would download code.
     logging.getLogger("bitsandbytes").setLevel(logging.ERROR)
+    # trl warns through the root logger of arguments that LLaMA-Factory gives it.
+    logging.getLogger().setLevel(logging.ERROR)
     logging.getLogger("modelscope_hub").addHandler(logging.NullHandler())

@@ -40,12 +40,11 @@ def _go_offline_if_unreachable(url: str) -> None:
     """Left online, the library retries for minutes before it uses the cache."""
     try:
         get_hf_file_metadata(url, timeout=constants.HF_HUB_ETAG_TIMEOUT)
-    except httpx.TransportError:
-        say(f"{constants.ENDPOINT} cannot be reached; using the model in the cache.")
-        constants.HF_HUB_OFFLINE = True
-    except errors.HfHubHTTPError:
-        # It answered. Whether the cache may stand in is for the download to decide.
-        return
+    except (httpx.TransportError, errors.HfHubHTTPError) as error:
+        # Where it refuses the job, whether the cache may stand in is for the download to decide.
+        if isinstance(error, httpx.TransportError) or error.response.status_code >= 429:
+            say(f"{constants.ENDPOINT} cannot be reached; using the model in the cache.")
+            constants.HF_HUB_OFFLINE = True
 
 
 def _progress_bar(name: str) -> type:
@@ -57,6 +56,11 @@ def _progress_bar(name: str) -> type:
 
         def update(self, n: float = 1) -> None:
             self._progress.update(int(n))
+
+        def update_transfer(self, *_: Any, **__: Any) -> None:
+            """With these two, a download by Xet makes no second bar for the bytes on the wire."""
+
+        set_transfer_postfix_str = update_transfer
 
     return Bar
 

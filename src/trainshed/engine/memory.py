@@ -13,12 +13,13 @@ from .model_shape import ModelShape
 #: Up to this width a processor attends by plain matrix products, which keep their weights for the gradient.
 WIDEST_IN_BLOCKS = 2048
 
-_RUNTIME_BYTES = {"cpu": 700 * 2**20, "cuda": 1024 * 2**20}
+_RUNTIME_BYTES = {"cpu": 780 * 2**20, "cuda": 1024 * 2**20}
 #: An allocator's waste, on what is freed and taken again at each step.
-_WASTE = 1.2
+_WASTE = 1.1
 _QUANTIZED_BYTES = 0.53
-#: A weight, its gradient and Adam's two moments, all in float32.
-_TRAINED_BYTES = 16
+#: A weight and Adam's two moments, in float32; and its gradient.
+_TRAINED_BYTES = 12
+_GRADIENT_BYTES = 4
 #: In float32: the log-probabilities, their gradient, and that of the logits.
 _LOGIT_BYTES = 12
 
@@ -52,9 +53,16 @@ class Workload:
     processes: int = 1
 
 
-def estimate_bytes(work: Workload, micro_batch: int, *, checkpointing: bool) -> int:
-    step_bytes = _activation_bytes(work, micro_batch, checkpointing) + _logit_bytes(work, micro_batch)
-    return round(_RUNTIME_BYTES[work.device] + _weight_bytes(work) + _WASTE * step_bytes)
+def estimate_bytes(work: Workload, micro_batch: int, *, accumulates: bool, checkpointing: bool) -> int:
+    trained = work.shape.parameters if work.method == "full" else work.shape.lora_parameters(work.lora_rank)
+    # Several processes keep a second copy of the gradients, to exchange.
+    lasting = _frozen_bytes(work) + trained * (_TRAINED_BYTES + _GRADIENT_BYTES * (work.processes > 1))
+    narrow_copy = trained * 2 * (work.number_bytes == 2)
+    forward = _WASTE * (_activation_bytes(work, micro_batch, checkpointing) + _logit_bytes(work, micro_batch))
+    # Gradients grow while what the forward pass kept is freed, unless an earlier micro-batch has left them.
+    gradients = trained * _GRADIENT_BYTES
+    passing = forward + gradients if accumulates else max(forward, gradients + forward / 2)
+    return round(_RUNTIME_BYTES[work.device] + lasting + narrow_copy + passing)
 
 
 def batch_tokens(work: Workload, micro_batch: int) -> float:
@@ -64,18 +72,15 @@ def batch_tokens(work: Workload, micro_batch: int) -> float:
     return _sequences(work, micro_batch) * _largest_sum([size.width for size in work.sizes], 1, work.rows_seen)
 
 
-def _weight_bytes(work: Workload) -> float:
+def _frozen_bytes(work: Workload) -> float:
     shape = work.shape
     each = work.number_bytes if work.device == "cpu" else shape.stored_bytes
-    frozen: float = shape.parameters * each
+    model: float = shape.parameters * each
     if work.method == "qlora":
-        frozen -= shape.linear_parameters * (each - _QUANTIZED_BYTES)
-    # Several processes keep a second copy of the gradients, to exchange.
-    trained_bytes = _TRAINED_BYTES + (4 if work.processes > 1 else 0)
-    if work.method == "full":
-        narrow_copy = 2 if work.number_bytes == 2 else 0
-        return shape.parameters * (trained_bytes + narrow_copy) + frozen * work.other_models
-    return frozen * (1 + work.other_models) + shape.lora_parameters(work.lora_rank) * trained_bytes
+        # On a CPU the file that was quantized stays mapped.
+        mapped = shape.stored_bytes if work.device == "cpu" else 0
+        model += shape.linear_parameters * (_QUANTIZED_BYTES + mapped - each)
+    return model * (work.other_models + (work.method != "full"))
 
 
 def _activation_bytes(work: Workload, micro_batch: int, checkpointing: bool) -> float:
@@ -101,7 +106,8 @@ def _logit_bytes(work: Workload, micro_batch: int) -> float:
     if not work.padding_free or work.stage == "ppo":
         positions = _sequences(work, micro_batch) * _largest_sum([s.width for s in work.sizes], 1, work.rows_seen)
     elif work.stage == "sft":
-        positions = _largest_sum(trained, micro_batch, work.rows_seen)
+        # The lean loss holds only the logits and their gradient.
+        return _largest_sum(trained, micro_batch, work.rows_seen) * work.shape.vocabulary * 2 * work.number_bytes
     elif work.stage == "rm":
         positions = 0
     else:

@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 
 _TESTED_RELEASE = "0.9.5"
 _ROWS_MEASURED_BEFORE_QUEUEING = 5000
+#: LLaMA-Factory refuses these without a GPU or several processes, which the check before queueing does not have.
+_NEED_JOBS_DEVICES = ("tf32", "pure_bf16", "fp8", "deepspeed", "fsdp", "fsdp_config", "ddp_backend")
 
 
 @dataclass(frozen=True)
@@ -88,12 +90,11 @@ def check(config: Mapping[str, Any], earlier: Mapping[str, Any], *, in_job: bool
     fixed = Choices(**earlier["choices"]) if earlier.get("choices", {}).get("device") == hardware.device else None
     choices = plan_run(findings, config, hardware, shape, sizes, fixed)
     reward_model, reward_weights = _check_reward_model(config, chat)
-    # LLaMA-Factory refuses settings for a GPU where there is none, as in the check before queueing.
-    tried = choices if in_job else replace(choices, device="cpu")
-    start = Weights(folder, None if config["method"] == "full" else model.adapter)
-    _try_arguments(
-        training_arguments(config, start, reward_weights, tried, findings.steps, validates=bool(split.validation))
-    )
+    start, validates = Weights(folder, None if config["method"] == "full" else model.adapter), bool(split.validation)
+    arguments = training_arguments(config, start, reward_weights, choices, findings.steps, validates=validates)
+    if not in_job:
+        arguments = {name: value for name, value in arguments.items() if name not in _NEED_JOBS_DEVICES}
+    _try_arguments(arguments if in_job else arguments | {"use_cpu": True})
     return Checked(dict(config), split, model, reward_model, chat, choices, findings)
 
 

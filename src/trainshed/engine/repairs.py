@@ -56,6 +56,7 @@ def repair_training(stage: str, device: str, number_type: str) -> None:
         _unfreeze_policy()
         _use_given_reference()
         _follow_number_type_in_ppo(number_type)
+        _hide_ppo_progress_bar()
 
 
 def _do_without_torchaudio() -> None:
@@ -196,3 +197,11 @@ def _follow_number_type_in_ppo(number_type: str) -> None:
         narrow = number_type != "float32"
         dtype = getattr(torch, number_type) if narrow else None
         self.amp_context = torch.autocast(self.current_device.type, dtype, enabled=narrow)
+
+
+def _hide_ppo_progress_bar() -> None:
+    """PPO ignores `disable_tqdm`, and its bar would break into the lines of the log."""
+    from llamafactory.train.ppo import trainer
+
+    around(trainer, "tqdm")(lambda usual, steps, **_: steps)
+    trainer.tqdm.write = print

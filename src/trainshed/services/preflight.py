@@ -67,10 +67,10 @@ def _obstacle(spec: FinetuneSpec, context: LaunchContext, config: Mapping[str, A
         return "they depend on the image"
     if spec.runs_model_code:
         return "the model's own code runs only in a job"
-    if has_own_way_to_hub(spec) and not config["model"]["base"].startswith("/"):
+    models = [source["base"] for source in (config["model"], config["reward_model"]) if source]
+    if has_own_way_to_hub(spec) and not all(model.startswith("/") for model in models):
         return "the job's `env` names its own way to the hub"
-    sources = filter(None, (config["model"], config["reward_model"]))
-    if any(lies_in_bucket(source["base"], spec, context.inputs) for source in sources):
+    if any(lies_in_bucket(model, spec, context.inputs) for model in models):
         return "the model is copied from its bucket only when the job starts"
     if sum(path.stat().st_size for path in datasets) > _MOST_DATASET_BYTES:
         return "the dataset is too large to read here"

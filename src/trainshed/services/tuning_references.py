@@ -156,5 +156,6 @@ def _require_checkpoint(ctx: Context, job: JobRow, spec: FinetuneSpec, step: int
     files = FolderStore(folder.path.resolve()).walk(str(folder.checkpoint(step).parent.relative_to(folder.path)))
     whole = [item.path.split("/")[-2] for item in files if item.path.endswith(f"/{written_last}")]
     if folder.checkpoint(step).name not in whole:
-        steps = ", ".join(name.rpartition("-")[2] for name in whole[:20] if name.startswith("checkpoint-"))
+        found = (name.rpartition("-")[2] for name in sorted(whole, key=lambda name: (len(name), name))[-20:])
+        steps = ", ".join(filter(str.isdigit, found))
         raise InvalidInput(f"{job.id} has no whole checkpoint at step {step}. Those it has: {steps or 'none'}.")

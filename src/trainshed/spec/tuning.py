@@ -92,7 +92,9 @@ class EngineJobSpec(BaseJobSpec):
 
     @property
     def names_unmounted_paths(self) -> bool:
-        paths = (getattr(self, field, None) or "" for field in ("model", "baseline", "output_dir"))
+        # A job that continues another only records its `model`, and may never load it.
+        fields = ("output_dir",) if getattr(self, "continue_from", None) else ("model", "baseline", "output_dir")
+        paths = (getattr(self, field, None) or "" for field in fields)
         return any(path.startswith("/") and self.mount_around(path) is None for path in paths)
 
     def mount_around(self, path: str) -> MountSpec | None:
