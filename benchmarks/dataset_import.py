@@ -6,7 +6,6 @@ Usage: python benchmarks/dataset_import.py [--mib 1024] [CASE...]. Linux only; n
 import argparse
 import contextlib
 import csv
-import gzip
 import json
 import random
 import re
@@ -48,7 +47,7 @@ def objects(size_bytes):
 
 
 def write_jsonl(path, size_bytes):
-    with gzip.open(path, "wt", compresslevel=1) if path.suffix == ".gz" else open(path, "w") as file:
+    with open(path, "w") as file:
         file.writelines(f"{each}\n" for each in objects(size_bytes))
 
 
@@ -81,7 +80,6 @@ CASES = {
     "rows.json": write_json,
     "rows.parquet": write_parquet,
     "rows.xlsx": write_xlsx,
-    "rows.jsonl.gz": write_jsonl,
 }
 
 

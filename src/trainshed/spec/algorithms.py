@@ -26,7 +26,7 @@ _ALTERNATIVES = (
     ("command", "boot_file"),
     ("code", "in_place"),
     ("image", "environment", "requirements"),
-    ("model", "finetune_job"),
+    ("model", "finetune_job", "continue_from"),
 )
 _INNER_ALTERNATIVES = {"roles": (("resources", "flavor"),), "inputs": (("path", "dataset"),)}
 
