@@ -33,9 +33,12 @@ def job(config):
     def _(usual, self, *arguments):
         types = {str(weights.dtype) for model in (self.model, self.ref_model) for weights in model.parameters()}
         self.model.pretrained_model.lm_head.register_forward_hook(lambda _, __, logits: types.add(str(logits.dtype)))
-        stats = usual(self, *arguments)
+        stats, scored, prepare = usual(self, *arguments), [], self.prepare_model_inputs
+        self.prepare_model_inputs = lambda prompts, answers: scored.extend(answers) or prepare(prompts, answers)
+        self.get_rewards(arguments[0][:2], [torch.tensor(self.tokenizer.encode(text)) for text in ("a<|im_end|>", "a")])
         optimized = sum(len(group["params"]) for group in self.optimizer.param_groups)
         seen = {"kl": float(stats["objective/kl"]), "types": sorted(types), "optimized": optimized}
+        seen["scored"] = [self.tokenizer.decode(answer) for answer in scored]
         json.dump(seen, open("seen.json", "w"))
         return stats
 
@@ -90,5 +93,6 @@ def test_ppo_trains_the_policy_against_the_model_it_began_with_in_the_type_asked
     assert result.returncode == 0, result.stdout
     assert "it/s" not in result.stdout
     seen = json.loads((tmp_path / "seen.json").read_text())
+    assert seen.pop("scored") == ["a<|im_end|>\n", "a"]
     # The model is stored in bfloat16. Two matrices on each of 14 layers, and the value head's weight and bias.
     assert seen == {"kl": pytest.approx(0, abs=1e-3), "types": ["torch.float32"], "optimized": 30}

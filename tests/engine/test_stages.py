@@ -127,7 +127,7 @@ def assert_rm_and_ppo_learned(shop, method, sft, **ppo_fields):
     fields = {"continue_from": sft.id, "reward_model": rm.id, "parameters": {"batch_size": 16}, **ppo_fields}
     ppo = shop.tune("ppo", method, 8, 2e-3, settings, **fields)
     rewards = shop.series(ppo, "reward")
-    assert statistics.mean(rewards[-2:]) > statistics.mean(rewards[:2]) + 0.3, rewards
+    assert statistics.mean(rewards[-3:]) > rewards[0] + 1, rewards
     shop.assert_all_changed(ppo, Path(sft.output_dir, "adapter"))
     assert {path.name for path in Path(ppo.output_dir).glob("checkpoints/checkpoint-*")} == {
         "checkpoint-6",

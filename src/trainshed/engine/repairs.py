@@ -56,6 +56,7 @@ def repair_training(stage: str, device: str, number_type: str) -> None:
         _unfreeze_policy()
         _use_given_reference()
         _follow_number_type_in_ppo(number_type)
+        _score_answers_as_trained()
         _hide_ppo_progress_bar()
 
 
@@ -197,6 +198,24 @@ def _follow_number_type_in_ppo(number_type: str) -> None:
         narrow = number_type != "float32"
         dtype = getattr(torch, number_type) if narrow else None
         self.amp_context = torch.autocast(self.current_device.type, dtype, enabled=narrow)
+
+
+def _score_answers_as_trained() -> None:
+    """A reward model learns to score the last token of a turn, which in many templates is a line break after the stop
+    token. PPO's answers end at the stop token, so it would read a score that was never trained."""
+    import torch
+    from llamafactory.train.ppo.trainer import CustomPPOTrainer
+
+    @around(CustomPPOTrainer, "__init__")
+    def _(usual: Any, self: Any, **options: Any) -> None:
+        usual(self, **options)
+        turns = [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}]
+        _, answer = options["data_collator"].template.encode_oneturn(self.tokenizer, turns)
+        stop, score = self.tokenizer.eos_token_id, self.get_rewards
+        closing = torch.tensor(answer[answer.index(stop) + 1 :] if stop in answer else [], dtype=torch.long)
+        self.get_rewards = lambda prompts, answers: score(
+            prompts, [torch.cat([each, closing]) if each[-1] == stop else each for each in answers]
+        )
 
 
 def _hide_ppo_progress_bar() -> None:
