@@ -1,6 +1,7 @@
 """A job that was written for ModelArts, run without a container."""
 
 import json
+import os
 
 import pytest
 
@@ -77,6 +78,23 @@ def test_a_pasted_script_runs_with_hyperparameters_and_paths(site, member, code)
     printed = json.loads(site.cli("run", "-f", code / "job.yaml", env=member.env).stdout)
     data = site.home.jobs / member.client.jobs.list().items[0].id / "inputs" / "data_url_0"
     assert printed == ["--nodes", "1", "--note", "two words", "--layers=[1, 2]", f"--data_url={data}"]
+
+
+@pytest.mark.parametrize("is_member", [False, True], ids=["administrator", "member"])
+def test_a_script_may_spell_out_the_containers_paths(site, member, code, tmp_path, is_member):
+    user, root = member if is_member else site, "/home/ma-user/modelarts"
+    script = f"cd {root}/user-job-dir/demo-code && ls tools/*.sh && echo kept > {root}/output/note"
+    for folder in (None, f"{root}/user-job-dir", "/home/ma-user/work"):
+        job = user.run(script, code=code, local_code_dir=folder)
+        assert user.lines(job) == ["tools/where.sh"]
+        assert (site.home.jobs / job.id / "output" / "note").read_text() == "kept\n"
+    assert user.lines(user.run(f"ls {root}/ | grep -c ^attempt$")) == ["0" if is_member else "1"]
+
+    (storage := tmp_path / "storage").mkdir()
+    name = f"in-the-way-{is_member}".lower()
+    site.client.storages.create(name, path=str(storage), tenants=[member.tenant if is_member else "default"])
+    job = user.run(f"test ! -e {root}", mounts=[{"storage": name, "path": "/home/ma-user"}])
+    assert (job.status, list(storage.iterdir()), os.path.lexists(root)) == ("succeeded", [], False)
 
 
 def test_a_server_that_fails_fails_the_job_and_one_that_lingers_does_not_hold_it(site):

@@ -79,6 +79,8 @@ class Bubblewrap:
                 return ["--tmpfs", target]
             case Kind.LINK:
                 return ["--symlink", os.readlink(source), target]
+            case Kind.ALIAS:
+                return ["--symlink", source, target]
             case Kind.DEVICE:
                 return ["--dev-bind-try", source, target]
         descriptor = self._keep(pin(entry.source))

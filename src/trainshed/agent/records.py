@@ -55,6 +55,8 @@ class Sandbox:
     mounts: list[tuple[str, str, bool]] = field(default_factory=list)
     #: Likewise, for folders and files of the platform's own.
     own_mounts: list[tuple[str, str, bool]] = field(default_factory=list)
+    #: Source and target of links. One is left out where the view or the machine has something else in its place.
+    aliases: list[tuple[str, str]] = field(default_factory=list)
     #: The size of a /dev/shm of its own.
     shared_memory_bytes: int | None = None
     #: An empty folder that becomes /tmp.

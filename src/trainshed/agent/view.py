@@ -32,6 +32,8 @@ class Kind(Enum):
     DEVICE = auto()
     #: The same link as the source.
     LINK = auto()
+    #: A link that leads to the source.
+    ALIAS = auto()
     PROC = auto()
     DEV = auto()
 
@@ -59,7 +61,7 @@ def confined_view(sandbox: Sandbox) -> list[Entry]:
         *shared,
         *_all_protections(sandbox, shared),
     ]
-    return _arrange(entries)
+    return [*_arrange(entries), *_aliases(sandbox, entries)]
 
 
 def container_view(sandbox: Sandbox) -> list[Entry]:
@@ -77,19 +79,22 @@ def open_view(sandbox: Sandbox) -> tuple[list[Entry], list[Entry]]:
     for mount in mounts:
         if any(outer.target in mount.target.parents for outer in mounts):
             continue
-        nearest = next(path for path in (mount.target, *mount.target.parents) if os.path.exists(path))
+        nearest = _nearest(mount.target)
         # Such a folder is rebuilt from its entries, so that the mount point is made in memory.
         if nearest != mount.target and (nearest in (_ROOT, *_FRAME) or not os.access(nearest, os.W_OK)):
             rebuilt.add(nearest)
         else:
             on_machine.append(mount)
+    aliases = [alias for alias in _aliases(sandbox, mounts) if _nearest(alias.target) in (_ROOT, *_FRAME)]
+    aliases = [alias for alias in aliases if not _nearest(alias.target).is_symlink()]
+    rebuilt.update(_nearest(alias.target) for alias in aliases)
     entries, replaced = [], {mount.target for mount in mounts} | rebuilt
     for folder in sorted(rebuilt):
         if folder != _ROOT:
             entries.append(Entry(Kind.COVER, folder, folder))
         paths = (path for path in folder.iterdir() if path not in replaced)
         entries += [Entry(Kind.LINK if path.is_symlink() else Kind.DEVICE, path, path) for path in paths]
-    return entries + mounts, on_machine
+    return entries + mounts + aliases, on_machine
 
 
 def pin(source: Path) -> int:
@@ -99,6 +104,16 @@ def pin(source: Path) -> int:
         os.close(descriptor)
         raise SandboxError(f"{source} was replaced while the job was starting. An administrator must check it.")
     return descriptor
+
+
+def _nearest(target: Path) -> Path:
+    return next(path for path in (target, *target.parents) if os.path.exists(path))
+
+
+def _aliases(sandbox: Sandbox, others: list[Entry]) -> Iterator[Entry]:
+    for source, target in sandbox.aliases:
+        if not any(other.target.is_relative_to(target) or other.target in Path(target).parents for other in others):
+            yield Entry(Kind.ALIAS, Path(source), Path(target))
 
 
 def _storages(sandbox: Sandbox) -> list[Entry]:

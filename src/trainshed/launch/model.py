@@ -88,6 +88,8 @@ class Launch:
     annotations: Mapping[str, str] = field(default_factory=dict)
     #: A name for each replica, by which the others reach it. These resolve in a container, and where there are mounts.
     host_names: tuple[str, ...] = ()
+    #: Further paths that lead to folders of the job's, where there are mounts but no container.
+    aliases: Mapping[Path, Path] = field(default_factory=dict)
     #: Further variables of every command. A back end writes them to no file, and masks them in what it records.
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     #: The back end creates it.

@@ -9,6 +9,7 @@ from trainshed.launch.model import LaunchContext, Mount
 from trainshed.launch.paths import MOUNT_PATH, SCRATCH_PATH, seen
 from trainshed.launch.wiring import TASK_NAME, address, domain, host_name
 from trainshed.scheduler.model import Slot
+from trainshed.spec.paths import JOB_DIR
 from trainshed.spec.training import TrainingSpec
 from trainshed.spec.variables import GRACE_VARIABLE
 
@@ -51,11 +52,20 @@ def working_folder(spec: TrainingSpec, context: LaunchContext) -> Path:
     return Path(os.path.normpath(code / Template(spec.working_dir).substitute(_folder_variables(spec, context))))
 
 
+def aliases(spec: TrainingSpec, context: LaunchContext) -> dict[Path, Path]:
+    """Pasted scripts spell out where the job's folder lies in a container."""
+    if context.inputs.image is not None or not _has_own_view(spec, context):
+        return {}
+    # An unconfined job pays for the link with a /home that takes no new entries, and so no automounts.
+    is_wanted = context.inputs.confined or str(MOUNT_PATH) in spec.model_dump_json()
+    return {MOUNT_PATH: context.folder.path} if is_wanted else {}
+
+
 def own_mounts(spec: TrainingSpec, context: LaunchContext, slot: Slot) -> tuple[Mount, ...]:
     """Beyond those that every container gets."""
     folder, has_image, mounts = context.folder, context.inputs.image is not None, []
-    if spec.local_code_dir not in (None, str(seen(context, folder.work))):
-        mounts.append(Mount(folder.work, str(spec.local_code_dir), read_only=False, is_own=True))
+    if not spec.in_place and (job_dir := _job_dir(spec, context)) != seen(context, folder.work):
+        mounts.append(Mount(folder.work, str(job_dir), read_only=False, is_own=True))
     if has_image and spec.in_place:
         mounts.append(Mount(Path(os.path.realpath(spec.in_place)), str(code_folder(spec, context)), read_only=False))
     if not has_image and _has_own_view(spec, context) and not _needs_machines_cache(spec, context):
@@ -79,7 +89,8 @@ def _needs_machines_cache(spec: TrainingSpec, context: LaunchContext) -> bool:
 def _job_dir(spec: TrainingSpec, context: LaunchContext) -> Path:
     if spec.in_place:
         return seen(context, Path(spec.in_place)).parent
-    return Path(spec.local_code_dir or seen(context, context.folder.work))
+    is_usual = spec.local_code_dir in (None, str(JOB_DIR))
+    return seen(context, context.folder.work) if is_usual else Path(str(spec.local_code_dir))
 
 
 def _folder_variables(spec: TrainingSpec, context: LaunchContext) -> dict[str, str]:

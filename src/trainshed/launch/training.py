@@ -8,7 +8,14 @@ from trainshed.launch.confinement import replica_confinement
 from trainshed.launch.deepspeed import with_deepspeed
 from trainshed.launch.environment import replica_environment
 from trainshed.launch.model import Command, Launch, LaunchContext, ReplicaLaunch
-from trainshed.launch.modelarts import code_folder, host_names, modelarts_environment, own_mounts, working_folder
+from trainshed.launch.modelarts import (
+    aliases,
+    code_folder,
+    host_names,
+    modelarts_environment,
+    own_mounts,
+    working_folder,
+)
 from trainshed.launch.mpi import wire_mpi
 from trainshed.launch.paths import seen
 from trainshed.launch.programs import any_python
@@ -43,7 +50,8 @@ def _launch(spec: TrainingSpec, context: LaunchContext) -> Launch:
         mounts = own_mounts(spec, context, slot)
         replicas.append(ReplicaLaunch(slot, Command(own.argv, env), cwd, confinement=confinement, mounts=mounts))
     grace_seconds = spec.grace_period.total_seconds()
-    return Launch(tuple(replicas), grace_seconds, wiring.files, host_names=host_names(spec, context))
+    names = host_names(spec, context)
+    return Launch(tuple(replicas), grace_seconds, wiring.files, host_names=names, aliases=aliases(spec, context))
 
 
 def _argv(spec: TrainingSpec, context: LaunchContext, paths: Mapping[str, str]) -> tuple[str, ...]:

@@ -142,6 +142,8 @@ class LocalBackend:
         sandbox = sandbox_for(
             replica.confinement, replica.mounts, self._jobs_root, tmp, files, launch.shared_memory_bytes
         )
+        if sandbox is not None:
+            sandbox = replace(sandbox, aliases=[(str(path), str(alias)) for alias, path in launch.aliases.items()])
         # NVML numbers the cards by their place on the bus; CUDA does so only when asked.
         devices = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": ",".join(map(str, gpus))}
         return Plan(
