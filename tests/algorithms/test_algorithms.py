@@ -27,6 +27,9 @@ def test_a_job_runs_the_algorithms_code_with_what_differs(site):
         site.client.jobs.get(site.json("job", "create", "-f", "mine.yaml", "--set=hyperparameters.lr=3")["id"])
     )
     assert site.lines(job) == ["first --lr=3", "job.yaml", "show.sh"]
+    info = " ".join(site.cli("job", "info", job.id).stdout.split())
+    assert "Algorithm: show@1 Code: sha256:" in info and "Command: bash show.sh Hyperparameters: lr=3 " in info
+    assert site.json("job", "check", "--algorithm", "show")["spec"]["algorithm"] == "show@2"
     newest = site.json("run", "--algorithm", "show")
     assert (newest["name"], newest["spec"]["algorithm"]) == ("show", "show@2")
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from trainshed.client.draft import Draft
 from trainshed.spec.algorithms import fill_template, parse_template
 from trainshed.spec.changes import apply_changes
 from trainshed.spec.errors import InvalidInput
@@ -60,6 +61,13 @@ def test_a_fine_tune_may_leave_its_model_and_dataset_open_and_is_still_checked()
         (["image=3.10"], "image", "3.10"),
         (["image=null", "requirements=[numpy==2.10, scipy]"], "requirements", ["numpy==2.10", "scipy"]),
         (["boot_file=null", "command=echo a: b"], "command", "echo a: b"),
+        (["image=", "environment=conda"], "environment", "conda"),
+        (["inputs.data="], "inputs", {}),
+        (
+            ["hyperparameters.lr=", "hyperparameters.optimizer.beta=null", "hyperparameters.schedule=null"],
+            "hyperparameters",
+            {"layers": [1, 2]},
+        ),
         (["user=1000:100"], "user", "1000:100"),
         (["annotations.example.com/team=007"], "annotations", {"example.com/team": "007"}),
         (["mounts.0.read_only=true"], "mounts", [{"storage": "data", "path": "/data", "read_only": True}]),
@@ -79,3 +87,10 @@ def test_set_reaches_every_kind_of_setting(settings, key, expected):
 def test_set_refuses_a_position_that_is_not_there():
     with pytest.raises(InvalidInput, match="from 0 to 0"):
         apply_changes(TEMPLATE, {"mounts.1.path": "/x"})
+
+
+def test_set_refuses_to_remove_a_misspelt_name_and_leaves_an_algorithms_to_the_merge():
+    with pytest.raises(InvalidInput, match=r"no such setting to remove\. Did you mean 'layers'"):
+        Draft(TEMPLATE).with_changes({"hyperparameters.layer": None})
+    job = Draft({"inputs": {"data": "s3://bucket/mine"}}).with_changes({"algorithm": "saved", "inputs.data": None})
+    assert fill_template(TEMPLATE, job.data)["inputs"] == {}

@@ -86,11 +86,15 @@ def test_an_interrupted_build_is_done_again(site, index):
     assert (again.status, "cut short" in progress(site, again)[0]) == ("succeeded", True)
 
 
-def test_a_bad_requirement_is_a_failure_to_start_with_pips_cause(site):
+def test_a_bad_requirement_is_a_failure_to_start_with_pips_cause(site, tmp_path):
     member = site.colleague()
     job = member.run("echo started", requirements=["no-such-package==3"], replicas=2)
     assert (job.end_reason, member.lines(job)) == ("start_failed", [])
     assert "No matching distribution found for no-such-package==3" in job.message
+    assert "runner.log" in member.client.jobs.explain(job.id).advice[0]
+    (tmp_path / "mended.txt").write_text("apple\n")
+    mended = member.client.jobs.resubmit(job.id, {"requirements": str(tmp_path / "mended.txt")})
+    assert member.client.jobs.stop(mended.id, force=True).spec["requirements"] == ["apple"]
 
 
 def test_a_packages_build_is_confined_and_is_not_told_the_indexs_password(site, index):

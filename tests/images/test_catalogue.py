@@ -54,7 +54,11 @@ def test_a_sync_follows_the_registry_and_keeps_the_administrators_tags(world):
     offered = references(images.offered({"kind": "training", "command": "x", "framework": "pytorch"}))
     assert "torch:2.10" in offered and "tf/gpu:2" not in offered
 
-    member = world.site.colleague().client.images
+    client = world.site.colleague().client
+    client.algorithms.create("saved", {"kind": "training", "command": "x", "framework": "tensorflow"})
+    assert set(references(client.images.offered({"algorithm": "saved"}))) & {"tf/gpu:2", "torch:2.10"} == {"tf/gpu:2"}
+
+    member = client.images
     with pytest.raises(Forbidden):
         member.delete("torch:2.10")
     with pytest.raises(Conflict, match="base image"):

@@ -101,6 +101,7 @@ def test_what_goes_wrong_after_submission_ends_the_job_with_its_cause(site, buck
     assert (escaping.end_reason, missing.end_reason) == ("start_failed", "start_failed")
     assert "d/../../../x" in escaping.message
     assert f"There is no file or folder {s3}/gone" in missing.message
+    assert "there are no logs" in site.client.jobs.explain(missing.id).advice[0]
     assert not (tmp_path / "ran").exists()
     assert not list(site.home.path.rglob("x"))
 

@@ -66,7 +66,7 @@ def test_a_refused_upload_is_no_success_and_can_be_retried(site, bucket, s3, rel
     assert (done.status, done.end_reason, done.exit_code, done.attempt) == ("failed", "upload_failed", 0, 1)
     assert (broken.end_reason, broken.exit_code, broken.upload_status) == ("error", 3, "failed")
     assert all("may not write" in job.message and "retry-upload" in job.message for job in (done, broken))
-    assert "retry-upload" in site.client.jobs.explain(done.id).advice[0]
+    assert all("retry-upload" in site.client.jobs.explain(job.id).advice[-1] for job in (done, broken))
     assert site.json("job", "retry-upload", done.id, code=1)["end_reason"] == "upload_failed"
 
     relay.behave()

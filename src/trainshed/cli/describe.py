@@ -1,7 +1,8 @@
 """A job, in words."""
 
+import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from trainshed.cli.output import local_time, print_fields
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from trainshed.spec.replies import Job, Replica
 
 _BAR_WIDTH = 20
+_ITEMS_SHOWN = 12
 
 
 def label(job: "Job") -> str:
@@ -44,7 +46,6 @@ def mounts(spec: Mapping[str, Any]) -> str | None:
 
 
 def print_job(job: "Job") -> None:
-    command = job.spec.get("command")
     print_fields(
         {
             "Job": label(job),
@@ -56,12 +57,23 @@ def print_job(job: "Job") -> None:
             "Progress": progress(job, bar=True),
             "Kind": job.kind,
             "Algorithm": job.spec.get("algorithm"),
-            "Command": shlex.join(command) if isinstance(command, list) else command,
+            "Framework": job.spec.get("framework"),
+            "Code": job.spec.get("code"),
+            "Command": _words(job.spec.get("command")),
+            "Boot file": job.spec.get("boot_file"),
+            "Arguments": _words(job.spec.get("args")),
+            "Hyperparameters": _pairs(job.spec.get("hyperparameters", {})),
+            "Starts in": job.spec.get("working_dir"),
             "Model": job.spec.get("model"),
             "Fine-tune": job.spec.get("finetune_job"),
             "Dataset": job.spec.get("dataset"),
             "Evaluation": job.evaluation_job,
+            "Image": job.spec.get("image"),
             "Environment": job.spec.get("environment"),
+            "Requirements": _some(job.spec.get("requirements", ())),
+            "User": job.spec.get("user"),
+            "Shared memory": job.spec.get("shared_memory"),
+            "Annotations": _pairs(job.spec.get("annotations", {})),
             "Mounts": mounts(job.spec),
             **{f"Input {name}": it.get("path") or it["dataset"] for name, it in job.spec.get("inputs", {}).items()},
             **{f"Output {name}": output["path"] for name, output in job.spec.get("outputs", {}).items()},
@@ -78,3 +90,18 @@ def print_job(job: "Job") -> None:
             "Output folder": job.output_dir,
         }
     )
+
+
+def _words(words: str | list[str] | None) -> str | None:
+    return shlex.join(words) if isinstance(words, list) else words and re.sub(r"\s*\\\n\s*", " ", words.strip())
+
+
+def _pairs(values: Mapping[str, Any]) -> str | None:
+    from trainshed.spec.changes import show_value
+
+    return _some([f"{name}={show_value(value)}" for name, value in values.items()])
+
+
+def _some(items: Sequence[str]) -> str | None:
+    more = f", and {len(items) - _ITEMS_SHOWN} more that --json shows" * (len(items) > _ITEMS_SHOWN)
+    return ", ".join(items[:_ITEMS_SHOWN]) + more or None

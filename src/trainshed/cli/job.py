@@ -60,18 +60,22 @@ def create(
 
 @app.command()
 def check(
-    file: Annotated[Path, typer.Option("--file", "-f", help="A job file: YAML or JSON.")],
+    file: Annotated[Path | None, typer.Option("--file", "-f", help="A job file: YAML or JSON.")] = None,
+    algorithm: AlgorithmOption = None,
     settings: Settings = None,
     as_json: AsJson = False,
 ) -> None:
     """Make every check that submission makes, and queue nothing."""
     from trainshed.client.draft import Draft
 
-    checked = connect().jobs.check(Draft.from_file(file).with_changes(read_changes(settings)))
+    if not (file or algorithm):
+        raise InvalidInput("Give -f JOB_FILE or --algorithm.")
+    draft = Draft.from_file(file) if file else Draft({})
+    checked = connect().jobs.check(draft.with_changes(given({"algorithm": algorithm}) | read_changes(settings)))
     if as_json:
         print_json(checked)
     else:
-        print(f"{file} would be accepted.")
+        print(f"{file or 'The job'} would be accepted.")
         print_table((f"{replica.name}:", describe.resources(replica)) for replica in checked.replicas)
         if checked.finetune:
             print(*map(plain, filter(None, [*checked.finetune.lines, checked.finetune.left_to_job])), sep="\n")

@@ -21,7 +21,8 @@ def explain(job: JobArgument = None, name: JobOption = None, project: Project = 
         print_json(explanation)
         return
     place = f", number {explanation.place_in_line} in the queue {found.queue}" if explanation.place_in_line else ""
-    print(f"Job {describe.label(found)} is {found.status}{place}.\n{plain(explanation.summary)}")
+    verb = "has" if found.ended else "is"
+    print(f"Job {describe.label(found)} {verb} {found.status}{place}.\n{plain(explanation.summary)}")
     for title, lines in (("Evidence", explanation.evidence), ("What you can do", explanation.advice)):
         if lines:
             print(f"\n{title}:", *(f"  - {plain(line)}" for line in lines), sep="\n")

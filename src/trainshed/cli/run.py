@@ -164,7 +164,7 @@ def _follow(client: "Client", job: "Job", as_json: bool) -> "Job":
 
     file = sys.stderr if as_json else sys.stdout
     with detaching(job):
-        where = " to run in a snapshot" if "code" in job.spec else ""
+        where = " to run in a snapshot" if job.spec.get("code", "").startswith("sha256:") else ""
         say(f"Job {describe.label(job)} is queued{where}. Ctrl-C detaches.")
         _remark_on_surroundings(job)
         _remark_on_omissions(client, job)

@@ -53,7 +53,7 @@ def prepared_job(connection: Connection, draft: Draft) -> Iterator[dict[str, Any
     That job is checked here with the algorithm's settings, so that an error can name its line. It is sent without
     them: the server must see which settings are the submitter's own.
     """
-    if not isinstance(draft.data, Mapping) or draft.data.get("algorithm") is None:
+    if not draft.names_algorithm:
         with prepared(connection, draft) as body:
             yield body
         return

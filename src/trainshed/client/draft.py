@@ -43,11 +43,16 @@ class Draft:
             return job
         return cls(as_sent(job) if isinstance(job, JobSpec) else job)
 
+    @property
+    def names_algorithm(self) -> bool:
+        return isinstance(self.data, Mapping) and self.data.get("algorithm") is not None
+
     def with_changes(self, changes: Mapping[str, Any]) -> Self:
         """By dotted path: {"parameters.epochs": 2}."""
         if not isinstance(self.data, Mapping):
             return self
-        return replace(self, data=apply_changes(self.data, changes), changed=self.changed | set(changes))
+        data = apply_changes(self.data, changes, is_whole=not {**self.data, **changes}.get("algorithm"))
+        return replace(self, data=data, changed=self.changed | set(changes))
 
     def parse(self) -> JobSpec:
         """The checked spec, with its paths made absolute."""

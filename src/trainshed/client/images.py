@@ -28,7 +28,9 @@ class Images:
 
     def offered(self, job: Draft | JobSpec | Mapping[str, Any]) -> Page[CatalogImage]:
         """Those that fit a job."""
-        return self._connection.call(Page[CatalogImage], "POST", "/images/offered", body=as_sent(Draft.of(job).parse()))
+        draft = Draft.of(job)
+        body = draft.with_absolute_paths() if draft.names_algorithm else as_sent(draft.parse())
+        return self._connection.call(Page[CatalogImage], "POST", "/images/offered", body=body)
 
     def get(self, image: str) -> CatalogImage:
         return self._connection.call(CatalogImage, "GET", _image_path(image))

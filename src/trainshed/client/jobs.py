@@ -1,14 +1,17 @@
 """`client.jobs`."""
 
+import os
 import time
 import uuid
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from trainshed.client.algorithms import prepared_job
 from trainshed.client.connection import Connection, Outage
 from trainshed.client.draft import Draft
+from trainshed.client.requirements import read_requirements
 from trainshed.client.target import server_url
 from trainshed.spec.changes import Resubmission
 from trainshed.spec.comparison import Comparison
@@ -51,7 +54,10 @@ class Jobs:
 
     def resubmit(self, job_id: str, changes: Mapping[str, Any] | None = None) -> Job:
         """A new job with the same spec, snapshot and dataset versions, but for `changes`, which go by dotted path."""
-        body = {"changes": parse_input(Resubmission, {"changes": dict(changes or {})}).changes}
+        changes = dict(changes or {})
+        if isinstance(file := changes.get("requirements"), str):
+            changes["requirements"] = read_requirements(Path(os.path.expanduser(file)))
+        body = {"changes": parse_input(Resubmission, {"changes": changes}).changes}
         return self._connection.call(Job, "POST", f"{job_path(job_id)}/resubmit", body=body, headers=_once(None))
 
     def get(self, job_id: str) -> Job:

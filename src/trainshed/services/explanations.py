@@ -8,9 +8,10 @@ from trainshed.services.context import Caller, Context
 from trainshed.services.jobs import find_job
 from trainshed.services.permissions import visible_tenant
 from trainshed.services.policies import policy_for
+from trainshed.services.views import replica_names
 from trainshed.spec.explanation import Explanation, NodeScore
 from trainshed.spec.fields import Priority
-from trainshed.spec.status import EndReason, Status
+from trainshed.spec.status import EndReason, Status, UploadStatus
 
 _LOG_LINES = 10
 _ADVICE = {
@@ -45,10 +46,16 @@ def _from_the_record(ctx: Context, job: JobRow) -> Explanation:
         log = ctx.folder(job.id).replica(attempt.number, attempt.failed_replica).model_log
         evidence += [f"{attempt.failed_replica} printed: {line}" for line in last_lines(log, _LOG_LINES, final=True)]
     reason = EndReason.STOPPED if job.status == Status.STOPPED and job.stop_requested else attempt.end_reason
+    advice = [text for cause, text in _ADVICE.items() if cause == reason]
+    replicas = (ctx.folder(job.id).replica(attempt.number, name) for name in replica_names(attempt))
+    if reason == EndReason.START_FAILED and not any(replica.runner_log.exists() for replica in replicas):
+        advice = ["No replica was started, so there are no logs. Mend the cause, then `trainshed job resubmit {job}`."]
+    if job.upload_status == UploadStatus.FAILED and reason != EndReason.UPLOAD_FAILED:
+        advice.append(_ADVICE[EndReason.UPLOAD_FAILED])
     return Explanation(
         cause=reason or job.status,
         summary=job.message,
         evidence=evidence,
-        advice=[advice.format(job=job.id) for cause, advice in _ADVICE.items() if cause == reason],
+        advice=[text.format(job=job.id) for text in advice],
         nodes=[NodeScore(**verdict) for verdict in attempt.node_verdicts],
     )

@@ -16,6 +16,7 @@ from sqlalchemy.orm import Session
 from trainshed.db.images import PLATFORM, ImageRow
 from trainshed.images.archive import rewrite_archive
 from trainshed.images.fit import Need, misfit
+from trainshed.services.algorithm_jobs import with_algorithm
 from trainshed.services.audit import audit
 from trainshed.services.context import Caller, Context
 from trainshed.services.field_errors import about
@@ -54,7 +55,7 @@ def list_images(
 
 
 def offered_images(ctx: Context, caller: Caller, data: object) -> Page[CatalogImage]:
-    spec, nodes = parse_spec(data), ctx.nodes()
+    spec, nodes = parse_spec(with_algorithm(ctx, caller, data)), ctx.nodes()
     with ctx.db.read() as session:
         plan = plan_job(ctx, session, caller, named_project(session, caller, spec.project).id, spec, nodes)
         return _fitting(caller, usable_images(session, caller.tenant), need_of_plan(session, plan))

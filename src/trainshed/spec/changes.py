@@ -8,7 +8,10 @@ from typing import Any
 from pydantic import Field, JsonValue
 
 from trainshed.spec.errors import InvalidInput
-from trainshed.spec.fields import Input, PriorityName
+from trainshed.spec.fields import Input, PriorityName, suggest
+
+#: Their keys are the user's own names, so a null there is no default.
+_NAMED = ("hyperparameters", "inputs", "outputs", "roles")
 
 
 class PriorityChange(Input):
@@ -20,7 +23,8 @@ class Resubmission(Input):
     """New values by dotted path, such as {"parameters.learning_rate": 1e-4}."""
 
 
-def apply_changes(data: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+def apply_changes(data: Mapping[str, Any], changes: Mapping[str, Any], *, is_whole: bool = True) -> dict[str, Any]:
+    """A null removes a setting. Unless the spec `is_whole`, the null stays, to remove its algorithm's."""
     changed = copy.deepcopy(dict(data))
     for path, value in changes.items():
         if path.count(".") > 1:
@@ -36,7 +40,13 @@ def apply_changes(data: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[s
             if not isinstance(inner, dict | list):
                 raise InvalidInput(f"{path}: `{parent}` has no settings inside it. Set it as a whole.", field=path)
             target = inner
-        target[_key_in(target, last, path)] = value
+        if value is None and is_whole and len(parents) == 1 and parents[0] in _NAMED and isinstance(target, dict):
+            if last not in target:
+                hint = suggest(last, target) if target else "It has none."
+                raise InvalidInput(f"{path}: the job has no such setting to remove. {hint}", field=path)
+            del target[last]
+        else:
+            target[_key_in(target, last, path)] = value
     return changed
 
 

@@ -79,7 +79,7 @@ def read_setting(assignment: str) -> tuple[str, Any]:
     if not equals or not all(path.split(".")):
         raise InvalidInput(f"--set {assignment!r} is not PATH=VALUE, such as --set parameters.epochs=2.", field="set")
     parts = tuple(path.split("."))
-    if path in _TEXT_KEYS and text == "null":
+    if path in _TEXT_KEYS and text in ("", "null"):
         return path, None
     if parts[0] in _TEXT_KEYS and not (path in _TEXT_COLLECTIONS and text.startswith(("[", "{"))):
         return path, text
