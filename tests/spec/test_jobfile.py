@@ -72,6 +72,7 @@ def test_files_as_people_save_them_mean_the_same(content):
         ("framework: pytorch\nroles: {ps: {}}", "roles.ps", "master, worker", 4),
         ("replicas: 2\nroles: {worker: {}}", "replicas", "not both", 3),
         ("name: !!python/object:os.system x", "name", "not supported", 3),
+        ("name:\u00a0pasted\nretries: 1", None, "no-break", 3),
         ("name: [unclosed\nretries: 1", None, "Not valid YAML", 4),
         ("---\nkind: training", None, "single document", 3),
         ("name: a\x07b", None, "U+0007", 3),

@@ -47,6 +47,7 @@ _TEXT_KEYS = {
     "secrets",
 }
 _TEXT_COLLECTIONS = ("command", "args", "requirements", "annotations", "env", "secrets")
+_ODD_SPACE = re.compile(r"(?m)(^ *|^ *[\w.-]+:)[\u00a0\u3000]")
 _DECIMAL = re.compile(r"[-+]?(0|[1-9][0-9_]{0,30})")
 
 
@@ -105,8 +106,12 @@ def _compose(text: str, name: str) -> Node | None:
         problem = ", ".join(part for part in (error.context, error.problem) if part)
         if "\t" in text.split("\n")[mark.line] and "\\t" in problem:
             problem = "it does not allow a tab here. Use spaces"
+        line = mark.line + 1
+        # The parser takes such a space for a letter, and may stumble only on the next line.
+        if (odd := _ODD_SPACE.search(text)) and line - 1 <= (odd_line := text.count("\n", 0, odd.end()) + 1) <= line:
+            problem, line = "this line has a no-break or wide space, as pasted text often has. Retype it", odd_line
         language = "JSON" if name.lower().endswith(".json") else "YAML"
-        raise InvalidInput(f"Not valid {language}: {problem} ({name}, line {mark.line + 1})") from None
+        raise InvalidInput(f"Not valid {language}: {problem} ({name}, line {line})") from None
     except ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise InvalidInput(f"Remove the control character U+{error.character:04X} ({name}, line {line})") from None
