@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from tests.engine.jobs import chat
 from trainshed.engine.errors import JobError
+from trainshed.engine.findings import Findings, check_overlap
 from trainshed.engine.records import Row, read_rows, sample, write_rows
 from trainshed.engine.split import split_rows
 
@@ -53,6 +54,19 @@ def test_every_row_lands_once_and_equal_prompts_stay_together(prompts, val_size,
     assert split.train
     assert bool(split.test) == hold_out_test
     assert bool(split.validation) == (val_size > 0 and len({row.prompt_key for row in parts[0] + parts[1]}) > 1)
+
+
+def test_an_answer_that_is_trained_on_within_a_longer_conversation_is_never_scored():
+    short = [chat(f"question {number}", f"answer {number}") for number in range(100)]
+    longer = [{"messages": each["messages"] + chat("Why?", "So.")["messages"]} for each in short[:80]]
+    split = split_rows(rows_of(short + longer), val_size=0.1, hold_out_test=True, seed=1)
+    assert (len(split.train), len(split.validation), len(split.test)) == (144, 18, 18)
+    assert all(record in records_of(split.train) for record in short[:80])
+
+    findings = Findings("a/b", 80, 0, 0)
+    with_tools = short[0] | {"tools": [{"name": "search"}]}
+    check_overlap(findings, rows_of(longer), rows_of([*short, with_tools]), included=False)
+    assert findings.overlap_rows == 80
 
 
 def test_one_prompt_trains_but_cannot_be_tested():

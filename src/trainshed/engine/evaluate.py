@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from .errors import JobError
 from .model_source import Source
 from .output import count, record_metrics, say
 from .output_folder import write_json
-from .records import Row, read_rows, sample
+from .records import Row, TrainedPrompts, read_rows, sample
 from .report import Answer, build_report
 
 _METRICS = ("accuracy",)
@@ -27,7 +27,7 @@ def evaluate(config: dict[str, Any]) -> None:
     # Written empty now, so that a folder which cannot be written is found before the model has run.
     (output / "samples.jsonl").write_bytes(b"")
 
-    trained = {row.prompt_key for path in config["trained_files"] for row in read_rows(Path(path))}
+    trained = TrainedPrompts(row for path in config["trained_files"] for row in read_rows(Path(path)))
     all_rows, left_out = _usable_rows(config, trained)
     rows = sample(all_rows, config["max_samples"], config["seed"])
     drawn = f", drawn at random from {len(all_rows):,}" if len(rows) < len(all_rows) else ""
@@ -38,7 +38,7 @@ def evaluate(config: dict[str, Any]) -> None:
         answers["model"],
         answers.get("baseline"),
         lowercase=config["lowercase"],
-        trained_rows=sum(row.prompt_key in trained for row in rows),
+        trained_rows=sum(row in trained for row in rows),
     )
     report["warnings"] += left_out
     _write_samples(output / "samples.jsonl", rows, answers, config["lowercase"])
@@ -48,11 +48,11 @@ def evaluate(config: dict[str, Any]) -> None:
     say(report["summary"])
 
 
-def _usable_rows(config: Mapping[str, Any], trained: Collection[str]) -> tuple[list[Row], list[str]]:
+def _usable_rows(config: Mapping[str, Any], trained: TrainedPrompts) -> tuple[list[Row], list[str]]:
     """The rows, and a sentence for each kind that is left out."""
     given = read_rows(Path(config["dataset_file"]))
     answered = [row for each in given if (row := each.with_right_answer())]
-    rows = [row for row in answered if config["include_trained_rows"] or row.prompt_key not in trained]
+    rows = [row for row in answered if config["include_trained_rows"] or row not in trained]
     if not answered:
         raise JobError("No row has a right answer to compare with. Name a `dataset` of prompts and answers.")
     if not rows:

@@ -13,7 +13,7 @@ from .hardware import Hardware
 from .memory import RowSize, Workload
 from .model_shape import ModelShape
 from .output import count, size
-from .records import Row
+from .records import Row, TrainedPrompts
 from .training_arguments import learning_arguments, needs_own_reference, planned_steps, rows_per_step
 
 #: How far the estimate may be off. Only a run that is over its limit by more than this is refused.
@@ -75,8 +75,8 @@ class Findings:
 
 
 def check_overlap(findings: Findings, train: Sequence[Row], evaluated: Collection[Row], *, included: bool) -> None:
-    trained = {row.prompt_key for row in train}
-    findings.overlap_rows = overlap = sum(row.prompt_key in trained for row in evaluated)
+    trained = TrainedPrompts(train)
+    findings.overlap_rows = overlap = sum(row in trained for row in evaluated)
     if overlap == len(evaluated) and not included:
         raise JobError(
             "Every prompt of the evaluation set is trained on, so it cannot show what was learned. Use "

@@ -39,6 +39,17 @@ class Row:
         return json.dumps([self.prompt, self.record.get("tools") or None], sort_keys=True)
 
     @property
+    def prompt_digests(self) -> list[bytes]:
+        """One for the prompt of each answer in the conversation. The last is that of the row's own."""
+        so_far = hashlib.sha256(json.dumps(self.record.get("tools") or None, sort_keys=True).encode())
+        digests = []
+        for turn in self.prompt:
+            if turn["role"] == "assistant":
+                digests.append(so_far.digest())
+            so_far.update(json.dumps(turn, sort_keys=True).encode())
+        return [*digests, so_far.digest()]
+
+    @property
     def form(self) -> str:
         if "chosen" in self.record:
             return "pairs"
@@ -61,6 +72,16 @@ class Row:
     def _answered(self, answer: dict[str, Any]) -> "Row":
         tools = {"tools": self.record["tools"]} if self.record.get("tools") else {}
         return Row(self.line, {"messages": [*self.prompt, answer], **tools})
+
+
+class TrainedPrompts:
+    """`row in` it if one of `rows` has that row's prompt: as its own, or earlier in its conversation."""
+
+    def __init__(self, rows: Iterable[Row]) -> None:
+        self._digests = {digest for row in rows for digest in row.prompt_digests}
+
+    def __contains__(self, row: Row) -> bool:
+        return row.prompt_digests[-1] in self._digests
 
 
 def read_rows(path: Path, limit: int | None = None) -> list[Row]:

@@ -32,26 +32,29 @@ def validation_share(config: Mapping[str, Any]) -> float:
 def split_rows(rows: Sequence[Row], *, val_size: float, hold_out_test: bool, seed: int) -> Split:
     """Split at random, whatever the order of `rows`, keeping rows with equal prompts together.
 
-    Training always keeps a prompt. A dataset too small for validation gets none; one too small for a test is refused.
+    A prompt that a longer conversation answers on its way is never held out. Training always keeps a prompt.
+    A dataset too small for validation gets none; one too small for a test is refused.
     """
     if hold_out_test and val_size + TEST_SHARE >= 1:
         raise JobError(
             f"val_size is {val_size} and {TEST_SHARE:.0%} of the rows are held out for the test, "
             "which leaves none to train on. Lower val_size."
         )
+    earlier = {digest for row in rows for digest in row.prompt_digests[:-1]}
     by_prompt: defaultdict[str, list[Row]] = defaultdict(list)
+    openings: list[Row] = []
     for row in shuffled(rows, seed):
-        by_prompt[row.prompt_key].append(row)
+        (openings if earlier and row.prompt_digests[-1] in earlier else by_prompt[row.prompt_key]).append(row)
     groups = [by_prompt[prompt] for prompt in sorted(by_prompt, key=lambda prompt: seeded_rank(prompt, seed))]
     if hold_out_test and len(groups) < 2:
         raise JobError(
-            "The dataset has only one distinct prompt, so none can be held out for the evaluation. "
+            "The dataset has only one distinct prompt or conversation, so none can be held out for the evaluation. "
             "Add rows, or name another dataset to evaluate on."
         )
     # The test is drawn first so that runs which differ in val_size are judged on the same rows.
     test, groups = _draw(groups, TEST_SHARE * len(rows) if hold_out_test else 0)
     validation, groups = _draw(groups, val_size * len(rows))
-    return Split([row for group in groups for row in group], validation, test)
+    return Split([row for group in groups for row in group] + openings, validation, test)
 
 
 def _draw(groups: list[list[Row]], wanted_rows: float) -> tuple[list[Row], list[list[Row]]]:
