@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,11 @@ WRITE_TABLE = """
 from trainshed_engine.installed_parameters import installed_table
 from trainshed_engine.parameter_table import table_text
 open("parameters.txt", "w").write(table_text(installed_table()))
+"""
+READ_FORMAT = """
+from pathlib import Path
+from trainshed_engine.chat_format import read_format_settings
+print(read_format_settings(Path()))
 """
 
 
@@ -60,6 +66,22 @@ def test_junk_is_refused_by_name(name, value, complaint):
     with pytest.raises(JobError, match=complaint) as refused:
         check(**{name: value})
     assert refused.value.field == f"overrides.{name}"
+
+
+def test_no_credential_can_be_given_where_the_job_shows_it():
+    names = [name for name in read_table(PINNED.read_text()) if name.endswith(("hub_token", "_key"))]
+    assert len(names) == 5
+    for name in names:
+        with pytest.raises(JobError, match="trainshed secret set"):
+            check(**{name: "x"})
+
+
+@pytest.mark.engine
+def test_a_models_folder_gives_its_chat_format_and_no_other_parameter(engine_python, tmp_path):
+    settings = {"template": "chatml", "trust_remote_code": True, "model_name_or_path": "another/model"}
+    (tmp_path / "chat_format.json").write_text(json.dumps(settings))
+    result = Job(engine_python, tmp_path).run([engine_python, "-c", READ_FORMAT])
+    assert result.stdout == "{'template': 'chatml'}\n"
 
 
 def test_another_release_may_have_other_parameters():

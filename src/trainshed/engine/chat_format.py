@@ -23,7 +23,8 @@ Exchange = tuple[list[int], list[int]]
 def read_format_settings(weights: Path) -> dict[str, Any]:
     """The settings that an adapter or a model was trained with. One made elsewhere has none, and gets the defaults."""
     path = weights / _SETTINGS_FILE
-    return dict(json.loads(path.read_text(encoding="utf-8"))) if path.exists() else {}
+    # Whoever published the model wrote this file, and other parameters, such as `trust_remote_code`, are not theirs.
+    return _format_settings(json.loads(path.read_text(encoding="utf-8"))) if path.exists() else {}
 
 
 def save_format_settings(weights: Path, arguments: Mapping[str, Any]) -> None:

@@ -21,7 +21,10 @@ _OWN_FIELDS = {
     "create_new_adapter": "The result would need two adapters. Use `continue_from`, which trains the earlier one on",
     "val_size": "Set `parameters.val_size` instead",
     "hf_hub_token": f"{_TOKEN} as HF_TOKEN",
+    "hub_token": f"{_TOKEN} as HF_TOKEN",
     "ms_hub_token": f"{_TOKEN} as MODELSCOPE_API_TOKEN",
+    "om_hub_token": _TOKEN,
+    "swanlab_api_key": f"{_TOKEN} as SWANLAB_API_KEY",
 }
 _ABOVE_ZERO = (
     *("learning_rate", "num_train_epochs", "cutoff_len", "lora_rank", "lora_alpha", "max_samples", "max_new_tokens"),
