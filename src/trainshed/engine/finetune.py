@@ -33,7 +33,7 @@ def finetune(config: dict[str, Any]) -> None:
     if processes.has_started_others(config["resources"]["local_processes"]):
         return
     folder = FinetuneFolder(Path(config["output_dir"]))
-    plan = processes.from_first(lambda: _prepare(config, folder))
+    plan = processes.from_first(lambda: _prepare(config, folder), config["overrides"])
     if not processes.is_first():
         for source in plan.sources:
             source.fetch(weights=True)

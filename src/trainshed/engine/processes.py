@@ -8,9 +8,9 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import timedelta
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from .errors import JobError
 
@@ -18,6 +18,8 @@ T = TypeVar("T")
 
 # The others wait while the first downloads the model.
 _PATIENCE = timedelta(days=1)
+# The trainer's default. NCCL's own 10 minutes can pass while the first process tokenizes a large dataset.
+_DDP_TIMEOUT_SECONDS = 1800
 
 
 def has_started_others(local_processes: int) -> bool:
@@ -52,8 +54,11 @@ def is_first() -> bool:
     return _rank() == 0
 
 
-def from_first(work: Callable[[], T]) -> T:
-    """Only the first process does `work`. All get its result, or its `JobError`."""
+def from_first(work: Callable[[], T], overrides: Mapping[str, Any]) -> T:
+    """Only the first process does `work`. All get its result, or its `JobError`.
+
+    The trainer takes over the group that is made here, so its `ddp_timeout` must be applied here too.
+    """
     if _world_size() == 1:
         return work()
     import torch
@@ -61,7 +66,8 @@ def from_first(work: Callable[[], T]) -> T:
 
     if torch.cuda.is_available():
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-    distributed.init_process_group("nccl" if torch.cuda.is_available() else "gloo")
+    timeout = timedelta(seconds=overrides.get("ddp_timeout") or _DDP_TIMEOUT_SECONDS)
+    distributed.init_process_group("nccl" if torch.cuda.is_available() else "gloo", timeout=timeout)
     group = distributed.new_group(backend="gloo", timeout=_PATIENCE)
     outcome: list[T | JobError] = [JobError("The first process failed.")]
     if is_first():
