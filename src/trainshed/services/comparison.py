@@ -15,7 +15,10 @@ from trainshed.spec.metrics import common_name, find_series
 from trainshed.spec.replies import Job
 
 #: Where these differ, the losses were measured on other rows or mean something else.
-_DECIDE_THE_LOSS = ("kind", "dataset", "stage", "model", "parameters.val_size")
+_DECIDE_THE_LOSS = (
+    *("kind", "dataset", "stage", "model", "parameters.val_size"),
+    *(f"overrides.{name}" for name in ("template", "train_on_prompt", "mask_history", "pref_loss", "pref_beta")),
+)
 
 
 def compare_jobs(ctx: Context, caller: Caller, references: Sequence[str], project: str | None) -> Comparison:
@@ -72,6 +75,10 @@ def _warnings(ranked: Sequence[ComparedJob]) -> list[str]:
         return ["None of the jobs has a validation loss, so they are not ranked. Log one as val_loss or eval_loss."]
     settings = [job.settings for job in ranked]
     paths = [path for path in settings[0] if path in _DECIDE_THE_LOSS or path.startswith("inputs.")]
-    if differing := [path for path in paths if _differ(settings, path)]:
+    differing = [path for path in paths if _differ(settings, path)]
+    # Without a dataset to evaluate on, test rows are drawn first, and validation gets other rows.
+    if len({each.get("evaluate.dataset") is None for each in settings}) > 1:
+        differing.append("evaluate.dataset")
+    if differing:
         return [f"The ranked jobs differ in {', '.join(differing)}, so their losses may not be comparable."]
     return []
