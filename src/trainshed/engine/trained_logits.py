@@ -29,7 +29,8 @@ def only_trained_positions(model: Any, labels: Any, *, keep_rows: bool) -> Itera
     # One more than are trained: a loss drops the last position, as nothing follows it.
     needed = int(trained.sum(1).max()) + 1
     width = min(needed + -needed % _POSITION_MULTIPLE, targets.shape[1])
-    positions = (~trained).argsort(dim=1, stable=True)[:, :width]
+    # Before 2.6, which an image may have, torch cannot sort booleans on a GPU.
+    positions = (~trained).byte().argsort(dim=1, stable=True)[:, :width]
     rows = torch.arange(len(targets), device=targets.device)[:, None]
 
     def pick(_: Any, inputs: tuple[Any]) -> Any:
