@@ -44,10 +44,12 @@ REPORTS = {
     "step=9 throughput=120.5": (9, {"throughput": 120.5}),
     "[eval] step 20 loss 0.7": (20, {"eval_loss": 0.7}),
     "step 3 batch_size=8 loss=0.5": (3, {"batch_size": 8, "loss": 0.5}),
+    "epoch: 1 step: 1875, loss is 0.0125": (1875, {"loss": 0.0125}),
     "step 2 loss inf": (2, {"loss": math.inf}),
 }
 OTHER_LINES = """\
 The loss was 0.5 after the first hour
+At step 5, loss is 0.5 or so
 We stop early if loss < 0.01 or when step 100 is reached
 Step 3/7 : RUN pip install torch==2.1
 step 2 failed with code 5

@@ -36,6 +36,8 @@ _NOT_A_REPORT = re.compile(
     |[:=][ ]?(?:True|False|None|true|false|null)\b""",
     re.VERBOSE,
 )
+#: MindSpore's `epoch: 1 step: 5, loss is 0.5`, which would pass for a sentence.
+_LOSS_IS = re.compile(r"(?<=\d, loss) is (?=\S+$)")
 _INDENTED = re.compile(r"(?:\[\w+\]:)?(?:  |\t)")
 _WORD = re.compile(r"[^\W\d_]+")
 _NAME_PART = re.compile(r"[^\W_]+")
@@ -94,7 +96,7 @@ def read_line(line: str) -> Report | None:
     """None for prose, code and settings. A heading such as `Epoch 2/10` is a report with no values."""
     if _NOT_A_REPORT.search(line):
         return None
-    report, others = _read_pairs(line)
+    report, others = _read_pairs(_LOSS_IS.sub("=", line))
     if (
         len(others) > _MAX_OTHER_WORDS
         or _PROSE.intersection(others)
