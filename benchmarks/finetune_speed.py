@@ -31,7 +31,7 @@ DEFAULTS = {
 #: The fastest that were found for each dataset. Packing is left out: it changes the rows of a step.
 BEST = {
     "gsm8k": {"per_device_train_batch_size": 1, "gradient_accumulation_steps": 8, "flash_attn": "disabled"},
-    "banking77": {"per_device_train_batch_size": 8, "gradient_accumulation_steps": 1, "flash_attn": "disabled"},
+    "banking77": {"per_device_train_batch_size": 4, "gradient_accumulation_steps": 2, "flash_attn": "disabled"},
 }
 COUNT_TOKENS = """
 import json, os, sys, transformers

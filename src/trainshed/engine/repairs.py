@@ -98,10 +98,11 @@ def _import_one_stage(stage: str) -> None:
 
 def _skip_unusable_scoring() -> None:
     """It imports nltk, and with it scipy.stats, for a scoring that cannot run without jieba: a tenth of the start."""
+    import transformers
     from llamafactory.extras import packages
 
     if not packages.is_jieba_available():
-        packages.is_nltk_available = lambda: False
+        transformers.utils.is_nltk_available = lambda: False
 
 
 def _load_weights_as(number_type: str) -> None:
