@@ -107,6 +107,9 @@ def test_a_gang_starts_from_min_available_and_is_told_its_size(own_site):
     assert explanation.place_in_line == 1
     assert any("min_available" in advice for advice in explanation.advice)
     site.client.jobs.stop(whole.id)
+    served = site.submit("true", framework="tensorflow", roles={"chief": {}, "ps": {}, "worker": {"replicas": 2}})
+    assert not any("min_available" in advice for advice in site.client.jobs.explain(served.id).advice)
+    site.client.jobs.stop(served.id)
 
     job = site.run(["sh", "-c", "env | grep ^WORLD_"], replicas=4, min_available=2)
     assert site.lines(job) == ["WORLD_SIZE=2"] * 2

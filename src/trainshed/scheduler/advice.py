@@ -54,8 +54,8 @@ class Adviser:
         return " for each replica" if Shape.of(self._request).replicas > 1 else ""
 
     def _fewer_replicas(self) -> Iterator[str]:
-        fewest = Shape.of(self._request).fewest
-        if most := self._most(range(1, fewest), lambda replicas: replace(self._request, min_available=replicas)):
+        choices = range(self._request.lowest_min_available, Shape.of(self._request).fewest)
+        if most := self._most(choices, lambda replicas: replace(self._request, min_available=replicas)):
             yield f"Set `min_available` to {most}."
 
     def _fewer_gpus(self) -> Iterator[str]:

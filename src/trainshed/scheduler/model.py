@@ -132,6 +132,8 @@ class Request:
     pool: str | None = None
     #: Prefer the emptiest nodes over the fullest.
     spread: bool = False
+    #: The lowest `min_available` that its spec would accept, and so that may be advised.
+    lowest_min_available: int = 1
 
 
 @dataclass(frozen=True)

@@ -65,6 +65,7 @@ def plan_job(
         priority=spec.priority.level,
         gang=gang,
         min_available=spec.min_available if isinstance(spec, TrainingSpec) else None,
+        lowest_min_available=spec.fewest_replicas if isinstance(spec, TrainingSpec) else spec.replicas,
         pool=spec.pool,
         spread=policy.placement == "spread",
     )

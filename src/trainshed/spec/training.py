@@ -138,6 +138,14 @@ class TrainingSpec(BaseJobSpec):
         """An MPI launcher that is named beside workers runs no rank, and so takes none of the job's resources."""
         return "launcher" in self.roles and WORKER in self.roles
 
+    @property
+    def fewest_replicas(self) -> int:
+        """With fewer, nothing would train."""
+        counts = self.role_counts
+        others = counts.keys() - {WORKER}
+        needs_worker = self.has_idle_launcher or "ps" in counts or not (others - self.unawaited_roles - {"evaluator"})
+        return sum(counts[name] for name in others) + int(needs_worker and WORKER in counts)
+
     def read_command(self, boot_path: str | None = None) -> CommandLine:
         """Without hyperparameters and paths. `boot_path` is where the job sees its boot file."""
         if self.boot_file is None:
@@ -255,12 +263,9 @@ class TrainingSpec(BaseJobSpec):
 
     @model_validator(mode="after")
     def _check_min_available(self) -> Self:
-        least, counts = self.min_available, self.role_counts
+        least, fewest = self.min_available, self.fewest_replicas
         if least is not None and least > self.replica_count:
             raise key_error("min_available", f"{least} is more than the job's {self.replica_count} replicas")
-        others = counts.keys() - {WORKER}
-        needs_worker = self.has_idle_launcher or "ps" in counts or not (others - self.unawaited_roles - {"evaluator"})
-        fewest = sum(counts[name] for name in others) + int(needs_worker and WORKER in counts)
         if least is not None and least < fewest:
             raise key_error("min_available", f"the job cannot train with {least}. Its roles need at least {fewest}")
         return self
