@@ -69,6 +69,27 @@ with torch.no_grad():
     model.eval()(input_ids=ids)
 print(before.any().item(), torch.equal(gradient(), before))
 """
+ALWAYS_A_SYSTEM_TURN = r"""
+import sys, transformers
+from trainshed_engine.chat_format import ChatFormat
+from trainshed_engine.records import Row
+
+tokenizer = transformers.AutoTokenizer.from_pretrained(sys.argv[1])
+tokenizer.chat_template = (
+    "<|im_start|>system\nA fixed note.\n{{ messages[0].content if messages[0].role == 'system' }}<|im_end|>\n"
+    "{% for m in messages if m.role != 'system' %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>{{ '\n' }}"
+    "{% endfor %}{{ '<|im_start|>assistant\n' if add_generation_prompt }}"
+)
+chat = ChatFormat("tiny", tokenizer, {})
+exchange = [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}]
+conversations = (exchange, exchange * 2, [{"role": "system", "content": "Be brief."}, *exchange])
+print([chat.departs_from_tokenizer(Row(line=1, record={"messages": turns})) for turns in conversations])
+"""
+
+
+def test_a_system_turn_that_the_template_always_writes_is_written_once(engine_python, tiny_model, tmp_path):
+    result = Job(engine_python, tmp_path).run([engine_python, "-c", ALWAYS_A_SYSTEM_TURN, tiny_model])
+    assert result.stdout.splitlines()[-1] == "[False, False, False]", result.stdout
 
 
 def test_validating_leaves_the_gradients_of_qlora_whole(engine_python, tiny_model, tmp_path):

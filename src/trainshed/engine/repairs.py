@@ -1,4 +1,4 @@
-"""Every repair to LLaMA-Factory 0.9.5, each with its reason. tests/engine/test_repairs.py shows that each is needed.
+"""Every repair to LLaMA-Factory 0.9.5, each with its reason. tests/engine/test_repairs.py tests them.
 
 Call `prepare_stage`, or else `apply_repairs`, before importing anything of it.
 """
@@ -35,6 +35,7 @@ def apply_repairs() -> None:
     """Those that formatting text needs."""
     _do_without_torchaudio()
     _keep_placeholders_in_text()
+    _write_system_turn_once()
 
 
 def prepare_stage(stage: str) -> None:
@@ -76,6 +77,29 @@ def _keep_placeholders_in_text() -> None:
     @around(StringFormatter, "apply")
     def _(usual: Any, self: Any, **values: str) -> Any:
         return usual(self, **dict(sorted(values.items(), key=lambda item: item[0] == "content")))
+
+
+class _EmptySystemPrompt(str):
+    """Counts as given, so that its turn is written."""
+
+    def __bool__(self) -> bool:
+        return True
+
+
+def _write_system_turn_once() -> None:
+    """Some chat templates write a system turn even without a system prompt. It takes that for part of the user's,
+    and so would repeat it before every question, and after a real system prompt."""
+    from llamafactory.data import template
+
+    @around(template, "parse_template")
+    def _(usual: Any, tokenizer: Any) -> Any:
+        parsed = usual(tokenizer)
+        (system,), (user,) = parsed.format_system.slots, parsed.format_user.slots
+        empty = system.replace("{{content}}", "")
+        if not parsed.default_system and empty not in ("", system) and user.startswith(empty):
+            parsed.format_user.slots = parsed.format_observation.slots = [user.removeprefix(empty)]
+            parsed.default_system = _EmptySystemPrompt()
+        return parsed
 
 
 def _use_old_trl() -> None:
