@@ -47,13 +47,16 @@ def test_a_job_in_place_gets_addresses_and_a_job_file_with_a_boot_file_gets_a_co
     assert site.lines(moved) == [f"{site.home.jobs / moved.id}/user-job-dir --a=b c"]
 
 
-def test_a_missing_boot_file_is_named_at_submission(site, code):
+def test_an_unusable_boot_file_is_named_at_submission(site, code):
     with pytest.raises(InvalidInput, match=r"boot_file: the code has no report\.py\. Did you mean 'tools/report\.py'"):
         site.submit(None, code=code, boot_file="report.py")
     with pytest.raises(InvalidInput, match=r"there is no train\.py in"):
         site.submit(None, in_place=str(code), boot_file="train.py")
     with pytest.raises(InvalidInput, match="has no `code`"):
         site.submit(None, boot_file="train.py")
+    (code / "windows.sh").write_bytes(b"cd tools\r\n")
+    with pytest.raises(InvalidInput, match="Windows line endings"):
+        site.submit(None, code=code, boot_file="windows.sh")
 
 
 PASTED = """\

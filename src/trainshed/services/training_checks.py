@@ -28,12 +28,15 @@ def _boot_file_problem(ctx: Context, caller: Caller, spec: TrainingSpec, name: s
     if spec.code is None:
         return "the job has no `code` to find it in. Add that, or give a `command`."
     archive = ctx.blobs(caller.tenant_id).find(spec.code) if is_digest(spec.code) else None
-    return None if archive is None else _lack_in_snapshot(archive, PurePosixPath(name))
+    return None if archive is None else _problem_in_snapshot(archive, PurePosixPath(name))
 
 
-def _lack_in_snapshot(archive: Path, wanted: PurePosixPath) -> str | None:
+def _problem_in_snapshot(archive: Path, wanted: PurePosixPath) -> str | None:
     with tarfile.open(archive, "r:") as tar:
         members = {PurePosixPath(member.name): member for member in tar if not member.isdir()}
+        is_script = wanted.suffix == ".sh" and wanted in members and members[wanted].isfile()
+        if is_script and (file := tar.extractfile(members[wanted])) and file.readline(2**16).endswith(b"\r\n"):
+            return f"{wanted} has Windows line endings, which bash cannot read. Save it with LF line endings."
     if wanted in members or any(members[parent].issym() for parent in wanted.parents if parent in members):
         return None
     scripts = [path for path in members if path.suffix in (".py", ".sh")]
