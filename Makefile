@@ -4,25 +4,25 @@ BIN := .venv/bin
 READY := .venv/ready
 PYTEST := $(BIN)/pytest -q -n 2 --dist worksteal
 
-.PHONY: demo test test-postgresql test-containers check lint format bench
+.PHONY: compiled demo test test-postgresql test-containers check lint format bench
 
 demo: $(READY)
 	PATH="$(CURDIR)/$(BIN):$$PATH" TRAINSHED_HOME="$(CURDIR)/.demo" TRAINSHED_URL= TRAINSHED_TOKEN= bash examples/demo.sh
 
 # The engine and the frameworks are built first, so that their progress shows and no test waits for them.
-test: $(READY)
+test: compiled
 	$(BIN)/trainshed engine install
 	$(BIN)/python -m tests.frameworks.environment
 	$(PYTEST)
 	@$(MAKE) --no-print-directory test-postgresql test-containers
 
-test-postgresql: $(READY)
+test-postgresql: compiled
 	tests/with_postgresql.sh $(PYTEST) tests/db tests/api tests/people tests/controller tests/end_to_end/test_restart.py
 
-test-containers: $(READY)
+test-containers: compiled
 	tests/containers/with_podman.sh $(PYTEST) -m containers
 
-check: lint
+check: lint compiled
 	$(PYTEST) -m "not slow and not engine"
 
 lint: $(READY)
@@ -35,11 +35,15 @@ format: $(READY)
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
-bench: $(READY)
+bench: compiled
 	$(BIN)/python benchmarks/submit_latency.py
 	$(BIN)/python benchmarks/scheduling_pass.py
 	$(BIN)/python benchmarks/output_flood.py
 	$(BIN)/python -m benchmarks.copy_in
+
+# Tests start hundreds of commands and servers. Under PYTHONDONTWRITEBYTECODE each would compile the source anew.
+compiled: $(READY)
+	@$(BIN)/python -m compileall -q src
 
 $(READY): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Trainshed needs Python 3.11 or later. Name one: make PYTHON=python3.11")'

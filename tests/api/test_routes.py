@@ -28,7 +28,7 @@ def test_the_description_is_whole(http):
     reply = http.get("/openapi.json")
     schemas = reply.json()["components"]["schemas"]
     assert set(re.findall(r'"#/components/schemas/([^"]+)"', reply.text)) <= set(schemas)
-    assert set(schemas["TrainingSpec"]["required"]) == {"kind", "command"}
+    assert set(schemas["TrainingSpec"]["required"]) == {"kind"}
     assert http.get("/openapi.json").json() == reply.json()
 
 

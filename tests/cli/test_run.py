@@ -4,6 +4,7 @@ import pty
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
@@ -54,7 +55,9 @@ def test_run_mentions_gpus_only_to_those_who_did_not_ask(site):
 
 
 def test_ctrl_c_detaches(site):
-    run = site.popen("run", "--name", "detached", "--", f"echo up; {until_exists('go')}; echo done")
+    # Tests that a shell runs in the background ignore SIGINT, and would pass that on.
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    run = site.popen("run", "--name", "detached", "--", f"echo up; {until_exists('go')}; echo done", preexec_fn=listen)
     assert run.stdout.readline() == "up\n"
     run.send_signal(signal.SIGINT)
     _, remarks = run.communicate()
