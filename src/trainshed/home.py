@@ -100,7 +100,11 @@ class Home:
             return False
 
     def announce(self, address: ServerAddress) -> None:
+        """Locks the file until the process ends, which tells it from one that a killed server left."""
         write_private(self._address_file, json.dumps({key: value for key, value in asdict(address).items() if value}))
+        descriptor = os.open(self._address_file, os.O_RDWR)
+        while not _try_lock(descriptor, exclusive=True):  # a client that is reading it holds the lock for an instant
+            time.sleep(0.002)
 
     def keep_announcing(self, address: ServerAddress) -> bool:
         """For the running server. False once the home has been deleted, when no command could find it any more."""
@@ -116,9 +120,10 @@ class Home:
     def find_server(self) -> ServerAddress | None:
         """The running server. What a killed one left behind does not count: its port may be someone else's by now."""
         try:
-            data = json.loads(self._address_file.read_bytes())
-            address = ServerAddress(data["url"], data["pid"], data["token"], data.get("local_url"))
-            return address if self.is_claimed() else None
+            with open(self._address_file, "rb") as file:
+                data = json.load(file)
+                address = ServerAddress(data["url"], data["pid"], data["token"], data.get("local_url"))
+                return address if not _try_lock(file.fileno(), exclusive=False) and self.is_claimed() else None
         except (OSError, ValueError, KeyError):
             return None
 

@@ -1,4 +1,5 @@
 import contextlib
+import fcntl
 import json
 import shutil
 import signal
@@ -98,3 +99,11 @@ def test_a_wrong_setting_in_the_home_is_reported_by_the_command_that_starts_the_
     own_site.home.create()
     own_site.home.config_file.write_text("prot: 1\n")
     assert "Did you mean 'port'?" in own_site.cli("job", "list", code=2).stderr
+
+
+def test_a_killed_servers_address_is_not_taken_for_that_of_the_next(own_site):
+    own_site.start().kill()
+    with open(own_site.home.path / "server.lock") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # as the next one does, just before it removes server.json
+        assert own_site.home.is_claimed()
+        assert own_site.address is None
