@@ -1,5 +1,6 @@
 """A real server in a process of its own, and ways to use it as a user would."""
 
+import contextlib
 import json
 import os
 import secrets
@@ -44,6 +45,16 @@ def strict_json(text):
         raise AssertionError(f"{constant} is not JSON")
 
     return json.loads(text, parse_constant=refuse)
+
+
+def stored_files(folder):
+    """Contents by path. The server may be removing an ended job's scratch space meanwhile."""
+    files = {}
+    for path in (Path(parent, name) for parent, _, names in os.walk(folder) for name in names):
+        with contextlib.suppress(FileNotFoundError):
+            if path.is_file():
+                files[path] = path.read_bytes()
+    return files
 
 
 def python(code, *arguments):

@@ -16,7 +16,7 @@ def test_two_confined_replicas_train_one_model(rig, engine_python, tmp_path):
     with tarfile.open(tmp_path / "code.tar", "w") as archive:
         archive.add(ROOT / "examples/pytorch_ddp/train.py", "train.py")
     inputs = rig.confined(snapshot=tmp_path / "code.tar", environment=engine_python.parents[1].resolve())
-    run = rig.start("torchrun train.py --steps=20", inputs, framework="pytorch", replicas=2)
+    run = rig.start("torchrun train.py --steps=20", inputs, framework="pytorch", replicas=2, code="uploaded")
     weights = dict(re.findall(r"rank (\d) of 2 ends with weights (\w+)", run.output(300)))
     assert weights["0"] == weights["1"]
     assert (run.folder.output / "model.pt").exists()

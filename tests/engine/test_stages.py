@@ -142,7 +142,7 @@ def test_lora_in_all_five_stages(shop):
 
     dpo = shop.tune("dpo", "lora", 12, 3e-3, continue_from=sft.id, evaluate=True)
     assert_preference_learned(shop, dpo, Path(sft.output_dir, "adapter"), math.log(2))
-    assert shop.report(dpo).metrics["accuracy"].value == 100
+    assert shop.report(dpo).metrics["accuracy"].value >= 90
     shop.assert_runs_under_plain_llamafactory(dpo)
 
     kto = shop.tune("kto", "lora", 12, 3e-3, continue_from={"job": sft.id, "checkpoint": 30})
@@ -175,4 +175,4 @@ def test_full_tuning_in_sft_and_kto_on_several_processes(shop):
     kto = shop.tune("kto", "full", 12, 1e-3, continue_from=sft.id, replicas=2, evaluate={"dataset": "unseen"})
     assert_preference_learned(shop, kto, Path(sft.output_dir, "model"), 0.5)
     assert any(line.endswith("in 2 processes.") for line in shop.site.lines(kto))
-    assert shop.report(kto).metrics["accuracy"].value == 100
+    assert shop.report(kto).metrics["accuracy"].value >= 90

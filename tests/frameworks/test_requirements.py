@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from tests.frameworks.package_index import PASSWORD, PackageIndex
-from tests.harness import Site, eventually
+from tests.harness import Site, eventually, stored_files
 from trainshed.launch.model import Addresses
 from trainshed.scheduler.model import Slot, Start
 from trainshed.server import open_platform
@@ -105,7 +105,7 @@ def test_a_packages_build_is_confined_and_is_not_told_the_indexs_password(site, 
     assert job.status == "succeeded", job.message
     (seen,) = member.lines(job)
     assert seen.startswith("[False, False]") and "PIP_INDEX_URL" in seen
-    stored = b"".join(path.read_bytes() for path in (site.home.jobs / job.id).rglob("*") if path.is_file())
+    stored = b"".join(stored_files(site.home.jobs / job.id).values())
     assert PASSWORD not in seen + member.client.jobs.events(job.id).model_dump_json() + stored.decode(errors="replace")
 
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.harness import eventually
+from tests.harness import eventually, stored_files
 from trainshed.spec.errors import Forbidden, InvalidInput, Unavailable
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("sandbox")]
@@ -79,7 +79,7 @@ def test_a_secret_is_in_no_view_event_log_or_file_and_a_resubmitted_job_gets_it(
         assert (masked.startswith("token=*"), reversed_value[::-1]) == (True, value)
         seen += [job.model_dump_json(), member.client.jobs.events(job.id).model_dump_json()]
     assert [text for text in seen if value in text] == []
-    assert [path for path in site.home.path.rglob("*") if path.is_file() and value.encode() in path.read_bytes()] == []
+    assert [path for path, content in stored_files(site.home.path).items() if value.encode() in content] == []
 
     colleague = site.colleague(tenant=member.tenant)
     with pytest.raises(InvalidInput, match="secret set"):

@@ -103,7 +103,7 @@ def test_what_goes_wrong_after_submission_ends_the_job_with_its_cause(site, buck
     assert f"There is no file or folder {s3}/gone" in missing.message
     assert "there are no logs" in site.client.jobs.explain(missing.id).advice[0]
     assert not (tmp_path / "ran").exists()
-    assert not list(site.home.path.rglob("x"))
+    assert not any("x" in names + folders for _, folders, names in os.walk(site.home.path))
 
 
 @pytest.mark.slow
@@ -120,7 +120,7 @@ def test_copies_that_stall_delay_no_other_job_and_can_be_stopped(site, bucket, s
     # The store still has not answered, and would be waited for much longer than this.
     eventually(lambda: {site.status(job) for job in jobs} == {"stopped"}, seconds=30)
     relay.behave()
-    eventually(lambda: not [path for job in jobs for path in (site.home.jobs / job.id).rglob("file")])
+    eventually(lambda: not any("file" in names for job in jobs for _, _, names in os.walk(site.home.jobs / job.id)))
     assert not (tmp_path / "ran").exists()
 
 

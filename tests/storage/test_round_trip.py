@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.harness import stored_files
+
 SCRIPT = """
 import argparse, json, os, pathlib
 
@@ -73,7 +75,7 @@ log_path: s3://{bucket.name}/logs
     assert [file["name"] for file in saved["items"]] == ["outputs/train_url/model/found.json", "work/notes.txt"]
     seen_at = "/home/ma-user/modelarts" if who == "container" else site.home.jobs / job.id
     assert (site.cwd / job.id / "work" / "notes.txt").read_text() == f"{seen_at}/outputs/train_url_0"
-    kept = b"".join(path.read_bytes() for path in (site.home.jobs / job.id).rglob("*") if path.is_file())
+    kept = b"".join(stored_files(site.home.jobs / job.id).values())
     assert not [key for key in bucket.minio.keys.values() if key.encode() in kept]
 
 
