@@ -77,10 +77,11 @@ def test_a_shell_is_where_the_job_is_and_ends_with_it(rig, inputs, shell, tmp_pa
     screen = shell(run, ["bash", "--norc"], Screen(rows=11, columns=77, term="vt100"))
     screen.type(b"stty size; echo $TERM/$(tty)\n").until(b"11 77").until(b"vt100//dev/pts/")
     screen.wait(screen.terminal.resize(Size(rows=22, columns=88)))
-    screen.type(b"stty size; (echo sl''eeping; exec sleep 1000)\n").until(b"22 88").until(b"sleeping")
+    mark = 10**6 + tmp_path.stat().st_ino
+    screen.type(b"stty size; sleep %d\n" % mark).until(b"22 88")
+    eventually(lambda: sleepers(mark))  # bash can lose a Ctrl-C that comes as it starts a program
     screen.type(b"\x03").type(b"echo code $?\n").until(b"code 130")
 
-    mark = 10**6 + tmp_path.stat().st_ino
     stubborn = f"trap '' HUP TERM; (setsid sleep {mark} &); echo ready; sleep {mark}"
     left = shell(run, stubborn).until(b"ready")
     eventually(lambda: len(sleepers(mark)) == 2)
