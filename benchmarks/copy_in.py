@@ -1,8 +1,8 @@
 """Copying 1 GiB from MinIO into a job's folder, as a ratio to obstore alone in the same run.
 
 Trainshed's time is all that a user waits: from submitting the job to its first instruction, with a cache that does not
-have the objects and is filled meanwhile. obstore alone lists the prefix and writes each object to a file, both as
-streams and as parallel ranges, and the faster way counts. The measurements alternate. CPU time, MinIO's
+have the objects and is filled while the job runs. obstore alone lists the prefix and writes each object to a file,
+both as streams and as parallel ranges, and the faster way counts. The measurements alternate. CPU time, MinIO's
 included, is shown too, since other work on the machine disturbs it less. Run it from the project's root:
 
     python -m benchmarks.copy_in
@@ -11,6 +11,7 @@ included, is shown too, since other work on the machine disturbs it less. Run it
 import argparse
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
 import time
@@ -54,9 +55,15 @@ def as_ranges(store: S3Store, prefix: str, folder: Path) -> None:
         list(pool.map(fetch, [(o["path"], start) for o in objects for start in range(0, o["size"], RANGE_BYTES)]))
 
 
+def settle() -> None:
+    """A virtual machine may hand free memory back to its host, and whoever touches it next waits for seconds."""
+    os.sync()
+    subprocess.run([sys.executable, "-c", f"bytearray(b'1') * {2 * TOTAL_BYTES}"], check=True)
+
+
 def time_obstore(way: Callable[[S3Store, str, Path], None], bucket: Bucket, prefix: str, root: Path) -> float:
     with tempfile.TemporaryDirectory(dir=root) as folder:
-        os.sync()
+        settle()
         started_at = time.perf_counter()
         way(bucket.store, prefix, Path(folder))
         seconds = time.perf_counter() - started_at
@@ -65,14 +72,14 @@ def time_obstore(way: Callable[[S3Store, str, Path], None], bucket: Bucket, pref
 
 
 def time_job(client: Client, home: Home, address: str) -> float:
-    os.sync()
+    settle()
     submitted_at = time.time()
     script = "date +%s.%N; du -bc $data/* | tail -1 | cut -f1"
     job = client.jobs.wait(client.jobs.create({"kind": "training", "command": script, "inputs": {"data": address}}).id)
     started_at, size = client.logs.lines(job.id)
-    assert int(size) == TOTAL_BYTES == sum(path.stat().st_size for path in (home.input_cache / "files").iterdir())
     while list((home.jobs / job.id).glob("attempts/*/cache")):  # its removal must not slow the next measurement
         time.sleep(0.05)
+    assert int(size) == TOTAL_BYTES == sum(path.stat().st_size for path in (home.input_cache / "files").iterdir())
     return float(started_at) - submitted_at
 
 

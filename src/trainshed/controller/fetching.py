@@ -24,14 +24,17 @@ from trainshed.storage.ledger import Ledger
 from trainshed.storage.listing import Listing, some_of
 from trainshed.storage.snapshots import Cancelled
 from trainshed.storage.store import Changed, StorageError
-from trainshed.storage.workers import call
+from trainshed.storage.workers import call, in_background
 
 _MAX_LISTINGS = 3
 
 
 class Fetch:
-    def __init__(self, ctx: Context, attempt: ActiveAttempt, cancelled: threading.Event) -> None:
-        self._ctx, self._attempt, self._cancelled = ctx, attempt, cancelled
+    def __init__(
+        self, ctx: Context, attempt: ActiveAttempt, cancelled: threading.Event, readers: list[threading.Thread]
+    ) -> None:
+        """Threads that go on reading the copies are added to `readers`."""
+        self._ctx, self._attempt, self._cancelled, self._readers = ctx, attempt, cancelled, readers
         self._folder = ctx.folder(attempt.key.job_id)
         self._drafts = self._folder.drafts(attempt.key.number)
         self._narrator = Narrator(ctx, attempt.key.job_id)
@@ -90,7 +93,8 @@ class Fetch:
             self._narrator.progress("Copied", copy.done_bytes, copy.total_bytes)
             return self._cancelled.is_set()
 
-        copy.run(give_up)
+        if (late_fill := copy.run(give_up)) is not None:
+            self._readers.append(in_background("input-cache", late_fill.run))
         for draft, (source, _) in copies.items():
             if source.use is Use.EARLIER_OUTPUT:
                 ledger = Ledger(self._folder.transfers, source.field, source.place)

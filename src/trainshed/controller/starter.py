@@ -27,6 +27,8 @@ class Start:
     def __init__(self) -> None:
         self.cancelled = threading.Event()
         self.done = False
+        #: They fill the cache from the attempt's copies, which must stay until then.
+        self.readers: list[threading.Thread] = []
         #: The outcome for replicas that turn out never to have started.
         self.failure = Outcome(EndReason.START_FAILED, "Could not start: see the job's runner.log and server.log.")
 
@@ -39,6 +41,7 @@ class Starter:
         # In effect a thread for each start, or slow copies would hold up the starts behind them.
         self._pool = ThreadPoolExecutor(max_workers=100_000, thread_name_prefix="starter")
         self._starts: dict[AttemptKey, Start] = {}
+        self._is_closing = False
 
     def get(self, key: AttemptKey) -> Start | None:
         return self._starts.get(key)
@@ -49,18 +52,25 @@ class Starter:
 
     def forget(self, key: AttemptKey) -> None:
         """For an attempt that has ended. Its scratch space may be large, so that too is removed on a worker."""
-        self._starts.pop(key, None)
-        self._pool.submit(self._backend.remove, key)
+        start = self._starts.pop(key, None)
+        self._pool.submit(self._remove, key, start.readers if start else [])
 
     def close(self) -> None:
         """What is cut short here stays `starting`, and the next server starts it."""
+        self._is_closing = True
         for start in self._starts.values():
             start.cancelled.set()
         self._pool.shutdown()
 
+    def _remove(self, key: AttemptKey, readers: list[threading.Thread]) -> None:
+        for reader in readers:
+            while reader.is_alive() and not self._is_closing:
+                reader.join(0.2)
+        self._backend.remove(key)
+
     def _run(self, attempt: ActiveAttempt, start: Start) -> None:
         try:
-            self._start(attempt, start.cancelled)
+            self._start(attempt, start)
         except Cancelled:
             pass
         except TrainshedError as error:
@@ -72,9 +82,10 @@ class Starter:
             start.done = True
             self._ctx.wake()
 
-    def _start(self, attempt: ActiveAttempt, cancelled: threading.Event) -> None:
-        key, folder = attempt.key, self._ctx.folder(attempt.key.job_id)
-        inputs = Fetch(self._ctx, attempt, cancelled).run(launch_inputs(self._ctx, key.job_id, attempt.spec))
+    def _start(self, attempt: ActiveAttempt, start: Start) -> None:
+        key, folder, cancelled = attempt.key, self._ctx.folder(attempt.key.job_id), start.cancelled
+        inputs = launch_inputs(self._ctx, key.job_id, attempt.spec)
+        inputs = Fetch(self._ctx, attempt, cancelled, start.readers).run(inputs)
         context = LaunchContext(
             key.job_id, key.number, folder, attempt.holder.placement, attempt.addresses, inputs, self._host
         )

@@ -6,17 +6,20 @@ import shutil
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from trainshed.spec.units import describe_size
 from trainshed.storage.cache import InputCache, on_disk
 from trainshed.storage.folder import FolderStore
+from trainshed.storage.late_fill import LateFill, can_fill_late
 from trainshed.storage.listing import Listing
 from trainshed.storage.store import PART_BYTES, Item, StorageError, Store
 from trainshed.storage.workers import run_each
 
 _WORKERS = 8
+#: Less than this is written to the cache at once, where the very next job finds it.
+_LATE_FILL_BYTES = 64 * 2**20
 
 
 @dataclass(slots=True)
@@ -29,6 +32,8 @@ class _File:
     is_cached: bool
     is_new: bool
     parts_left: int
+    #: The kernel lets one thread write to a file at a time, and the others would spin there.
+    writing: threading.Lock = field(default_factory=threading.Lock)
 
 
 class CopyIn:
@@ -47,8 +52,8 @@ class CopyIn:
         self.total_bytes = sum(file.item.size_bytes for file in self._files)
         self.done_bytes = self.cached_bytes = 0
 
-    def run(self, give_up: Callable[[], bool]) -> None:
-        """Raises StorageError or Cancelled, and then leaves the folders unfinished."""
+    def run(self, give_up: Callable[[], bool]) -> LateFill | None:
+        """Returns the cache's unfinished work. Raises StorageError or Cancelled, leaving the folders unfinished."""
         needed_bytes = sum(listing.disk_bytes for listing in self._listings.values())
         new_bytes = sum(on_disk(file.item.size_bytes) for file in self._files if file.is_new)
         try:
@@ -57,9 +62,11 @@ class CopyIn:
                 for name in listing.folders:
                     (folder / name).mkdir()
             self._make_room(needed_bytes)
-            with self._cache.room_for(new_bytes, needed_bytes) as self._cache_drafts:
+            is_late = new_bytes >= _LATE_FILL_BYTES and can_fill_late(next(iter(self._listings)))
+            with self._cache.room_for(0 if is_late else new_bytes, needed_bytes) as self._cache_drafts:
                 parts = ((file, part * PART_BYTES) for file in self._files for part in range(_parts(file.item)))
                 run_each(self._copy_part, parts, _WORKERS, give_up)
+            return self._late_fill() if is_late else None
         except OSError as error:
             advice = " Free some space on the server." if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
             raise StorageError(f"The copy could not be written: {error.strerror}.{advice}") from None
@@ -68,6 +75,14 @@ class CopyIn:
         is_worth_caching = item.size_bytes > 0 and not isinstance(store, FolderStore)
         is_cached = is_worth_caching and self._cache.has(store, item)
         return _File(store, item, target, mode, is_cached, is_worth_caching and not is_cached, _parts(item))
+
+    def _late_fill(self) -> LateFill:
+        new = {file.target: self._cache.path_of(file.store, file.item) for file in self._files if file.is_new}
+        places = {
+            folder: {name: place for name in listing.files if (place := new.get(f"{folder}/{name}"))}
+            for folder, listing in self._listings.items()
+        }
+        return LateFill(self._cache, places)
 
     def _make_room(self, needed_bytes: int) -> None:
         folder = next(iter(self._listings))
@@ -85,7 +100,11 @@ class CopyIn:
         with _opened(file.target, os.O_RDWR | os.O_CREAT, file.mode) as target:
             from_cache = file.is_cached and self._read_cache(file, target, start, end)
             if not from_cache and end > start:
-                _write(target, file.store.read(file.item, start, end), start)
+                data = file.store.read(file.item, start, end)
+                with file.writing:
+                    with suppress(OSError):  # it only makes the write quicker
+                        os.posix_fallocate(target, start, len(data))
+                    _write(target, data, start)
             if file.is_new and self._cache_drafts is not None:
                 self._fill_cache(file, self._cache_drafts, target, start, end)
         with self._lock:
