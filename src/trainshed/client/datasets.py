@@ -7,12 +7,10 @@ from pathlib import Path
 from urllib.parse import quote
 
 from trainshed.client.connection import Connection
-from trainshed.client.transfers import upload
+from trainshed.client.transfers import upload_file
 from trainshed.spec.dataset import Dataset, DatasetChange, DatasetChoice, DatasetImport, Share, Task
-from trainshed.spec.errors import InvalidInput, TooLarge
 from trainshed.spec.parse import parse_input
-from trainshed.spec.replies import Page, Whoami
-from trainshed.spec.units import describe_size
+from trainshed.spec.replies import Page
 
 
 class Datasets:
@@ -51,7 +49,7 @@ class Datasets:
         else:
             body["filename"] = Path(file).name.encode(errors="replace").decode()
             parse_input(DatasetImport, {**body, "content": f"sha256:{'0' * 64}"})  # before a long upload
-            body["content"] = self._upload(Path(file))
+            body["content"] = upload_file(self._connection, Path(file), "file", "the one file that holds the records")
         return self._connection.call(Dataset, "POST", "/datasets", body=body, patience_seconds=None)
 
     def list(self, *, task: Task | str | None = None) -> Page[Dataset]:
@@ -71,19 +69,6 @@ class Datasets:
         """The canonical JSON Lines in chunks; with `skipped`, the line and cause of each row that was left out."""
         with self._connection.open("GET", f"{_dataset_path(dataset)}/export", query={"skipped": skipped}) as response:
             yield from response.iter_bytes()
-
-    def _upload(self, path: Path) -> str:
-        try:
-            if path.exists() and not path.is_file():
-                raise InvalidInput(f"{path} is not a file. Give the one file that holds the records.", field="file")
-            with open(path, "rb") as source:
-                max_bytes = self._connection.call(Whoami, "GET", "/whoami").max_upload_bytes
-                if (size_bytes := path.stat().st_size) > max_bytes:
-                    sizes = f"{describe_size(size_bytes)} and the server takes {describe_size(max_bytes)}"
-                    raise TooLarge(f"{path} has {sizes}. Compress it, or raise `max_upload_size`.", field="file")
-                return upload(self._connection, source)
-        except OSError as error:
-            raise InvalidInput(f"Cannot read {path}: {error.strerror}.", field="file") from None
 
 
 def _dataset_path(dataset: str) -> str:

@@ -22,11 +22,11 @@ def upload(connection: Connection, file: io.BufferedReader | io.BufferedRandom) 
         return connection.call(Blob, "PUT", f"/blobs/{digest}", upload=file).digest
 
 
-def upload_file(connection: Connection, path: Path, field: str) -> str:
+def upload_file(connection: Connection, path: Path, field: str, wanted: str = "one file") -> str:
     """As `upload`, for a file that the user named."""
     try:
         if path.exists() and not path.is_file():
-            raise InvalidInput(f"{path} is not a file. Give one file.", field=field)
+            raise InvalidInput(f"{path} is not a file. Give {wanted}.", field=field)
         with open(path, "rb") as source:
             max_bytes = connection.call(Whoami, "GET", "/whoami").max_upload_bytes
             if (size_bytes := path.stat().st_size) > max_bytes:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from trainshed.launch.confinement import replica_confinement
-from trainshed.launch.environment import replica_environment
+from trainshed.launch.environment import CERTIFICATE_VARIABLES, PROXY_VARIABLES, replica_environment
 from trainshed.launch.model import Command, Confinement, Launch, LaunchContext, ReplicaLaunch, Weights
 from trainshed.launch.paths import seen
 from trainshed.launch.wiring import rank_environment
@@ -19,11 +19,9 @@ SEED = 42
 _PACKAGE = "trainshed_engine"
 # A script's folder is on the path, so an image's own PYTHONPATH can stay as it is.
 _START = "import runpy\n\nrunpy.run_module({module!r}, run_name='__main__', alter_sys=True)\n"
-_CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 #: How a machine reaches a model hub. A token is not among them: a job gets one only through its own `env`.
 NETWORK_VARIABLES = frozenset(
-    {"HF_HOME", "HF_ENDPOINT", "MODELSCOPE_CACHE", "MODELSCOPE_ENDPOINT", *_CERTIFICATE_VARIABLES}
-    | {case(f"{scheme}_proxy") for scheme in ("http", "https", "all", "no") for case in (str.lower, str.upper)}
+    {"HF_HOME", "HF_ENDPOINT", "MODELSCOPE_CACHE", "MODELSCOPE_ENDPOINT", *CERTIFICATE_VARIABLES} | set(PROXY_VARIABLES)
 )
 
 
@@ -102,7 +100,7 @@ def _network(spec: EngineJobSpec, context: LaunchContext) -> dict[str, str]:
 
 
 def _certificates(context: LaunchContext) -> dict[str, Path]:
-    paths = {name: Path(context.host.env.get(name, "")) for name in _CERTIFICATE_VARIABLES}
+    paths = {name: Path(context.host.env.get(name, "")) for name in CERTIFICATE_VARIABLES}
     return {name: path for name, path in paths.items() if path.is_absolute()}
 
 

@@ -9,6 +9,9 @@ from trainshed.launch.paths import SCRATCH_PATH, seen
 from trainshed.scheduler.model import Slot
 from trainshed.spec.job import BaseJobSpec
 
+#: How this machine reaches the network.
+CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+PROXY_VARIABLES = tuple(case(f"{s}_proxy") for s in ("http", "https", "all", "no") for case in (str.lower, str.upper))
 _FROM_SERVER = ("HOME", "USER", "LOGNAME", "TZ")
 SYSTEM_PATH = "/usr/local/cuda/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 

@@ -8,10 +8,10 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from trainshed.launch.environment import CERTIFICATE_VARIABLES, PROXY_VARIABLES
+
 _ADDRESSES = ("index-url", "extra-index-url", "find-links", "constraint")
 _OTHERS = ("no-index", "trusted-host", "cert", "timeout", "default-timeout", "retries", "prefer-binary", "only-binary")
-_CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
-_PROXY_VARIABLES = tuple(case(f"{s}_proxy") for s in ("http", "https", "all", "no") for case in (str.lower, str.upper))
 
 
 def read_pip_settings(env: Mapping[str, str]) -> dict[str, str]:
@@ -42,13 +42,13 @@ def shareable_settings(
     shared = {name: settings[name] for name in _OTHERS if name in settings}
     shared |= {name: " ".join(map(conceal, settings[name].split())) for name in _ADDRESSES if name in settings}
     variables = {f"PIP_{name.upper().replace('-', '_')}": value for name, value in shared.items()}
-    variables |= {name: env[name] for name in _CERTIFICATE_VARIABLES if name in env}
-    proxies = {"PIP_PROXY": settings.get("proxy", "")} | {name: env.get(name, "") for name in _PROXY_VARIABLES}
+    variables |= {name: env[name] for name in CERTIFICATE_VARIABLES if name in env}
+    proxies = {"PIP_PROXY": settings.get("proxy", "")} | {name: env.get(name, "") for name in PROXY_VARIABLES}
     variables |= {name: value for name, value in proxies.items() if value and "@" not in value}
     variables["no_proxy"] = ",".join(filter(None, [env.get("no_proxy") or env.get("NO_PROXY"), "127.0.0.1"]))
 
     words = [word for name in _ADDRESSES for word in shared.get(name, "").split()]
-    words += [variables.get(name, "") for name in ("PIP_CERT", *_CERTIFICATE_VARIABLES)]
+    words += [variables.get(name, "") for name in ("PIP_CERT", *CERTIFICATE_VARIABLES)]
     paths = [Path(unquote(urlsplit(word).path) if word.startswith("file:") else word) for word in words]
     # A mirror on disk keeps its files beside the pages that list them.
     paths += [path.with_name(name) for path in paths if path.name == "simple" for name in ("files", "packages")]
