@@ -17,7 +17,7 @@ from trainshed.backends.local.ports import pick_ports
 def test_shipped_programs_are_python_3_8_and_import_only_its_library(file):
     nodes = list(ast.walk(ast.parse(file.read_text(), feature_version=(3, 8))))
     imported = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
-    imported |= {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+    imported |= {node.module for node in nodes if isinstance(node, ast.ImportFrom) and not node.level}
     assert imported <= sys.stdlib_module_names
 
 

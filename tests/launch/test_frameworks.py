@@ -78,7 +78,7 @@ def test_only_the_build_can_write_to_the_environment_and_nothing_is_found_throug
     shown = replica.confinement
     assert (replica.setup_confinement.writable, replica.setup.env) == ((Path("/built"),), {})
     assert (shown.readable, shown.environments, shown.interpreters) == (
-        (Path("/built"),),
+        (Path("/built"), Path("/jobs/j/attempts/1/generated")),
         (),
         (Path("/venv/bin/python"),),
     )

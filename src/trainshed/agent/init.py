@@ -22,6 +22,8 @@ from trainshed.agent.line import Kind, Line, connect, describe_failure
 from trainshed.agent.shell import Terminals
 from trainshed.agent.termination import Termination
 
+#: Names the folder of the start-up hooks, which goes first on PYTHONPATH.
+HOOKS_VARIABLE = "TRAINSHED_HOOKS_DIR"
 _STOPPING_TICK_SECONDS = 0.05
 #: The shell that found Python set these.
 _NOT_THE_IMAGES = ("_", "PWD", "OLDPWD", "SHLVL")
@@ -79,6 +81,8 @@ class Init:
 
     def _start(self, order: Mapping[str, Any], output: int) -> None:
         env = {**_image_environment(), **order["env"]}
+        if HOOKS_VARIABLE in env:
+            env["PYTHONPATH"] = os.pathsep.join(filter(None, (env[HOOKS_VARIABLE], env.get("PYTHONPATH"))))
         try:
             self._child = subprocess.Popen(
                 order["argv"],

@@ -5,6 +5,7 @@ from dataclasses import replace
 from trainshed.launch.confinement import with_mounts
 from trainshed.launch.evaluation import launch_evaluation
 from trainshed.launch.finetune import launch_finetune
+from trainshed.launch.hooks import with_hooks
 from trainshed.launch.model import Launch, LaunchContext
 from trainshed.launch.training import launch_training
 from trainshed.launch.watch import with_watch
@@ -14,7 +15,7 @@ from trainshed.spec.tuning import EvaluationSpec, FinetuneSpec
 
 
 def compile_launch(spec: JobSpec, context: LaunchContext) -> Launch:
-    inputs, launch = context.inputs, _by_kind(spec, context)
+    inputs, launch = context.inputs, with_hooks(_by_kind(spec, context), context)
     return replace(
         launch,
         replicas=tuple(with_watch(with_mounts(replica, context), spec, context) for replica in launch.replicas),

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import replace
 
 from trainshed.launch.confinement import replica_confinement
 from trainshed.launch.deepspeed import with_deepspeed
@@ -45,8 +44,6 @@ def _launch(spec: TrainingSpec, context: LaunchContext) -> Launch:
         kind_env = {**modelarts, **own.env, **variables}
         env = replica_environment(spec, context, slot, kind_env, processes(slot) if wiring.per_gpu else 1)
         confinement = replica_confinement(context, slot, folders.values())
-        if confinement is not None and wiring.files:
-            confinement = replace(confinement, readable=(*confinement.readable, folder.generated(context.attempt)))
         mounts = own_mounts(spec, context, slot)
         replicas.append(ReplicaLaunch(slot, Command(own.argv, env), cwd, confinement=confinement, mounts=mounts))
     grace_seconds = spec.grace_period.total_seconds()
