@@ -67,7 +67,7 @@ def test_files_as_people_save_them_mean_the_same(content):
         ("flavor: small\nresources: {cpu: 1}", "flavor", "not both", 3),
         ("mounts: [{storage: a, path: /usr/lib}]", "mounts.0.path", "such as /data", 3),
         ("mounts: [{storage: a, path: /d}, {storage: b, path: /d/e}]", "mounts", "/d/e clashes with /d", 3),
-        ("on_hang: stop", "on_hang", "does not support", 3),
+        ("hang_timeout: soon", "hang_timeout", "or off", 3),
         ("framework: jax", "framework", "Use 'pytorch'", 3),
         ("framework: pytorch\nroles: {ps: {}}", "roles.ps", "master, worker", 4),
         ("replicas: 2\nroles: {worker: {}}", "replicas", "not both", 3),

@@ -10,6 +10,8 @@ from trainshed.spec.status import EndReason
 from trainshed.spec.training import TrainingSpec
 from trainshed.spec.units import format_duration
 
+_ASKED_FOR = (EndReason.STOPPED, EndReason.TIMEOUT, EndReason.PREEMPTED, EndReason.EVICTED, EndReason.HUNG)
+
 
 def assess(
     attempt: ActiveAttempt, replicas: Sequence[Observation], log_end: Callable[[str], str], now: float
@@ -56,7 +58,7 @@ def _final_outcome(stop: Outcome | None, natural: Outcome | None, replicas: Sequ
     if stop is None:
         return natural or interruption(replicas)
     # A job that finished before the stop reached it has succeeded. For a failure, the last records know the cause best.
-    was_asked = stop.reason in (EndReason.STOPPED, EndReason.TIMEOUT, EndReason.PREEMPTED, EndReason.EVICTED)
+    was_asked = stop.reason in _ASKED_FOR
     if stop.reason is EndReason.COMPLETED:  # whatever became of the replicas that were then stopped
         return replace(stop, exit_code=0)
     if natural is not None and (natural.reason is EndReason.COMPLETED or not was_asked):

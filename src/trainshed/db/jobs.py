@@ -76,6 +76,8 @@ class AttemptRow(Owned, Base):
     end_message: Mapped[str | None]
     exit_code: Mapped[int | None]
     failed_replica: Mapped[str | None]
+    #: A `spec.explanation.Diagnosis`. While the attempt runs, only a suspected hang sets it.
+    diagnosis: Mapped[dict[str, Any] | None]
     last_step: Mapped[int | None] = mapped_column(BigInteger)
     total_steps: Mapped[int | None] = mapped_column(BigInteger)
     started_at: Mapped[float | None]

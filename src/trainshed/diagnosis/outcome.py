@@ -3,9 +3,11 @@
 import re
 import signal
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from trainshed.backends.protocol import Ending, Observation, Phase
+from trainshed.diagnosis.diagnose import diagnose
+from trainshed.spec.explanation import Diagnosis, Retry
 from trainshed.spec.status import EndReason
 from trainshed.spec.units import count, describe_size
 
@@ -26,6 +28,16 @@ class Outcome:
     message: str
     exit_code: int | None = None
     replica: str | None = None
+    diagnosis: Diagnosis | None = None
+
+
+def why_not_again(outcome: Outcome, on_hang: str) -> str | None:
+    """For a fault on which a job's remaining retries are not to be spent."""
+    if outcome.reason is EndReason.HUNG:
+        return "It is not tried again, because of `on_hang: stop`." if on_hang == "stop" else None
+    if outcome.diagnosis is not None and outcome.diagnosis.retry == Retry.FUTILE:
+        return "It is not tried again, because this fault would only repeat."
+    return None
 
 
 def natural_outcome(
@@ -52,7 +64,9 @@ def natural_outcome(
     is_early = now < (failures[0].ended_at or 0) + _WAIT_FOR_CAUSE_SECONDS
     if cause is None and is_early and any(replica.phase is Phase.ALIVE for replica in replicas):
         return None
-    return _describe(cause or failures[0], replicas)
+    cause = cause or failures[0]
+    outcome = _describe(cause, replicas)
+    return replace(outcome, diagnosis=diagnose(outcome.message, log_end(cause.replica)))
 
 
 def interruption(replicas: Sequence[Observation]) -> Outcome | None:

@@ -7,7 +7,7 @@ from sqlalchemy.orm import Session
 
 from trainshed.backends.protocol import AttemptKey
 from trainshed.db.jobs import AttemptRow, JobRow
-from trainshed.diagnosis.outcome import Outcome
+from trainshed.diagnosis.outcome import Outcome, why_not_again
 from trainshed.launch.model import Addresses
 from trainshed.scheduler.model import Eviction, Holder, NodeVerdict, Start, describe_placement
 from trainshed.services.cluster import ACTIVE_ATTEMPTS, holder_of, request_of
@@ -137,6 +137,8 @@ def _after_upload(job: JobRow, outcome: Outcome, upload: UploadResult | None) ->
 def _end_attempt(job: JobRow, attempt: AttemptRow, outcome: Outcome, at: float, progress: Progress | None) -> None:
     attempt.end_reason, attempt.end_message, attempt.ended_at = outcome.reason, outcome.message, at
     attempt.exit_code, attempt.failed_replica = outcome.exit_code, outcome.replica
+    if outcome.reason is not EndReason.HUNG:  # which was diagnosed while it ran
+        attempt.diagnosis = outcome.diagnosis.model_dump(mode="json") if outcome.diagnosis else None
     if progress is not None:
         attempt.last_step, attempt.total_steps = progress.step, progress.total_steps
     if attempt.started_at is not None:
@@ -145,8 +147,10 @@ def _end_attempt(job: JobRow, attempt: AttemptRow, outcome: Outcome, at: float, 
 
 def _conclude(ctx: Context, session: Session, job: JobRow, outcome: Outcome, upload: UploadResult | None) -> None:
     retries = job.spec["retries"]
-    status = status_after(outcome.reason, retries_left=retries - job.retries_spent, stop_requested=job.stop_requested)
-    message = outcome.message
+    retries_left, message = retries - job.retries_spent, outcome.message
+    if retries_left > 0 and (why := why_not_again(outcome, job.spec["on_hang"])):
+        retries_left, message = 0, f"{message} {why}"
+    status = status_after(outcome.reason, retries_left=retries_left, stop_requested=job.stop_requested)
     if status is Status.QUEUED and outcome.reason in FAULTS:
         job.retries_spent += 1
         message += f" Queued again: retry {job.retries_spent} of {retries}."

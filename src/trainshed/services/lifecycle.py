@@ -19,7 +19,7 @@ TRANSITIONS: dict[Status, frozenset[Status]] = {
     Status.STOPPED: frozenset(),
 }
 #: The end reasons that cost a retry.
-FAULTS = frozenset({EndReason.ERROR, EndReason.START_FAILED, EndReason.OUT_OF_MEMORY})
+FAULTS = frozenset({EndReason.ERROR, EndReason.START_FAILED, EndReason.OUT_OF_MEMORY, EndReason.HUNG})
 
 
 def transition(ctx: Context, session: Session, job: JobRow, to: Status, message: str) -> None:

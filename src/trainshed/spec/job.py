@@ -3,7 +3,7 @@
 import itertools
 from datetime import timedelta
 from pathlib import PurePosixPath
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -22,6 +22,7 @@ from trainshed.spec.fields import (
     key_error,
     matching,
 )
+from trainshed.spec.hangs import HangTimeout
 from trainshed.spec.locations import StoragePath
 from trainshed.spec.paths import MOUNT_PATH, check_absolute, check_mount_point, overlap
 from trainshed.spec.units import Duration, Size
@@ -92,7 +93,7 @@ class Resources(Input):
 
 
 class BaseJobSpec(Input):
-    unsupported_keys = frozenset({"hang_timeout", "on_hang", "notify"})
+    unsupported_keys = frozenset({"notify"})
 
     name: DisplayName | None = None
     """For display: 2 to 50 characters in any script. Several jobs may share a name."""
@@ -132,6 +133,10 @@ class BaseJobSpec(Input):
     """Running time, over all attempts, after which the job is stopped."""
     grace_period: Duration = timedelta(seconds=60)
     """From SIGTERM to SIGKILL."""
+    hang_timeout: HangTimeout = timedelta(minutes=30)
+    """With no new output, metric or checkpoint for so long, the job is suspected of hanging. Or `off`."""
+    on_hang: Literal["warn", "restart", "stop"] = "warn"
+    """`restart` spends one of the `retries`; `stop` fails the job."""
     submitter_env: dict[VariableName, str] = Field(default_factory=dict)
     """PATH and the like, filled in by the client for an administrator on the server's own machine."""
 

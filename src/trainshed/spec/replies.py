@@ -180,7 +180,7 @@ class Event(Reply):
     time: datetime
     attempt: int
     type: str
-    """The status that the job entered, or `progress`, `upload` or `priority`."""
+    """The status that the job entered, or `progress`, `hang`, `upload` or `priority`."""
     message: str
 
 

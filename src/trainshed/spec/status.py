@@ -18,6 +18,7 @@ class EndReason(StrEnum):
     ERROR = "error"
     START_FAILED = "start_failed"
     OUT_OF_MEMORY = "out_of_memory"
+    HUNG = "hung"
     PREEMPTED = "preempted"
     EVICTED = "evicted"
     NODE_LOST = "node_lost"

@@ -230,6 +230,7 @@ def upgrade() -> None:
         sa.Column("end_message", sa.Text(), nullable=True),
         sa.Column("exit_code", sa.Integer(), nullable=True),
         sa.Column("failed_replica", sa.Text(), nullable=True),
+        sa.Column("diagnosis", sa.JSON(), nullable=True),
         sa.Column("last_step", sa.BigInteger(), nullable=True),
         sa.Column("total_steps", sa.BigInteger(), nullable=True),
         sa.Column("started_at", sa.Double(), nullable=True),
