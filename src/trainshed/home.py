@@ -41,6 +41,7 @@ class Home:
         self.flags_file = self.path / "server.flags"
         self.jobs = self.path / "jobs"
         self.datasets = self.path / "datasets"
+        self.models = self.path / "models"
         self.images = self.path / "images"
         self.requirements = self.path / "requirements"
         self.tensorboards = self.path / "tensorboards"

@@ -72,7 +72,9 @@ class Draft:
             if name == "code" and "://" in text:
                 continue
             path = os.path.join(base, os.path.expanduser(text))
-            if name in _PATH_FIELDS or text.startswith((".", "~", "/")) or os.path.isdir(path):
+            # A folder of data or code may well be called like a model of the hub.
+            is_folder = os.path.isdir(path) if "/" in text else os.path.isfile(os.path.join(path, "config.json"))
+            if name in _PATH_FIELDS or text.startswith((".", "~", "/")) or is_folder:
                 data[name] = os.path.normpath(path)
         return data
 

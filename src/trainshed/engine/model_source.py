@@ -29,7 +29,7 @@ class Source:
     def read(cls, given: Mapping[str, Any], *, trust_remote_code: bool) -> Self:
         """`given` has `base` and `adapter`, and for an earlier job's model the path of that job's `record`."""
         earlier = read_record(Path(given["record"])) if given.get("record") else {}
-        revision = earlier.get("revision") if earlier.get("model") == given["base"] else None
+        revision = (earlier.get("revision") if earlier.get("model") == given["base"] else None) or given.get("revision")
         adapter = Path(given["adapter"]).absolute() if given["adapter"] else None
         if adapter and not (adapter / "adapter_config.json").is_file():
             raise JobError(f"There is no adapter in {adapter}. Name a fine-tune whose output is still there.")

@@ -63,12 +63,18 @@ def common_config(spec: EngineJobSpec, context: LaunchContext) -> dict[str, Any]
     }
 
 
-def source_for(context: LaunchContext, weights: Weights) -> dict[str, str | None]:
+def weights_of(context: LaunchContext, reference: str) -> Weights:
+    """Of a model that the spec names itself."""
+    return context.inputs.models.get(reference) or Weights(reference)
+
+
+def source_for(context: LaunchContext, weights: Weights) -> dict[str, Any]:
+    known = {"revision": weights.revision, "quantization_bit": weights.quantization_bit}
     return {
         "base": path_for(context, weights.base) if isinstance(weights.base, Path) else weights.base,
         "adapter": path_for(context, weights.adapter),
         "record": path_for(context, weights.record),
-    }
+    } | {name: value for name, value in known.items() if value is not None}
 
 
 def path_for(context: LaunchContext, path: Path | None) -> str | None:
@@ -111,6 +117,9 @@ def _confinement(context: LaunchContext, slot: Slot) -> Confinement | None:
     # Whole outputs, not the adapters in them, which a fine-tune could have replaced with links.
     earlier = (folder.output for tuned in (inputs.tuned, inputs.reward_model) if tuned for folder in tuned.lineage)
     readable = [context.folder.generated(context.attempt), inputs.dataset, inputs.evaluation_dataset, *earlier]
+    starts = (tuned.start for tuned in (inputs.tuned, inputs.reward_model) if tuned)
+    results = (tuned.result for tuned in (inputs.tuned, inputs.reward_model) if tuned)
+    readable += [folder for weights in (*inputs.models.values(), *starts, *results) for folder in weights.folders]
     if inputs.image:
         readable += [path for path in certificates if path.exists()]
     return replace(

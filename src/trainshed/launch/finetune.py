@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from trainshed.launch.engine import common_config, launch_engine, path_for, source_for
-from trainshed.launch.model import Launch, LaunchContext, Weights
+from trainshed.launch.engine import common_config, launch_engine, path_for, source_for, weights_of
+from trainshed.launch.model import Launch, LaunchContext
 from trainshed.spec.tuning import FinetuneSpec
 
 _COMMON = {"batch_size": 8, "val_size": 0.1}
@@ -26,9 +26,10 @@ def finetune_config(spec: FinetuneSpec, context: LaunchContext) -> dict[str, Any
         _PRESETS[spec.preset] | {"learning_rate": learning_rate} | spec.parameters.model_dump(exclude_none=True)
     )
     parameters |= {"lora_rank": spec.lora_rank, "lora_alpha": spec.lora_alpha}
+    reward = inputs.reward_model.result if inputs.reward_model else inputs.models.get(spec.reward_model or "")
     return common_config(spec, context) | {
-        "model": source_for(context, inputs.tuned.result if inputs.tuned else Weights(spec.model or "")),
-        "reward_model": inputs.reward_model and source_for(context, inputs.reward_model.result),
+        "model": source_for(context, inputs.tuned.result if inputs.tuned else weights_of(context, spec.model or "")),
+        "reward_model": reward and source_for(context, reward),
         "dataset_file": path_for(context, inputs.dataset),
         "evaluation_file": path_for(context, inputs.evaluation_dataset),
         "include_trained_rows": spec.evaluate is not None and spec.evaluate.include_trained_rows,

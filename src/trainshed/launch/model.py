@@ -135,6 +135,12 @@ class Weights:
     adapter: Path | None = None
     #: The record of a fine-tune, which holds the base's revision.
     record: Path | None = None
+    #: Of the base, where the hub knows it.
+    revision: str | None = None
+    #: The adapter was trained on a base of so few bits.
+    quantization_bit: int | None = None
+    #: Those of the hub that hold it, which a confined job or a container must be shown.
+    folders: tuple[Path, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -171,6 +177,8 @@ class Inputs:
     #: The model that is evaluated, or trained on.
     tuned: TunedModel | None = None
     reward_model: TunedModel | None = None
+    #: The models that the spec names itself, by their pinned references.
+    models: Mapping[str, Weights] = field(default_factory=dict)
     #: The root of a conda or virtual environment, in place of the server's or the submitter's Python.
     environment: Path | None = None
     requirements: EnvironmentBuild | None = None

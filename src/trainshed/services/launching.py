@@ -12,6 +12,7 @@ from trainshed.services.context import Context
 from trainshed.services.entries import usable_entry
 from trainshed.services.job_images import image_to_run
 from trainshed.services.jobs import job_by_id
+from trainshed.services.model_access import ModelUser
 from trainshed.services.requirements import environment_build
 from trainshed.services.secrets import reveal_secrets
 from trainshed.services.tuning_inputs import tuning_inputs
@@ -83,4 +84,4 @@ def _files(ctx: Context, session: Session, job: JobRow, spec: JobSpec) -> Inputs
             return Inputs(snapshot=snapshot)
         environment = usable_entry(session, EnvironmentSpec, spec.environment, job.tenant.name, "environment")
         return Inputs(snapshot=snapshot, environment=Path(environment.path))
-    return tuning_inputs(ctx, session, job.tenant_id, spec)
+    return tuning_inputs(ctx, session, ModelUser.of(job), spec)

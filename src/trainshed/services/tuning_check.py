@@ -24,6 +24,7 @@ from trainshed.services.context import Caller, Context
 from trainshed.services.datasets import find_dataset
 from trainshed.services.entries import entries
 from trainshed.services.launching import is_confined
+from trainshed.services.model_access import ModelUser
 from trainshed.services.model_lookup import TOKEN_VARIABLES, find_model_config
 from trainshed.services.model_paths import check_model_path, check_output_dir
 from trainshed.services.planning import Plan
@@ -78,14 +79,14 @@ def _resolve(
 ) -> tuple[Inputs, dict[str, str]]:
     """What the job would start with, and the base models that it would load, by the field that brings each."""
     with ctx.db.read() as session:
-        inputs = tuning_inputs(ctx, session, caller.tenant_id, spec)
-        models: dict[str, str | Path | None]
+        inputs = tuning_inputs(ctx, session, ModelUser.of(caller), spec)
+        models = {field: inputs.models[reference].base for field, reference in spec.model_references.items()}
         if isinstance(spec, EvaluationSpec):
-            models = {"model": spec.model, "baseline": spec.baseline}
             if inputs.tuned:
                 models["finetune_job"] = (inputs.tuned.result if spec.baseline else inputs.tuned.start).base
         else:
-            models = {"continue_from": inputs.tuned.result.base} if inputs.tuned else {"model": spec.model}
+            if inputs.tuned:
+                models["continue_from"] = inputs.tuned.result.base
             if inputs.reward_model and inputs.reward_model.result.base not in models.values():
                 models["reward_model"] = inputs.reward_model.result.base
             if spec.output_dir is not None:

@@ -14,6 +14,8 @@ from trainshed.services.context import Caller, Context
 from trainshed.services.datasets import find_dataset
 from trainshed.services.field_errors import about
 from trainshed.services.jobs import resolve_job
+from trainshed.services.model_references import pin_model
+from trainshed.services.model_tuning import keep_adapter_shape, pin_reward_model, pin_start, trained_dataset
 from trainshed.spec.errors import InvalidInput
 from trainshed.spec.parse import JobSpec, load_spec
 from trainshed.spec.status import ENDED, Status
@@ -58,7 +60,11 @@ def _pin_finetune(ctx: Context, session: Session, caller: Caller, spec: Finetune
         )
     if spec.continue_from is not None:
         changes |= _pin_continuation(ctx, session, caller, spec, spec.continue_from)
-    if spec.reward_model is not None:
+    elif spec.model is not None:
+        changes |= pin_start(session, caller, spec, spec.model, dataset)
+    if spec.reward_model is not None and (in_hub := pin_reward_model(session, caller, spec.reward_model)):
+        changes["reward_model"] = in_hub
+    elif spec.reward_model is not None:
         with about("reward_model"):
             job, reward = _earlier_finetune(session, caller, spec.reward_model)
             if reward.stage != "rm":
@@ -79,23 +85,21 @@ def _pin_continuation(
             _require_result(job)
         else:
             _require_checkpoint(ctx, job, earlier, origin.checkpoint)
-    if spec.model not in (None, earlier.model):
+    if spec.model not in (None, earlier.model, (earlier.model or "").partition("@")[0]):
         message = f"model: {job.id} was tuned from {earlier.model}, not from {spec.model}. Leave `model` out."
         raise InvalidInput(message, field="model")
     changes: dict[str, Any] = {"model": earlier.model, "continue_from": origin.model_copy(update={"job": job.id})}
     if "full" not in (earlier.method, spec.method):
         adapter = {"lora_rank": earlier.lora_rank, "lora_alpha": earlier.lora_alpha}
-        for name, value in adapter.items():
-            if spec.overrides.get(name, getattr(spec.parameters, name)) not in (None, value):
-                message = f"{name}: this job trains the adapter of {job.id} on, in which it is {value}. Leave it out."
-                raise InvalidInput(message, field=f"parameters.{name}")
-        changes["parameters"] = spec.parameters.model_copy(update=adapter)
+        changes |= keep_adapter_shape(spec, job.id, adapter)
     return changes
 
 
 def _pin_evaluation(session: Session, caller: Caller, spec: EvaluationSpec) -> dict[str, Any]:
+    models = {field: pin_model(session, caller, model, field) for field, model in spec.model_references.items()}
     if spec.finetune_job is None:
-        return _pin_test_set(session, caller, spec, "dataset", None)
+        trained = trained_dataset(session, caller, models.get("model", ""))
+        return models | _pin_test_set(session, caller, spec, "dataset", trained)
     with about("finetune_job"):
         job, tuned = _earlier_finetune(session, caller, spec.finetune_job)
         _require_result(job)
@@ -103,7 +107,7 @@ def _pin_evaluation(session: Session, caller: Caller, spec: EvaluationSpec) -> d
             raise InvalidInput(f"{job.id} is a reward model, which writes no text. See its `eval_accuracy` metric.")
         if spec.dataset is None and not tuned.holds_out_test_rows:
             raise InvalidInput(f"{job.id} held out no rows with answers. Add a `dataset`.")
-    return {"finetune_job": job.id} | _pin_test_set(session, caller, spec, "dataset", tuned.dataset)
+    return models | {"finetune_job": job.id} | _pin_test_set(session, caller, spec, "dataset", tuned.dataset)
 
 
 def _pin_test_set(

@@ -31,7 +31,7 @@ class Share(StrEnum):
     PLATFORM = "platform"
 
 
-def _any_spelling(value: Any) -> Any:
+def any_spelling(value: Any) -> Any:
     return "_".join(value.lower().replace("-", " ").split()) if isinstance(value, str) else value
 
 
@@ -50,7 +50,7 @@ class DatasetChoice(Input):
 class DatasetChange(Input):
     """These hold for all versions of a dataset. What is left out stays as it is."""
 
-    task: Annotated[Task, BeforeValidator(_any_spelling)] | None = None
+    task: Annotated[Task, BeforeValidator(any_spelling)] | None = None
     """For a new dataset, it is otherwise judged from the records."""
     share: Annotated[Share, BeforeValidator(any_case)] | None = None
     """A new dataset is otherwise the tenant's alone."""

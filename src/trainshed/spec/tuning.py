@@ -1,34 +1,17 @@
 """`kind: finetune` and `kind: evaluation`: the jobs that the engine runs."""
 
-import posixpath
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
-from trainshed.spec.fields import DatasetReference, Input, Number, Text, Whole, any_case, key_error, matching
+from trainshed.spec.fields import DatasetReference, Input, Number, Text, Whole, any_case, key_error
 from trainshed.spec.job import AbsolutePath, BaseJobSpec, MountSpec
+from trainshed.spec.model_reference import ModelReference, is_hub_reference, tidy_path
 
-_REPOSITORY = r"[A-Za-z0-9][\w.-]{0,95}/[A-Za-z0-9_][\w.-]{0,95}"
 #: By preset.
 _LORA_RANKS = {"fast": 8, "standard": 16, "quality": 32}
 
-
-def _tidy_path(name: str) -> str:
-    """Without `..`, by which a path would only seem to lie on a mount."""
-    return "/" + posixpath.normpath(name).lstrip("/") if name.startswith("/") else name
-
-
-ModelReference = Annotated[
-    Text,
-    AfterValidator(
-        matching(
-            rf"/.{{0,1000}}|(modelscope://)?{_REPOSITORY}",
-            "a model. Give OWNER/REPO on Hugging Face, modelscope://OWNER/REPO, or a path starting with / or ./",
-        )
-    ),
-    AfterValidator(_tidy_path),
-]
 MetricName = Annotated[Literal["accuracy"], BeforeValidator(any_case)]
 Positive = Annotated[Whole, Field(ge=1, le=10_000_000)]
 
@@ -91,6 +74,11 @@ class EngineJobSpec(BaseJobSpec):
         return self.trust_remote_code
 
     @property
+    def model_references(self) -> dict[str, str]:
+        """The models that it names itself, by field. Those of the hub cannot be deleted while it waits or runs."""
+        return {field: model for field in ("model", "baseline") if (model := getattr(self, field, None))}
+
+    @property
     def names_unmounted_paths(self) -> bool:
         # A job that continues another only records its `model`, and may never load it.
         fields = ("output_dir",) if getattr(self, "continue_from", None) else ("model", "baseline", "output_dir")
@@ -104,18 +92,20 @@ class EngineJobSpec(BaseJobSpec):
 class FinetuneSpec(EngineJobSpec):
     kind: Literal["finetune"] = "finetune"
     model: ModelReference | None = None
-    """OWNER/REPO on Hugging Face, modelscope://OWNER/REPO, or a folder on a mount. `continue_from` brings it."""
+    """The hub's NAME[@VERSION], OWNER/REPO on Hugging Face, modelscope://OWNER/REPO, or a folder on a mount."""
     continue_from: Annotated[
         Continuation | None, BeforeValidator(_job_alone, json_schema_input_type=Continuation | str | None)
     ] = None
     """An earlier fine-tune, whose result or checkpoint is trained on."""
     reward_model: Text | None = None
-    """For PPO: a fine-tune of the stage rm."""
+    """For PPO: a fine-tune of the stage rm, or a reward model of the hub."""
     dataset: DatasetReference
     """NAME@VERSION. Without a version, the newest at submission."""
+    any_task: bool = False
+    """Train a model of the hub on a dataset that does not suit its ML app."""
     stage: Annotated[Literal["sft", "dpo", "kto", "rm", "ppo"], BeforeValidator(any_case)] = "sft"
     method: Annotated[Literal["lora", "qlora", "full"], BeforeValidator(any_case)] = "lora"
-    output_dir: Annotated[AbsolutePath, Field(max_length=1000), AfterValidator(_tidy_path)] | None = None
+    output_dir: Annotated[AbsolutePath, Field(max_length=1000), AfterValidator(tidy_path)] | None = None
     """A new folder on a writable mount, which gets a copy of the result."""
     preset: Annotated[Literal["fast", "standard", "quality"], BeforeValidator(any_case)] = "standard"
     parameters: Parameters = Field(default_factory=Parameters)
@@ -126,6 +116,18 @@ class FinetuneSpec(EngineJobSpec):
         BeforeValidator(_read_evaluate, json_schema_input_type=EvaluationSettings | bool | None),
     ] = None
     """Queues an evaluation when the fine-tune succeeds. `true` evaluates on held-out rows."""
+
+    @property
+    def reward_job(self) -> str | None:
+        """Once it is pinned, a model of the hub has a version and a job does not."""
+        reward = self.reward_model
+        return None if reward is None or ("@" in reward and is_hub_reference(reward)) else reward
+
+    @property
+    def model_references(self) -> dict[str, str]:
+        named = {"model": None if self.continue_from else self.model}
+        named["reward_model"] = None if self.reward_job else self.reward_model
+        return {field: model for field, model in named.items() if model}
 
     @property
     def holds_out_test_rows(self) -> bool:

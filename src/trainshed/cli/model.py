@@ -1,0 +1,5 @@
+"""`trainshed model`."""
+
+import typer
+
+app = typer.Typer(help="The model hub: keep, share, export and compare models.")
