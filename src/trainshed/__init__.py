@@ -12,10 +12,11 @@ if TYPE_CHECKING:
     from trainshed.client.client import Client
     from trainshed.client.draft import Draft
     from trainshed.spec.errors import InvalidInput, TrainshedError
+    from trainshed.spec.evaluation import EvaluationSpec
     from trainshed.spec.replies import Job
     from trainshed.spec.status import Status
     from trainshed.spec.training import TrainingSpec
-    from trainshed.spec.tuning import EvaluationSpec, FinetuneSpec
+    from trainshed.spec.tuning import FinetuneSpec
 
 __all__ = [
     "Client",
@@ -33,7 +34,7 @@ __all__ = [
 _MODULES = {
     "Client": "client.client",
     "Draft": "client.draft",
-    "EvaluationSpec": "spec.tuning",
+    "EvaluationSpec": "spec.evaluation",
     "FinetuneSpec": "spec.tuning",
     "InvalidInput": "spec.errors",
     "Job": "spec.replies",

@@ -95,6 +95,7 @@ class Job:
             "baseline_is_start": False,
             "quantization_bit": None,
             "trained_files": [],
+            "mode": "auto",
             "metrics": ["accuracy"],
             "lowercase": False,
             "max_samples": None,

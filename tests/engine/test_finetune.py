@@ -150,13 +150,13 @@ def test_evaluation_finds_the_gain_and_warns_of_doubtful_rows(tuned, tiny_model,
     assert result.returncode == 0, result.stdout
     report = json.loads((job.output / "report.json").read_text())
     samples = read_lines(job.output / "samples.jsonl")
-    correct = [sample for sample in samples if sample["model"]["prediction"] == sample["reference"]]
+    correct = [sample for sample in samples if sample["model"]["prediction"] in sample["references"]]
     assert (report["samples"], report["verdict"], report["baseline"]["accuracy"]["value"]) == (15, "better", 0)
     assert report["metrics"]["accuracy"]["value"] == pytest.approx(100 * len(correct) / 15)
     assert len(correct) >= 12
     assert [sample["baseline"]["ending"] for sample in samples] == ["cut_off"] * 14 + ["too_long"]
-    assert "trained on the prompts of 2 of the 15 rows" in report["warnings"][0]
-    assert "too short for 1 of the 15 rows" in report["warnings"][1]
+    assert "trained on the prompts of 2 of the 15 samples" in report["warnings"][0]
+    assert "too short for 1 of the 15 samples" in report["warnings"][1]
     assert read_lines(job.metrics_file)[-1] == {"step": 30, "total_steps": 30}
     assert result.stdout.splitlines()[-1] == report["summary"]
 
@@ -167,12 +167,12 @@ def test_trained_rows_are_evaluated_only_on_request(tuned, tiny_model, job):
     assert "set `include_trained_rows: true`" in refusal(job.evaluate(source(tiny_model), trained, trained_files=files))
 
     result = job.evaluate(
-        source(tiny_model), [*trained, *held_out, held_out[0] | {"label": False}], trained_files=files
+        source(tiny_model), [*trained, *held_out, chat("new", "no") | {"label": False}], trained_files=files
     )
 
     assert [sample["row"] for sample in read_lines(job.output / "samples.jsonl")] == [4, 5, 6]
-    assert "Left out: 3 rows that the model was trained on" in result.stdout
-    assert "Left out: 1 row with no right answer" in result.stdout
+    assert "Left out: 3 prompts that the model was trained on" in result.stdout
+    assert "Left out: 1 prompt with no right answer" in result.stdout
 
 
 def test_text_reaches_the_trainer_as_written_and_cuts_are_counted(job, tiny_model):

@@ -4,7 +4,6 @@ from math import comb
 import pytest
 
 from trainshed.engine.intervals import paired_difference, rate
-from trainshed.engine.report import verdict
 
 Z_SQUARED = 1.959964**2
 
@@ -13,6 +12,10 @@ def difference(gains, losses, ties):
     return paired_difference(
         [True] * gains + [False] * (losses + ties), [False] * gains + [True] * losses + [False] * ties
     )
+
+
+def verdict(estimate):
+    return "better" if estimate.low > 0 else "worse" if estimate.high < 0 else "no_difference"
 
 
 def simulate(rows, gain_chance, loss_chance, runs=1000):

@@ -193,8 +193,8 @@ def test_a_stored_spec_reads_back_and_tolerates_keys_of_a_later_release():
     spec = load(FINETUNE + "evaluate: true\ntimeout: 90m\nresources: {memory: 2GB}\n")
     stored = dump_spec(spec)
     assert load_spec(stored | {"later": 1, "resources": stored["resources"] | {"npu": 1}}) == spec
-    assert (stored["timeout"], stored["resources"], stored["evaluate"]["metrics"]) == (
+    assert (stored["timeout"], stored["resources"], stored["evaluate"]["mode"]) == (
         "90m",
         {"memory": "2GB"},
-        ["accuracy"],
+        "auto",
     )

@@ -15,8 +15,7 @@ from .errors import JobError
 from .hardware import Hardware
 from .model_source import Source
 from .output import sentence
-from .records import Row
-from .report import Answer
+from .scoring import Answer, Sample
 
 
 class Candidate:
@@ -28,10 +27,11 @@ class Candidate:
         self.base, self.adapter, self._bits = source.base, source.adapter, bits
         self.chat: ChatFormat = tuned.chat if tuned else self._load_chat_format()
 
-    def answer(self, rows: Sequence[Row], hardware: Hardware, on_answered: Callable[[int], None]) -> list[Answer]:
+    def answer(self, samples: Sequence[Sample], hardware: Hardware, on_answered: Callable[[int], None]) -> list[Answer]:
         """Answer every row, in order. `on_answered` is told how many more are done."""
+        rows = [sample.rows[0].with_right_answer() or sample.rows[0].dialogues("ppo")[0] for sample in samples]
         exchanges = [self.chat.last_exchange(row) for row in rows]
-        answers = [Answer("", self.chat.reference(row), "too_long") for row in rows]
+        answers = [Answer("", "too_long")] * len(rows)
         model = self._load_model(hardware)
         context_tokens = getattr(model.config.get_text_config(), "max_position_embeddings", None) or sys.maxsize
         requests = [
@@ -46,7 +46,6 @@ class Candidate:
                 kept = token_ids[: request.max_new_tokens]
                 answers[request.index] = Answer(
                     self.chat.answer_text(kept),
-                    answers[request.index].reference,
                     "cut_off" if self.chat.stop_token_ids.isdisjoint(kept) else "finished",
                 )
             on_answered(len(batch))

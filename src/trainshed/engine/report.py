@@ -1,90 +1,101 @@
-"""Scores answers and draws the verdict. Standard library only."""
+"""The contents of report.json and samples.jsonl."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from dataclasses import asdict
+from typing import Any
 
-from .intervals import Estimate, paired_difference, rate
 from .output import count
+from .scoring import Metric, Sample, Scores
+from .verdict import Result, missing_note, summary, verdict, weigh
 
-Verdict = Literal["better", "worse", "no_difference"]
-
-
-@dataclass(frozen=True)
-class Answer:
-    """What a model said for one row. `ending` tells whether it finished, ran out of tokens, or was never asked."""
-
-    text: str
-    reference: str
-    ending: Literal["finished", "cut_off", "too_long"]
-
-    def matches(self, lowercase: bool) -> bool:
-        # An unfinished answer may so far read like the reference, and would have gone on.
-        if self.ending != "finished":
-            return False
-        text, reference = self.text.strip(), self.reference.strip()
-        return text.lower() == reference.lower() if lowercase else text == reference
+_MOST_REGRESSIONS = 10
 
 
-def build_report(
-    answers: Sequence[Answer], baseline_answers: Sequence[Answer] | None, *, lowercase: bool, trained_rows: int
-) -> dict[str, Any]:
-    """The content of report.json. `trained_rows` of the rows have a prompt that the model was trained on."""
-    matches = [answer.matches(lowercase) for answer in answers]
-    accuracy = rate(matches)
-    rows = count(len(answers), "row")
-    report: dict[str, Any] = {
-        "samples": len(answers),
-        "metrics": {"accuracy": asdict(accuracy)},
-        "baseline": None,
-        "difference": None,
-        "verdict": None,
-        "summary": f"Accuracy is {accuracy.value:.1f}% on {rows} "
-        f"(95% interval {accuracy.low:.1f}% to {accuracy.high:.1f}%).",
-        "warnings": _warnings(answers, baseline_answers, trained_rows),
+def build_report(samples: Sequence[Sample], scores: Sequence[Scores], seed: int) -> dict[str, Any]:
+    results = weigh([metric for each in scores for metric in each.metrics], seed)
+    compared = "baseline" in results[0].metric.values
+
+    def figures(key: str) -> dict[str, Any]:
+        return {result.metric.name: asdict(result.estimates[key]) for result in results if result.estimates}
+
+    return {
+        "samples": len(samples),
+        "metrics": figures("model"),
+        "baseline": figures("baseline") if compared else None,
+        "difference": figures("difference") if compared else None,
+        "verdict": verdict(results),
+        "summary": summary(results, len(samples)),
+        "warnings": [
+            *(warning for each in scores for warning in each.warnings),
+            *(
+                f"{missing_note(result)} That figure is of the rest."
+                for result in results
+                if result.missing and result.is_valid
+            ),
+            *_length_warnings(samples),
+        ],
+        "about": {result.metric.name: _about(result) for result in results},
+        "seed": seed,
+        "regression_rows": _regressions(samples, [result.metric for result in results]) if compared else [],
+        **{key: section for each in scores for key, section in each.sections.items()},
     }
-    if baseline_answers is not None:
-        baseline_matches = [answer.matches(lowercase) for answer in baseline_answers]
-        baseline, difference = rate(baseline_matches), paired_difference(matches, baseline_matches)
-        finding = _FINDINGS[verdict(difference)]
-        report |= {
-            "baseline": {"accuracy": asdict(baseline)},
-            "difference": {"accuracy": asdict(difference)},
-            "verdict": verdict(difference),
-            "summary": f"{finding}: accuracy is {accuracy.value:.1f}% against {baseline.value:.1f}% on {rows} "
-            f"({difference.value:+.1f} points, 95% interval {difference.low:+.1f} to {difference.high:+.1f}).",
+
+
+def sample_record(index: int, sample: Sample, scores: Sequence[Scores]) -> dict[str, Any]:
+    metrics = [metric for each in scores for metric in each.metrics]
+    record: dict[str, Any] = {"row": sample.line, "prompt": sample.prompt, "references": sample.references}
+    for role in metrics[0].values:
+        answer = sample.answers.get(role)
+        record[role] = {
+            "prediction": answer and answer.text,
+            "ending": answer and answer.ending,
+            "scores": {metric.name: _finite(metric.values[role][index]) for metric in metrics},
         }
-    return report
+    record["details"] = {key: value for each in scores if each.details for key, value in each.details[index].items()}
+    return record
 
 
-def verdict(difference: Estimate) -> Verdict:
-    if difference.low > 0:
-        return "better"
-    return "worse" if difference.high < 0 else "no_difference"
+def _finite(value: float | None) -> float | None:
+    return value if value is not None and math.isfinite(value) else None
 
 
-_FINDINGS = {
-    "better": "The model is better than its baseline",
-    "worse": "The model is worse than its baseline",
-    "no_difference": "These rows show no clear difference between the model and its baseline",
-}
+def _about(result: Result) -> dict[str, Any]:
+    metric = result.metric
+    return {
+        "title": metric.title,
+        "percent": metric.percent,
+        "lower_is_better": metric.lower_is_better,
+        "signature": metric.signature,
+        "scored": result.scored,
+        "missing": result.missing,
+        "finding": result.finding if result.is_valid else None,
+        "p_value": result.chance,
+    }
 
 
-def _warnings(answers: Sequence[Answer], baseline_answers: Sequence[Answer] | None, trained_rows: int) -> list[str]:
-    warnings = []
-    rows = count(len(answers), "row")
-    if trained_rows:
-        warnings.append(
-            f"The model was trained on the prompts of {trained_rows:,} of the {rows}, so its accuracy on new "
-            "prompts is probably lower. Evaluate on rows that it has not seen."
-        )
-    for who, given in (("model", answers), ("baseline", baseline_answers or [])):
-        if too_long := sum(answer.ending == "too_long" for answer in given):
-            warnings.append(f"The {who}'s context is too short for {too_long:,} of the {rows}; they count as wrong.")
-    # An untuned baseline is expected to ramble, so only the model's own cut-off answers are worth a warning.
-    if cut_off := sum(answer.ending == "cut_off" for answer in answers):
-        warnings.append(
-            f"On {cut_off:,} of the {rows} the model's answer ran well past the reference's length and was cut off; "
-            "they count as wrong."
-        )
+def _regressions(samples: Sequence[Sample], metrics: Sequence[Metric]) -> list[int]:
+    """The samples on which the model fell furthest behind by the leading metric. The others break ties."""
+    changes = [(tuple(_gain(metric, index) for metric in metrics), sample.line) for index, sample in enumerate(samples)]
+    return [line for gains, line in sorted(changes)[:_MOST_REGRESSIONS] if gains[0] < 0]
+
+
+def _gain(metric: Metric, index: int) -> float:
+    model, baseline = _finite(metric.values["model"][index]), _finite(metric.values["baseline"][index])
+    if model is None or baseline is None:
+        return 0
+    return baseline - model if metric.lower_is_better else model - baseline
+
+
+def _length_warnings(samples: Sequence[Sample]) -> list[str]:
+    warnings, total = [], count(len(samples), "sample")
+    for role in samples[0].answers:
+        endings = [sample.answers[role].ending for sample in samples]
+        if too_long := endings.count("too_long"):
+            warnings.append(
+                f"The {role}'s context is too short for {too_long:,} of the {total}; they count as unanswered."
+            )
+        # An untuned baseline is expected to ramble, so only the model's own cut-off answers are worth a warning.
+        if role == "model" and (cut_off := endings.count("cut_off")):
+            warnings.append(f"On {cut_off:,} of the {total} the model's answer was cut off at the limit of tokens.")
     return warnings

@@ -9,9 +9,10 @@ from trainshed.launch.hooks import with_hooks
 from trainshed.launch.model import Launch, LaunchContext
 from trainshed.launch.training import launch_training
 from trainshed.launch.watch import with_watch
+from trainshed.spec.evaluation import EvaluationSpec
 from trainshed.spec.parse import JobSpec
 from trainshed.spec.training import TrainingSpec
-from trainshed.spec.tuning import EvaluationSpec, FinetuneSpec
+from trainshed.spec.tuning import FinetuneSpec
 
 
 def compile_launch(spec: JobSpec, context: LaunchContext) -> Launch:

@@ -2,7 +2,7 @@
 
 from trainshed.launch.engine import common_config, launch_engine, path_for, source_for, weights_of
 from trainshed.launch.model import Launch, LaunchContext
-from trainshed.spec.tuning import EvaluationSpec
+from trainshed.spec.evaluation import EvaluationSpec
 
 
 def launch_evaluation(spec: EvaluationSpec, context: LaunchContext) -> Launch:
@@ -17,6 +17,7 @@ def launch_evaluation(spec: EvaluationSpec, context: LaunchContext) -> Launch:
         "dataset_file": path_for(context, tuned.lineage[0].held_out_rows if tuned and not dataset else dataset),
         "trained_files": [path_for(context, folder.trained_rows) for folder in tuned.lineage] if tuned else [],
         "include_trained_rows": spec.include_trained_rows,
+        "mode": spec.mode,
         "metrics": spec.metrics,
         "lowercase": spec.lowercase,
         "max_samples": spec.max_samples,

@@ -33,6 +33,7 @@ from trainshed.services.tuning_references import pin_references
 from trainshed.services.views import job_view, replica_views
 from trainshed.spec.changes import Resubmission, apply_changes
 from trainshed.spec.errors import Conflict, Forbidden, InvalidInput
+from trainshed.spec.evaluation import EvaluationSpec
 from trainshed.spec.fields import is_digest
 from trainshed.spec.job import BaseJobSpec
 from trainshed.spec.parse import JobSpec, dump_spec, load_spec, parse_input, parse_spec
@@ -40,7 +41,7 @@ from trainshed.spec.replies import Job, JobCheck
 from trainshed.spec.roles import Role
 from trainshed.spec.status import Status
 from trainshed.spec.training import TrainingSpec
-from trainshed.spec.tuning import EvaluationSpec, FinetuneSpec
+from trainshed.spec.tuning import FinetuneSpec
 
 # No vowels, so no words, and nothing that looks like something else. An id starts with a letter, so that it is a
 # valid host name and is never read as a number.

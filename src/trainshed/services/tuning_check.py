@@ -33,9 +33,10 @@ from trainshed.services.secrets import reveal_secrets
 from trainshed.services.tuning_inputs import tuning_inputs
 from trainshed.services.tuning_references import engine_refusals
 from trainshed.spec.catalog import StorageSpec
+from trainshed.spec.evaluation import EvaluationSpec
 from trainshed.spec.replies import FinetuneCheck
 from trainshed.spec.roles import Role
-from trainshed.spec.tuning import EvaluationSpec, FinetuneSpec
+from trainshed.spec.tuning import FinetuneSpec
 
 #: A submission reads whole datasets up to this size, in about a second. Of a larger one it reads the first rows.
 _QUICK_BYTES = 2 * 2**20

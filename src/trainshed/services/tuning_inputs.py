@@ -10,8 +10,9 @@ from trainshed.services.datasets import records_file
 from trainshed.services.jobs import job_by_id
 from trainshed.services.model_access import ModelUser
 from trainshed.services.model_references import model_weights, named_models
+from trainshed.spec.evaluation import EvaluationSpec
 from trainshed.spec.parse import load_spec
-from trainshed.spec.tuning import EvaluationSpec, FinetuneSpec
+from trainshed.spec.tuning import FinetuneSpec
 
 
 def tuning_inputs(ctx: Context, session: Session, user: ModelUser, spec: FinetuneSpec | EvaluationSpec) -> Inputs:

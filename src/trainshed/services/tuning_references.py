@@ -17,9 +17,11 @@ from trainshed.services.jobs import resolve_job
 from trainshed.services.model_references import pin_model
 from trainshed.services.model_tuning import keep_adapter_shape, pin_reward_model, pin_start, trained_dataset
 from trainshed.spec.errors import InvalidInput
+from trainshed.spec.evaluation import EvaluationSpec
 from trainshed.spec.parse import JobSpec, load_spec
+from trainshed.spec.scoring import EvaluationSettings
 from trainshed.spec.status import ENDED, Status
-from trainshed.spec.tuning import Continuation, EvaluationSettings, EvaluationSpec, FinetuneSpec
+from trainshed.spec.tuning import Continuation, FinetuneSpec
 from trainshed.storage.folder import FolderStore
 
 _NEEDS = {

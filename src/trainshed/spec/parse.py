@@ -8,9 +8,10 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from trainshed.spec.errors import InvalidInput
+from trainshed.spec.evaluation import EvaluationSpec
 from trainshed.spec.fields import KEY_ERROR, STORED, any_case, suggest
 from trainshed.spec.training import TrainingSpec
-from trainshed.spec.tuning import EvaluationSpec, FinetuneSpec
+from trainshed.spec.tuning import FinetuneSpec
 
 JobSpec = TrainingSpec | FinetuneSpec | EvaluationSpec
 #: Gives " (job.yaml, line 7)" for a field's dotted path, or nothing.

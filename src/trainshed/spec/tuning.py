@@ -1,4 +1,4 @@
-"""`kind: finetune` and `kind: evaluation`: the jobs that the engine runs."""
+"""`kind: finetune`, and what all jobs that the engine runs share."""
 
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self
@@ -8,11 +8,11 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_va
 from trainshed.spec.fields import DatasetReference, Input, Number, Text, Whole, any_case, key_error
 from trainshed.spec.job import AbsolutePath, BaseJobSpec, MountSpec
 from trainshed.spec.model_reference import ModelReference, is_hub_reference, tidy_path
+from trainshed.spec.scoring import EvaluationSettings
 
 #: By preset.
 _LORA_RANKS = {"fast": 8, "standard": 16, "quality": 32}
 
-MetricName = Annotated[Literal["accuracy"], BeforeValidator(any_case)]
 Positive = Annotated[Whole, Field(ge=1, le=10_000_000)]
 
 
@@ -34,21 +34,6 @@ class Parameters(Input):
     """Twice the rank unless given."""
     padding_free: bool | None = None
     """False trains on padded batches, with the model's and LLaMA-Factory's own layers."""
-
-
-class EvaluationSettings(Input):
-    unsupported_keys = frozenset({"judge", "predictions"})
-
-    dataset: DatasetReference | None = None
-    """Without it, the rows that the fine-tune held out."""
-    mode: Annotated[Literal["auto"], BeforeValidator(any_case)] = "auto"
-    metrics: list[MetricName] = Field(default=["accuracy"], min_length=1)
-    lowercase: bool = False
-    """Compare answers without regard to case."""
-    max_samples: Positive | None = None
-    """Evaluate a seeded random sample of this many rows."""
-    include_trained_rows: bool = False
-    """Evaluate also on rows whose prompts the model was trained on."""
 
 
 def _read_evaluate(value: Any) -> Any:
@@ -170,26 +155,4 @@ class FinetuneSpec(EngineJobSpec):
             raise key_error("evaluate", "a reward model writes no text to compare. Its `eval_accuracy` is reported")
         if self.evaluate is not None and self.evaluate.dataset is None and self.stage == "ppo":
             raise key_error("evaluate", "ppo holds out no answers. Name some: `evaluate: {dataset: NAME}`")
-        return self
-
-
-class EvaluationSpec(EngineJobSpec, EvaluationSettings):
-    unsupported_keys = EngineJobSpec.unsupported_keys | EvaluationSettings.unsupported_keys
-
-    kind: Literal["evaluation"] = "evaluation"
-    finetune_job: Text | None = None
-    """Brings the tuned model, its base as the baseline, and its held-out rows."""
-    model: ModelReference | None = None
-    baseline: ModelReference | None = None
-
-    @model_validator(mode="after")
-    def _check_subject(self) -> Self:
-        if self.replicas != 1:
-            raise key_error("replicas", "an evaluation runs on one replica. Remove this setting")
-        if (self.resources.gpu or 0) > 1:
-            raise key_error("resources.gpu", "an evaluation uses one GPU at most. Ask for 1 or 0")
-        if (self.finetune_job is None) == (self.model is None):
-            raise key_error("model", "say what to evaluate with either `finetune_job` or `model`")
-        if self.finetune_job is None and self.dataset is None:
-            raise key_error("dataset", "is required where there is no `finetune_job` to bring held-out rows")
         return self

@@ -1,0 +1,12 @@
+"""Which scorers an evaluation's configuration asks for."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .exact_match import Accuracy
+from .scoring import Sample, Scorer
+
+
+def choose_scorers(config: Mapping[str, Any], samples: Sequence[Sample]) -> list[Scorer]:
+    """The first one's first metric leads the report, and ranks the regressions."""
+    return [Accuracy(config["lowercase"])]
