@@ -16,6 +16,7 @@ settings.load_profile("seeded")
 # Tests must never reach a developer's own server. The engine's environment is shared on purpose.
 for name in [name for name in os.environ if name.startswith("TRAINSHED_") and name != "TRAINSHED_ENGINE_DIR"]:
     del os.environ[name]
+os.environ["TRAINSHED_RETRY_BACKOFF"] = "0.05s"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ["TRAINSHED_CONTAINER_ENGINE"] = (
     os.environ.get("TEST_ENGINE", "podman") if "TEST_CONTAINERS" in os.environ else "none"

@@ -62,6 +62,11 @@ class Settings(Input):
     """How often a running job's outputs are looked at."""
     log_retention: Duration = timedelta(days=30)
     """From a job's end until its logs are removed from the server."""
+    recycle_bin_retention: Duration = timedelta(days=7)
+    """From a job's release until it is purged."""
+    retry_backoff: Duration = timedelta(seconds=2)
+    """From a fault until its retry. It doubles with each fault in a series, up to `max_retry_backoff`."""
+    max_retry_backoff: Duration = timedelta(minutes=5)
 
     @model_validator(mode="after")
     def _check_log_size(self) -> Self:

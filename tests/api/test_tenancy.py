@@ -39,6 +39,7 @@ MANAGERS = {
     "DELETE /algorithms/{algorithm}",
     *("PATCH /images/{image}", "DELETE /images/{image}"),
     "PATCH /datasets/{dataset}",
+    *(f"POST /jobs/{{job_id}}/{action}" for action in ("resume", "release", "restore", "purge")),
     *("POST /jobs/{job_id}/stop", "POST /jobs/{job_id}/priority", "POST /jobs/{job_id}/retry-upload", "GET /audit"),
     *("POST /projects", "DELETE /projects/{project}", "POST /users", "PATCH /users/{user}"),
 }

@@ -9,12 +9,12 @@ from fastapi.concurrency import run_in_threadpool
 from trainshed.api.requests import Ctx, JsonBody, RequestKey, Who
 from trainshed.api.schemas import json_body
 from trainshed.api.waiting import watching
-from trainshed.services import explanations, jobs, priorities, results, submission
-from trainshed.spec.changes import PriorityChange, Resubmission
+from trainshed.services import explanations, jobs, priorities, purging, recycle_bin, results, resuming, submission
+from trainshed.spec.changes import PriorityChange, Resubmission, Resumption
 from trainshed.spec.explanation import Explanation
 from trainshed.spec.metrics import Metrics
 from trainshed.spec.parse import KINDS
-from trainshed.spec.replies import Event, Job, JobCheck, Page, Report
+from trainshed.spec.replies import Event, Job, JobCheck, Page, PurgedJob, Report
 from trainshed.spec.status import Status
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
@@ -40,15 +40,16 @@ def list_jobs(
     project: str | None = None,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
     cursor: str | None = None,
+    released: Annotated[bool, Query(description="The jobs in the recycle bin, in place of the others.")] = False,
 ) -> Page[Job]:
     """Newest first."""
-    return jobs.list_jobs(ctx, caller, statuses=status, project=project, limit=limit, cursor=cursor)
+    return jobs.list_jobs(ctx, caller, statuses=status, project=project, limit=limit, cursor=cursor, released=released)
 
 
 @router.get("/find")
-def find_job(ctx: Ctx, caller: Who, job: str, project: str | None = None) -> Job:
-    """A job by its id, or by its name if no other job has that name."""
-    return jobs.look_up_job(ctx, caller, job, project)
+def find_job(ctx: Ctx, caller: Who, job: str, project: str | None = None, released: bool = False) -> Job:
+    """A job by its id, or by a name that only one job has: in the recycle bin if `released`, else outside it."""
+    return jobs.look_up_job(ctx, caller, job, project, released=released)
 
 
 @router.get("/{job_id}")
@@ -72,6 +73,30 @@ async def wait_for_job(ctx: Ctx, caller: Who, job_id: str, seconds: Annotated[fl
 def stop_job(ctx: Ctx, caller: Who, job_id: str, force: bool = False) -> Job:
     """A running job is `stopping` until its processes are gone; `force` kills them at once. An ended job stays."""
     return jobs.stop_job(ctx, caller, job_id, force=force)
+
+
+@router.post("/{job_id}/resume", openapi_extra=json_body(Resumption, required=False))
+def resume_job(ctx: Ctx, caller: Who, job_id: str, body: JsonBody) -> Job:
+    """Queues a stopped or failed job again, with all that it has written. A job that is under way stays."""
+    return resuming.resume_job(ctx, caller, job_id, body)
+
+
+@router.post("/{job_id}/release")
+def release_job(ctx: Ctx, caller: Who, job_id: str) -> Job:
+    """Moves an ended job to the recycle bin."""
+    return recycle_bin.release_job(ctx, caller, job_id)
+
+
+@router.post("/{job_id}/restore")
+def restore_job(ctx: Ctx, caller: Who, job_id: str) -> Job:
+    """Brings a job back from the recycle bin."""
+    return recycle_bin.restore_job(ctx, caller, job_id)
+
+
+@router.post("/{job_id}/purge")
+def purge_job(ctx: Ctx, caller: Who, job_id: str) -> PurgedJob:
+    """Removes a job in the recycle bin for good, with its files on the server."""
+    return purging.purge_job(ctx, caller, job_id)
 
 
 @router.post("/{job_id}/resubmit", status_code=201, openapi_extra=json_body(Resubmission, required=False))

@@ -51,6 +51,8 @@ def print_job(job: "Job") -> None:
             "Job": label(job),
             "Status": f"{job.status}. {job.message}",
             "Why it waits": f"trainshed job explain {job.id}" if job.status == "queued" else None,
+            "Next retry": local_time(job.retry_at),
+            "Recycle bin": job.purge_at and f"until {local_time(job.purge_at)}. `job restore` brings it back",
             "End reason": job.end_reason,
             "Exit code": job.exit_code,
             "Upload": job.upload_status,

@@ -91,17 +91,31 @@ def list_jobs(
     project: Project = None,
     limit: Annotated[int, typer.Option(help="The most jobs to show, up to 1000.")] = 100,
     cursor: Annotated[str | None, typer.Option(help="Carry on after an earlier page.")] = None,
+    released: Annotated[bool, typer.Option("--released", help="The jobs in the recycle bin.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """List jobs, newest first."""
-    page = connect().jobs.list(status=status or (), project=project, limit=limit, cursor=cursor)
+    page = connect().jobs.list(status=status or (), project=project, limit=limit, cursor=cursor, released=released)
     if as_json:
         print_json(page)
         return
     if not page.items:
-        say("No jobs match." if status or cursor else "No jobs yet. Start one with: trainshed run -- python train.py")
+        none = (
+            "The recycle bin is empty." if released else "No jobs yet. Start one with: trainshed run -- python train.py"
+        )
+        say("No jobs match." if status or cursor else none)
         return
-    header = ("ID", "NAME", "KIND", "OWNER", "QUEUE", "STATUS", "PROGRESS", "RUN TIME", "SUBMITTED")
+    header = (
+        "ID",
+        "NAME",
+        "KIND",
+        "OWNER",
+        "QUEUE",
+        "STATUS",
+        "PROGRESS",
+        "RUN TIME",
+        "KEPT UNTIL" if released else "SUBMITTED",
+    )
     rows = [
         (
             job.id,
@@ -112,7 +126,7 @@ def list_jobs(
             job.status,
             describe.progress(job),
             describe_duration(job.run_seconds) if job.started_at else None,
-            local_time(job.created_at),
+            local_time(job.purge_at or job.created_at),
         )
         for job in page.items
     ]
@@ -166,6 +180,7 @@ def events(job: JobArgument = None, name: JobOption = None, project: Project = N
         print_table([("TIME", "ATTEMPT", "EVENT", "MESSAGE"), *rows])
 
 
+@app.command("disable", hidden=True)
 @app.command()
 def stop(
     job: JobArgument = None,
@@ -175,7 +190,7 @@ def stop(
     force: Annotated[bool, typer.Option("--force", help="Kill it at once, with no time to save.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Stop a job: SIGTERM now, and SIGKILL after its grace period."""
+    """Stop a job: SIGTERM now, and SIGKILL after its grace period. `resume` carries on. Also: disable."""
     from trainshed.cli.follow import wait_for_job
 
     client, found = find_job(job, name, project)

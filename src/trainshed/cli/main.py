@@ -20,6 +20,7 @@ from trainshed.cli import (
     image,
     job,
     job_compare,
+    job_lifecycle,
     job_logs,
     job_outputs,
     job_results,
@@ -54,7 +55,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command(context_settings={"allow_interspersed_args": False})(run.run)
-for module in (job_compare, job_logs, job_outputs, job_results, job_scheduling, job_shell):
+for module in (job_compare, job_lifecycle, job_logs, job_outputs, job_results, job_scheduling, job_shell):
     job.app.add_typer(module.app)
 _RESOURCES = (queue, pool, node, flavor, environment, storage, registry, image, policy)
 for module in (job, dataset, model, algorithm, secret, server, engine, *_RESOURCES, tenant, project, user, token):

@@ -37,11 +37,13 @@ def connect() -> "Client":
     return Client()
 
 
-def find_job(argument: str | None, option: str | None, project: str | None) -> tuple["Client", "Job"]:
+def find_job(
+    argument: str | None, option: str | None, project: str | None, *, released: bool = False
+) -> tuple["Client", "Job"]:
     if (argument is None) == (option is None):
         raise InvalidInput("Name one job: by its id or name, or with --job NAME.", field="job")
     client = connect()
-    return client, client.jobs.find(argument or option or "", project=project)
+    return client, client.jobs.find(argument or option or "", project=project, released=released)
 
 
 def read_changes(settings: Iterable[str] | None) -> dict[str, Any]:

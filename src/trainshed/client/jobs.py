@@ -13,13 +13,13 @@ from trainshed.client.connection import Connection, Outage
 from trainshed.client.draft import Draft
 from trainshed.client.requirements import read_requirements
 from trainshed.client.target import server_url
-from trainshed.spec.changes import Resubmission
+from trainshed.spec.changes import Resubmission, Resumption
 from trainshed.spec.comparison import Comparison
 from trainshed.spec.errors import InvalidInput
 from trainshed.spec.explanation import Explanation
 from trainshed.spec.metrics import Metrics
 from trainshed.spec.parse import JobSpec, parse_input
-from trainshed.spec.replies import Event, Job, JobCheck, Page, Report
+from trainshed.spec.replies import Event, Job, JobCheck, Page, PurgedJob, Report
 from trainshed.spec.tensorboard import PATH_PREFIX, TensorBoard
 from trainshed.spec.usage import Usage
 
@@ -63,9 +63,10 @@ class Jobs:
     def get(self, job_id: str) -> Job:
         return self._connection.call(Job, "GET", job_path(job_id))
 
-    def find(self, id_or_name: str, *, project: str | None = None) -> Job:
-        """Raises InvalidInput if several jobs have that name."""
-        return self._connection.call(Job, "GET", "/jobs/find", query={"job": id_or_name, "project": project})
+    def find(self, id_or_name: str, *, project: str | None = None, released: bool = False) -> Job:
+        """Raises InvalidInput if several jobs have that name. With `released`, a name is one in the recycle bin."""
+        query = {"job": id_or_name, "project": project, "released": released}
+        return self._connection.call(Job, "GET", "/jobs/find", query=query)
 
     def list(
         self,
@@ -74,15 +75,32 @@ class Jobs:
         project: str | None = None,
         limit: int = 100,
         cursor: str | None = None,
+        released: bool = False,
     ) -> Page[Job]:
-        """Newest first."""
+        """Newest first. With `released`, the jobs in the recycle bin in place of the others."""
         statuses = [status] if isinstance(status, str) else [*status]
-        query = {"status": statuses, "project": project, "limit": limit, "cursor": cursor}
+        query = {"status": statuses, "project": project, "limit": limit, "cursor": cursor, "released": released}
         return self._connection.call(Page[Job], "GET", "/jobs", query=query)
 
     def stop(self, job_id: str, *, force: bool = False) -> Job:
         """Returns at once. The job is `stopping` until its processes are gone; `force` kills them at once."""
         return self._connection.call(Job, "POST", f"{job_path(job_id)}/stop", query={"force": force})
+
+    def resume(self, job_id: str, changes: Mapping[str, Any] | None = None) -> Job:
+        """Queues a stopped or failed job again. `changes` are new limits, such as {"timeout": "12h"}."""
+        body = {"changes": parse_input(Resumption, {"changes": dict(changes or {})}).changes}
+        return self._connection.call(Job, "POST", f"{job_path(job_id)}/resume", body=body)
+
+    def release(self, job_id: str) -> Job:
+        """Moves an ended job to the recycle bin."""
+        return self._connection.call(Job, "POST", f"{job_path(job_id)}/release")
+
+    def restore(self, job_id: str) -> Job:
+        return self._connection.call(Job, "POST", f"{job_path(job_id)}/restore")
+
+    def purge(self, job_id: str) -> PurgedJob:
+        """Removes a job in the recycle bin for good, with its files on the server."""
+        return self._connection.call_once(PurgedJob, "POST", f"{job_path(job_id)}/purge", patience_seconds=None)
 
     def set_priority(self, job_id: str, priority: str | int) -> Job:
         """Only while the job waits."""

@@ -11,6 +11,7 @@ from trainshed.scheduler.model import Cluster, Holder, Node
 from trainshed.scheduler.schedule import schedule
 from trainshed.services import attempts
 from trainshed.services.attempts import ActiveAttempt
+from trainshed.services.backoff import next_retry_at
 from trainshed.services.cluster import load_cluster, node_settings, waiting_requests
 from trainshed.services.context import Context
 
@@ -21,6 +22,8 @@ class Admission:
         #: Who has held resources since the last round, for the queues' fair shares.
         self._holders: tuple[Holder, ...] = ()
         self._since = ctx.clock()
+        #: When a back-off ends, which nothing rings for.
+        self.next_round_at: float | None = None
         # Evictions that an earlier server began.
         holders = [attempt.holder for attempt in attempts.active_attempts(ctx)]
         ctx.memory.claimants = frozenset(filter(None, (holder.evicted_for for holder in holders)))
@@ -29,7 +32,8 @@ class Admission:
         """Begins evictions, and returns the attempts that are to be started."""
         ctx, holders = self._ctx, tuple(attempt.holder for attempt in active)
         with ctx.db.read() as session:
-            waiting = waiting_requests(session)
+            now = ctx.clock()
+            waiting, self.next_round_at = waiting_requests(session, now), next_retry_at(session, now)
             if not waiting and not holders and not self._holders:
                 return []
             cluster = self._with_recent_use(load_cluster(ctx, session, nodes, holders))

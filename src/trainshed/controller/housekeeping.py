@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from trainshed.services import retention
 from trainshed.services.context import Context
+from trainshed.services.purging import purge_expired
 from trainshed.services.requirements import remove_unused_environments
 
 logger = logging.getLogger(__name__)
@@ -15,6 +16,7 @@ CHORES: tuple[Callable[[Context], None], ...] = (
     retention.remove_old_logs,
     retention.remove_leftovers,
     remove_unused_environments,
+    purge_expired,
 )
 
 _PAUSE_SECONDS = 3600

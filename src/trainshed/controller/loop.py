@@ -1,6 +1,7 @@
 """The controller. Each pass reads the truth afresh, from the database and the back end, so a pass may be lost."""
 
 import logging
+import math
 import os
 import selectors
 import threading
@@ -31,6 +32,8 @@ logger = logging.getLogger(__name__)
 
 #: Only what cannot ring waits for this: a killed supervisor, a GPU that others have let go, or a pass that failed.
 _FALLBACK_SECONDS = 1.0
+#: `select` refuses a wait of weeks.
+_LONGEST_WAIT_SECONDS = 3600.0
 _LOG_END_BYTES = 2**14
 
 
@@ -68,16 +71,18 @@ class Controller:
         ended = {attempt.key for attempt in settled if self._try_advance(attempt, observed[attempt.key])}
         active = [attempt for attempt in active if attempt.key not in ended]
         nodes = self._backend.nodes()
-        if rang or ended or nodes != self._nodes:
+        is_retry_due = self._ctx.clock() >= (self._admission.next_round_at or math.inf)
+        if rang or ended or is_retry_due or nodes != self._nodes:
             for attempt in self._admission.run_round(nodes, active):
                 active.append(attempt)
                 self._starter.begin(attempt)
             self._nodes = nodes
             self._uploader.attend_ended_jobs()
-        if not active and not any(node.busy_gpus for node in nodes):
-            return None
-        waits = [due - self._ctx.clock() for due in map(deadline, active) if due is not None]
-        return max(min([_FALLBACK_SECONDS, *waits]), 0.01)
+        deadlines = (self._admission.next_round_at, *map(deadline, active))
+        waits = [due - self._ctx.clock() for due in deadlines if due is not None]
+        if active or any(node.busy_gpus for node in nodes):
+            waits.append(_FALLBACK_SECONDS)
+        return min(max(min(waits), 0.01), _LONGEST_WAIT_SECONDS) if waits else None
 
     def _run(self) -> None:
         with selectors.DefaultSelector() as selector:

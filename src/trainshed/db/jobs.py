@@ -48,7 +48,13 @@ class JobRow(Owned, Base):
     upload_status: Mapped[str | None] = mapped_column(index=True)
     upload_error: Mapped[str | None]
     logs_removed_at: Mapped[float | None]
+    #: Set while it is in the recycle bin.
+    released_at: Mapped[float | None] = mapped_column(index=True)
+    #: The end of its back-off, while it is queued after a fault.
+    retry_at: Mapped[float | None] = mapped_column(index=True)
     created_at: Mapped[float]
+    #: When it last entered the queue.
+    queued_at: Mapped[float]
     started_at: Mapped[float | None]
     ended_at: Mapped[float | None]
 
@@ -80,6 +86,11 @@ class AttemptRow(Owned, Base):
     diagnosis: Mapped[dict[str, Any] | None]
     last_step: Mapped[int | None] = mapped_column(BigInteger)
     total_steps: Mapped[int | None] = mapped_column(BigInteger)
+    #: The step of the checkpoint that it carried on from.
+    resumed_from_step: Mapped[int | None] = mapped_column(BigInteger)
+    #: Of its running time, what came after the work that a later attempt carried on. Null until that is known.
+    lost_seconds: Mapped[float | None]
+    queued_at: Mapped[float]
     started_at: Mapped[float | None]
     ended_at: Mapped[float | None]
 
@@ -94,3 +105,13 @@ class EventRow(Owned, Base):
     time: Mapped[float]
     type: Mapped[str]
     message: Mapped[str]
+
+
+class PurgeRow(Base):
+    """A purged job whose files are still to be removed."""
+
+    __tablename__ = "purges"
+
+    job_id: Mapped[str] = mapped_column(primary_key=True)
+    tenant_id: Mapped[int] = mapped_column(ForeignKey("tenants.id"))
+    snapshot: Mapped[str | None]

@@ -28,11 +28,11 @@ def create_algorithm(ctx: Context, caller: Caller, body: object) -> Algorithm:
     spec = parse_template(request.template)
     check_files(ctx, caller, spec)
     template = {key: value for key, value in request.template.items() if value is not None} | {"kind": spec.kind}
-    if is_digest(template.get("code", "")):
-        ctx.blobs(caller.tenant_id).keep(template["code"])
     content = request.model_dump(exclude={"template"}) | {"template": template}
     content |= {"owner_id": caller.user_id, "trusted": caller.role is Role.ADMIN}
     with ctx.db.write() as session:
+        if is_digest(template.get("code", "")):
+            ctx.blobs(caller.tenant_id).keep(template["code"])
         for flavor in request.flavors:
             usable_entry(session, FlavorSpec, flavor, caller.tenant, "flavors")
         versions = session.scalars(_versions(caller, request.name)).all()

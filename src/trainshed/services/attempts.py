@@ -10,6 +10,7 @@ from trainshed.db.jobs import AttemptRow, JobRow
 from trainshed.diagnosis.outcome import Outcome, why_not_again
 from trainshed.launch.model import Addresses
 from trainshed.scheduler.model import Eviction, Holder, NodeVerdict, Start, describe_placement
+from trainshed.services.backoff import backoff_seconds
 from trainshed.services.cluster import ACTIVE_ATTEMPTS, holder_of, request_of
 from trainshed.services.context import Context
 from trainshed.services.jobs import job_by_id
@@ -19,6 +20,7 @@ from trainshed.services.uploads import UploadResult
 from trainshed.spec.parse import JobSpec, load_spec
 from trainshed.spec.replies import Progress
 from trainshed.spec.status import EndReason, Status, UploadStatus
+from trainshed.spec.units import describe_duration
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,7 @@ def admit(ctx: Context, start: Start, addresses: Addresses, verdicts: Iterable[N
             node_verdicts=[asdict(verdict) for verdict in verdicts],
             addresses=asdict(addresses),
             progress_lines=0,
+            queued_at=job.queued_at,
             **job.ownership(),
         )
         session.add(attempt)
@@ -153,7 +156,10 @@ def _conclude(ctx: Context, session: Session, job: JobRow, outcome: Outcome, upl
     status = status_after(outcome.reason, retries_left=retries_left, stop_requested=job.stop_requested)
     if status is Status.QUEUED and outcome.reason in FAULTS:
         job.retries_spent += 1
-        message += f" Queued again: retry {job.retries_spent} of {retries}."
+        pause_seconds = backoff_seconds(ctx.settings, job)
+        job.retry_at = ctx.clock() + pause_seconds
+        pause = f", in {describe_duration(pause_seconds)}" if pause_seconds >= 1 else ""
+        message += f" Queued again: retry {job.retries_spent} of {retries}{pause}."
     elif status is Status.QUEUED:
         message += " Queued again, with no retry spent."
     elif status is Status.STOPPED and outcome.reason not in (EndReason.STOPPED, EndReason.TIMEOUT):

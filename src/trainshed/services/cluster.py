@@ -13,7 +13,7 @@ from trainshed.scheduler.model import TRAINING, Cluster, Demand, Holder, Node, P
 from trainshed.services.context import Context
 from trainshed.services.entries import DEFAULT, entries, outgrown_default_queue
 from trainshed.spec.catalog import PoolSpec, QueueSpec
-from trainshed.spec.status import ACTIVE, Status
+from trainshed.spec.status import ACTIVE, Status, UploadStatus
 
 NODE = "node"
 
@@ -58,9 +58,14 @@ def load_busy_cluster(ctx: Context, session: Session, nodes: Sequence[Node]) -> 
     return load_cluster(ctx, session, nodes, holders)
 
 
-def waiting_requests(session: Session) -> list[Request]:
-    columns = JobRow.id, JobRow.serial, JobRow.queue, JobRow.priority, JobRow.request
-    return [_request(*row) for row in session.execute(select(*columns).where(JobRow.status == Status.QUEUED))]
+def waiting_requests(session: Session, now: float) -> list[Request]:
+    """A job that backs off, or still uploads, is not in line yet, and so holds up nobody."""
+    query = select(JobRow.id, JobRow.serial, JobRow.queue, JobRow.priority, JobRow.request).where(
+        JobRow.status == Status.QUEUED,
+        JobRow.retry_at.is_(None) | (JobRow.retry_at <= now),
+        JobRow.upload_status.is_distinct_from(UploadStatus.UPLOADING),
+    )
+    return [_request(*row) for row in session.execute(query)]
 
 
 def request_of(job: JobRow) -> Request:

@@ -5,6 +5,7 @@ from trainshed.jobfolder.pages import last_lines
 from trainshed.scheduler.explain import explain
 from trainshed.services.cluster import load_busy_cluster, load_placement, waiting_requests
 from trainshed.services.context import Caller, Context
+from trainshed.services.holds import explain_hold
 from trainshed.services.jobs import find_job
 from trainshed.services.permissions import visible_tenant
 from trainshed.services.policies import policy_for
@@ -16,7 +17,7 @@ from trainshed.spec.status import EndReason, Status, UploadStatus
 _LOG_LINES = 10
 _ADVICE = {
     EndReason.OUT_OF_MEMORY: "Raise `resources.memory`, or use less, for example with a smaller batch.",
-    EndReason.TIMEOUT: "Resubmit it with a longer `timeout`.",
+    EndReason.TIMEOUT: "Carry on with `trainshed job resume {job} --timeout DURATION`, which counts all attempts.",
     EndReason.ERROR: "Read the whole output with `trainshed job logs {job}`.",
     EndReason.UPLOAD_FAILED: "Mend the storage, then run `trainshed job retry-upload {job}`. Nothing is trained again.",
     EndReason.START_FAILED: "See what the platform did with `trainshed job preview-log {job} --file runner.log`.",
@@ -30,7 +31,10 @@ def explain_job(ctx: Context, caller: Caller, job_id: str) -> Explanation:
         job = find_job(session, caller, job_id)
         if job.status != Status.QUEUED:
             return _from_the_record(ctx, job)
-        cluster, waiting = load_busy_cluster(ctx, session, nodes), waiting_requests(session)
+        now = ctx.clock()
+        if (hold := explain_hold(job, now)) is not None:
+            return hold
+        cluster, waiting = load_busy_cluster(ctx, session, nodes), waiting_requests(session, now)
         max_priority = policy_for(session, job.tenant_id, job.project_id).max_priority or Priority.HIGH
         earlier = [f"Attempt {attempt.number} ended: {attempt.end_message}" for attempt in job.attempts[-1:]]
     explanation = explain(cluster, waiting, job_id, viewer_tenant=visible_tenant(caller), max_priority=max_priority)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import Select, select
+from sqlalchemy import ColumnElement, Select, select
 from sqlalchemy.orm import Session, selectinload
 
 from trainshed.db.jobs import EventRow, JobRow
@@ -12,7 +12,7 @@ from trainshed.services.lifecycle import begin_stopping, transition
 from trainshed.services.permissions import require_owner, visible_tenant
 from trainshed.services.projects import named_project
 from trainshed.services.views import event_view, job_view
-from trainshed.spec.errors import InvalidInput, NotFound
+from trainshed.spec.errors import Conflict, InvalidInput, NotFound
 from trainshed.spec.replies import Event, Job, Page
 from trainshed.spec.status import ACTIVE, ENDED, EndReason, Status
 
@@ -29,26 +29,23 @@ def find_job(session: Session, caller: Caller, job_id: str) -> JobRow:
 
 def job_by_id(session: Session, job_id: str) -> JobRow:
     """For the controller, which acts for no caller."""
-    return session.scalars(select(JobRow).where(JobRow.id == job_id)).one()
+    job = session.scalar(select(JobRow).where(JobRow.id == job_id))
+    if job is None:
+        raise NotFound(f"Job {job_id} has been purged.", code="unknown_job")
+    return job
 
 
 def resolve_job(session: Session, caller: Caller, reference: str, project: str | None) -> JobRow:
-    """By id, or by a name that only one job has."""
-    query = _visible_jobs(caller)
-    if project is not None:
-        query = query.where(JobRow.project_id == named_project(session, caller, project).id)
-    if job := session.scalar(query.where(JobRow.id == reference)):
-        return job
-    newest_first = query.where(JobRow.name == reference).order_by(JobRow.serial.desc())
-    named = session.scalars(newest_first.limit(_MAX_NAMESAKES_SHOWN)).all()
-    if len(named) > 1:
-        choices = ", ".join(f"{job.id} ({job.status})" for job in named)
-        message = f"Several jobs are called {reference!r}. Give an id; the newest are {choices}."
-        raise InvalidInput(message, code="ambiguous_job")
-    if not named:
-        message = f"No job has the id or name {reference[:100]!r}. `trainshed job list` shows the jobs."
-        raise NotFound(message, code="unknown_job")
-    return named[0]
+    """By id, or by a name that only one job has. One in the recycle bin is refused: nothing new may build on it."""
+    job = _look_up(session, caller, reference, project, released=False)
+    if job.released_at is not None:
+        raise InvalidInput(_in_the_bin(job), code="released")
+    return job
+
+
+def require_not_released(job: JobRow) -> None:
+    if job.released_at is not None:
+        raise Conflict(_in_the_bin(job), code="released")
 
 
 def get_job(ctx: Context, caller: Caller, job_id: str) -> Job:
@@ -56,16 +53,24 @@ def get_job(ctx: Context, caller: Caller, job_id: str) -> Job:
         return job_view(ctx, caller, find_job(session, caller, job_id))
 
 
-def look_up_job(ctx: Context, caller: Caller, reference: str, project: str | None) -> Job:
+def look_up_job(ctx: Context, caller: Caller, reference: str, project: str | None, *, released: bool = False) -> Job:
+    """An id finds any job. A name is looked for in the recycle bin if `released`, and else outside it."""
     with ctx.db.read() as session:
-        return job_view(ctx, caller, resolve_job(session, caller, reference, project))
+        return job_view(ctx, caller, _look_up(session, caller, reference, project, released=released))
 
 
 def list_jobs(
-    ctx: Context, caller: Caller, *, statuses: Sequence[Status], project: str | None, limit: int, cursor: str | None
+    ctx: Context,
+    caller: Caller,
+    *,
+    statuses: Sequence[Status],
+    project: str | None,
+    limit: int,
+    cursor: str | None,
+    released: bool = False,
 ) -> Page[Job]:
     """Newest first. A cursor keeps its place while jobs are added."""
-    query = _visible_jobs(caller).order_by(JobRow.serial.desc())
+    query = _visible_jobs(caller).where(_is_released(released)).order_by(JobRow.serial.desc())
     if statuses:
         query = query.where(JobRow.status.in_(statuses))
     with ctx.db.read() as session:
@@ -104,6 +109,37 @@ def stop_job(ctx: Context, caller: Caller, job_id: str, *, force: bool = False) 
         view = job_view(ctx, caller, job)
     ctx.wake()
     return view
+
+
+def _look_up(session: Session, caller: Caller, reference: str, project: str | None, *, released: bool) -> JobRow:
+    query = _visible_jobs(caller)
+    if project is not None:
+        query = query.where(JobRow.project_id == named_project(session, caller, project).id)
+    if job := session.scalar(query.where(JobRow.id == reference)):
+        return job
+    newest_first = query.where(JobRow.name == reference).order_by(JobRow.serial.desc())
+    named = session.scalars(newest_first.where(_is_released(released)).limit(_MAX_NAMESAKES_SHOWN)).all()
+    if len(named) > 1:
+        choices = ", ".join(f"{job.id} ({job.status})" for job in named)
+        message = f"Several jobs are called {reference!r}. Give an id; the newest are {choices}."
+        raise InvalidInput(message, code="ambiguous_job")
+    if named:
+        return named[0]
+    if released:
+        message = f"The recycle bin has no job {reference[:100]!r}. `trainshed job list --released` shows its jobs."
+    elif namesake := session.scalar(newest_first.limit(1)):
+        message = _in_the_bin(namesake)
+    else:
+        message = f"No job has the id or name {reference[:100]!r}. `trainshed job list` shows the jobs."
+    raise NotFound(message, code="unknown_job")
+
+
+def _is_released(released: bool) -> ColumnElement[bool]:
+    return JobRow.released_at.is_not(None) if released else JobRow.released_at.is_(None)
+
+
+def _in_the_bin(job: JobRow) -> str:
+    return f"Job {job.id} ({job.name}) is in the recycle bin. Bring it back with: trainshed job restore {job.id}"
 
 
 def _visible_jobs(caller: Caller) -> Select[JobRow]:

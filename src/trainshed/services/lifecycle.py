@@ -15,8 +15,8 @@ TRANSITIONS: dict[Status, frozenset[Status]] = {
     Status.RUNNING: frozenset({Status.STOPPING}),
     Status.STOPPING: frozenset({Status.QUEUED, Status.SUCCEEDED, Status.FAILED, Status.STOPPED}),
     Status.SUCCEEDED: frozenset(),
-    Status.FAILED: frozenset({Status.SUCCEEDED}),  # when only its upload had failed
-    Status.STOPPED: frozenset(),
+    Status.FAILED: frozenset({Status.QUEUED, Status.SUCCEEDED}),  # the latter when only its upload had failed
+    Status.STOPPED: frozenset({Status.QUEUED}),
 }
 #: The end reasons that cost a retry.
 FAULTS = frozenset({EndReason.ERROR, EndReason.START_FAILED, EndReason.OUT_OF_MEMORY, EndReason.HUNG})
@@ -26,9 +26,11 @@ def transition(ctx: Context, session: Session, job: JobRow, to: Status, message:
     """Changes the status and writes the event, in the caller's transaction."""
     if to not in TRANSITIONS[Status(job.status)]:
         raise RuntimeError(f"job {job.id} cannot go from {job.status} to {to}")
-    job.status = to
-    if to in ENDED:
-        job.ended_at = ctx.clock()
+    job.status, job.ended_at = to, ctx.clock() if to in ENDED else None
+    if to is Status.QUEUED:
+        job.queued_at = ctx.clock()
+    else:
+        job.retry_at = None
     record_event(ctx, session, job, to, message)
 
 

@@ -82,8 +82,6 @@ def submit_job(
     check_storages(ctx, caller, plan.spec)
     finetune = check_tuning(ctx, caller, plan, project_id, whole=False)
     warnings = "".join(f" Warning: {warning}" for warning in finetune.warnings) if finetune else ""
-    if isinstance(spec, TrainingSpec) and spec.code is not None and is_digest(spec.code):
-        ctx.blobs(caller.tenant_id).keep(spec.code)
 
     columns: dict[str, Any] = {"tenant_id": caller.tenant_id, "project_id": project_id, "owner_id": caller.user_id}
     columns["trusted"] = caller.role is Role.ADMIN
@@ -91,6 +89,8 @@ def submit_job(
     with ctx.db.write() as session:
         job = _earlier_job(session, caller, request_key, request_sha256)  # the same request may be here twice at once
         if job is None:
+            if isinstance(spec, TrainingSpec) and spec.code is not None and is_digest(spec.code):
+                ctx.blobs(caller.tenant_id).keep(spec.code)
             job = _enqueue(ctx, session, plan.spec, f"Submitted by {caller.user}.{warnings}", columns)
             audit(ctx, session, caller, "job.create", job.id, tenant_id=job.tenant_id, detail=job.name)
         view = job_view(ctx, caller, job)
@@ -119,6 +119,17 @@ def resubmit_job(ctx: Context, caller: Caller, job_id: str, body: object, reques
         message = "algorithm: resubmitting keeps the job's settings. To use another algorithm or version, create a job."
         raise InvalidInput(message, field="algorithm")
     return submit_job(ctx, caller, apply_changes(job.spec, changes), request_key, is_whole=True)
+
+
+def plan_again(ctx: Context, owner: Caller, data: Mapping[str, Any]) -> Plan:
+    """Checks a stored job's rights, limits and references as they are now."""
+    spec, nodes = _read_spec(ctx, owner, data, is_whole=True), ctx.nodes()
+    with ctx.db.read() as session:
+        plan, project_id = _resolve(ctx, session, owner, spec, nodes)
+    check_sandbox(ctx, owner, plan.spec)
+    check_pullable(ctx, owner, plan.spec, project_id)
+    check_storages(ctx, owner, plan.spec)
+    return plan
 
 
 def queue_evaluation(ctx: Context, session: Session, finetune: JobRow) -> None:
@@ -182,6 +193,7 @@ def _enqueue(ctx: Context, session: Session, spec: JobSpec, message: str, column
         status=Status.QUEUED,
         message=message,
         created_at=ctx.clock(),
+        queued_at=ctx.clock(),
         attempts=[],
         **columns,
     )

@@ -7,14 +7,14 @@ from sqlalchemy import select
 from trainshed.db.jobs import JobRow
 from trainshed.services.audit import audit
 from trainshed.services.context import Caller, Context
-from trainshed.services.jobs import find_job, job_by_id
+from trainshed.services.jobs import find_job, job_by_id, require_not_released
 from trainshed.services.lifecycle import record_event, transition
 from trainshed.services.permissions import require_owner
 from trainshed.services.submission import queue_evaluation
 from trainshed.services.views import job_view
 from trainshed.spec.errors import Conflict
 from trainshed.spec.replies import Job
-from trainshed.spec.status import ENDED, EndReason, Status, UploadStatus
+from trainshed.spec.status import ACTIVE, ENDED, EndReason, Status, UploadStatus
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ def retry_upload(ctx: Context, caller: Caller, job_id: str) -> Job:
     with ctx.db.write() as session:
         job = find_job(session, caller, job_id)
         require_owner(caller, job.owner_id, "upload the outputs of a job")
+        require_not_released(job)
         if job.status not in ENDED:
             raise Conflict(f"Job {job.id} is {job.status}, and uploads its outputs by itself.", code="not_ended")
         if job.upload_status is None:
@@ -50,8 +51,8 @@ def retry_upload(ctx: Context, caller: Caller, job_id: str) -> Job:
 
 
 def late_uploads(ctx: Context) -> list[str]:
-    """The jobs that have ended and are to be uploaded all the same."""
-    query = select(JobRow.id).where(JobRow.upload_status == UploadStatus.UPLOADING, JobRow.status.in_(ENDED))
+    """The jobs that have ended, and perhaps been resumed, and are to be uploaded all the same."""
+    query = select(JobRow.id).where(JobRow.upload_status == UploadStatus.UPLOADING, JobRow.status.not_in(ACTIVE))
     with ctx.db.read() as session:
         return list(session.scalars(query))
 
@@ -61,7 +62,8 @@ def conclude_late_upload(ctx: Context, job_id: str, result: UploadResult) -> Non
         job = job_by_id(session, job_id)
         job.upload_status, job.upload_error = result.status, result.error
         attempt = job.attempts[-1]
-        message = f"{attempt.end_message}{result.remark(job.id) or ' Its outputs have been uploaded.'}"
+        remark = result.remark(job.id, has_ended=job.status in ENDED) or " Its outputs have been uploaded."
+        message = f"{attempt.end_message}{remark}"
         if result.status is UploadStatus.DONE and attempt.end_reason == EndReason.UPLOAD_FAILED:
             attempt.end_reason = EndReason.COMPLETED
             queue_evaluation(ctx, session, job)

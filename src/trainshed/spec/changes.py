@@ -3,15 +3,27 @@
 import copy
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field, JsonValue
+from pydantic import Field, JsonValue, model_validator
 
 from trainshed.spec.errors import InvalidInput
-from trainshed.spec.fields import Input, PriorityName, suggest
+from trainshed.spec.fields import Input, PriorityName, key_error, suggest
 
 #: Their keys are the user's own names, so a null there is no default.
 _NAMED = ("hyperparameters", "inputs", "outputs", "roles")
+_LIMITS = (
+    "timeout",
+    "retries",
+    "grace_period",
+    "hang_timeout",
+    "on_hang",
+    "priority",
+    "queue",
+    "pool",
+    "resources.memory",
+    "shared_memory",
+)
 
 
 class PriorityChange(Input):
@@ -21,6 +33,18 @@ class PriorityChange(Input):
 class Resubmission(Input):
     changes: dict[str, JsonValue] = Field(default_factory=dict)
     """New values by dotted path, such as {"parameters.learning_rate": 1e-4}."""
+
+
+class Resumption(Input):
+    changes: dict[str, JsonValue] = Field(default_factory=dict)
+    """New limits by dotted path, such as {"timeout": "12h"}. What the job does cannot be changed."""
+
+    @model_validator(mode="after")
+    def _check_paths(self) -> Self:
+        for path in self.changes:
+            if path not in _LIMITS:
+                raise key_error(path, f"needs a new job, from `job resubmit`. A resume may change {', '.join(_LIMITS)}")
+        return self
 
 
 def apply_changes(data: Mapping[str, Any], changes: Mapping[str, Any], *, is_whole: bool = True) -> dict[str, Any]:

@@ -108,6 +108,12 @@ class Job(Reply):
     created_at: datetime
     started_at: datetime | None
     ended_at: datetime | None
+    retry_at: datetime | None = None
+    """The end of its back-off, while it is queued after a fault."""
+    released_at: datetime | None = None
+    """Null unless it is in the recycle bin."""
+    purge_at: datetime | None = None
+    """From when it may be purged from there."""
     run_seconds: float
     """Running time over all attempts."""
     progress: Progress | None
@@ -123,6 +129,13 @@ class Job(Reply):
     @property
     def ended(self) -> bool:
         return self.status in ENDED
+
+
+class PurgedJob(Reply):
+    id: str
+    name: str
+    files_removed: bool
+    """False if some could not be removed. The server tries again every hour."""
 
 
 class ExamplePart(Reply):

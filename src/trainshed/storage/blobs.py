@@ -48,11 +48,18 @@ class BlobStore:
         return None
 
     def keep(self, digest: str) -> None:
+        """Call it in the transaction that stores what needs the blob, so that no purge can come between."""
+        if self.find(digest) is None:
+            raise InvalidInput("code: the snapshot was purged with another job just now. Send it again.", field="code")
         self._kept.mkdir(parents=True, exist_ok=True)
         # A link, not a move: another request may be reading the fresh file by its name.
         with contextlib.suppress(FileExistsError):
             if not (self._kept / _file_name(digest)).exists():
                 os.link(self._fresh / _file_name(digest), self._kept / _file_name(digest))
+
+    def remove(self, digest: str) -> None:
+        for folder in (self._kept, self._fresh):
+            (folder / _file_name(digest)).unlink(missing_ok=True)
 
     @contextlib.contextmanager
     def receive(self, digest: str, max_bytes: int) -> Iterator[Upload]:

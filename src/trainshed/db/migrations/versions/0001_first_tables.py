@@ -49,6 +49,14 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_table(
+        "purges",
+        sa.Column("job_id", sa.Text(), nullable=False),
+        sa.Column("tenant_id", sa.Integer(), nullable=False),
+        sa.Column("snapshot", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(["tenant_id"], ["tenants.id"], name=op.f("fk_purges_tenant_id")),
+        sa.PrimaryKeyConstraint("job_id", name=op.f("pk_purges")),
+    )
+    op.create_table(
         "users",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("tenant_id", sa.Integer(), nullable=False),
@@ -154,7 +162,10 @@ def upgrade() -> None:
         sa.Column("upload_status", sa.Text(), nullable=True),
         sa.Column("upload_error", sa.Text(), nullable=True),
         sa.Column("logs_removed_at", sa.Double(), nullable=True),
+        sa.Column("released_at", sa.Double(), nullable=True),
+        sa.Column("retry_at", sa.Double(), nullable=True),
         sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("queued_at", sa.Double(), nullable=False),
         sa.Column("started_at", sa.Double(), nullable=True),
         sa.Column("ended_at", sa.Double(), nullable=True),
         sa.Column("tenant_id", sa.Integer(), nullable=False),
@@ -167,6 +178,8 @@ def upgrade() -> None:
         sa.UniqueConstraint("id", name=op.f("uq_jobs_id")),
         sa.UniqueConstraint("owner_id", "request_key", name=op.f("uq_jobs_owner_id_request_key")),
     )
+    op.create_index(op.f("ix_jobs_released_at"), "jobs", ["released_at"], unique=False)
+    op.create_index(op.f("ix_jobs_retry_at"), "jobs", ["retry_at"], unique=False)
     op.create_index(op.f("ix_jobs_status_priority_serial"), "jobs", ["status", "priority", "serial"], unique=False)
     op.create_index(op.f("ix_jobs_tenant_id_name"), "jobs", ["tenant_id", "name"], unique=False)
     op.create_index(op.f("ix_jobs_tenant_id_serial"), "jobs", ["tenant_id", "serial"], unique=False)
@@ -249,6 +262,9 @@ def upgrade() -> None:
         sa.Column("diagnosis", sa.JSON(), nullable=True),
         sa.Column("last_step", sa.BigInteger(), nullable=True),
         sa.Column("total_steps", sa.BigInteger(), nullable=True),
+        sa.Column("resumed_from_step", sa.BigInteger(), nullable=True),
+        sa.Column("lost_seconds", sa.Double(), nullable=True),
+        sa.Column("queued_at", sa.Double(), nullable=False),
         sa.Column("started_at", sa.Double(), nullable=True),
         sa.Column("ended_at", sa.Double(), nullable=True),
         sa.Column("tenant_id", sa.Integer(), nullable=False),

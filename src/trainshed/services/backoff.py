@@ -1,0 +1,29 @@
+"""The pause between a fault and its retry."""
+
+from itertools import takewhile
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from trainshed.db.jobs import AttemptRow, JobRow
+from trainshed.services.lifecycle import FAULTS
+from trainshed.settings import Settings
+
+#: An attempt that ran for this long was healthy, so its fault does not continue a series.
+_HEALTHY_SECONDS = 600
+
+
+def backoff_seconds(settings: Settings, job: JobRow) -> float:
+    """For a job whose latest retry has just been spent. It doubles with each fault in a series."""
+    faults = [attempt for attempt in reversed(job.attempts) if attempt.end_reason in FAULTS][: job.retries_spent]
+    doublings = min(len(list(takewhile(_was_short, faults))), len(faults) - 1, 64)
+    return float(min(settings.retry_backoff.total_seconds() * 2**doublings, settings.max_retry_backoff.total_seconds()))
+
+
+def next_retry_at(session: Session, now: float) -> float | None:
+    """When the first of the back-offs that are under way ends."""
+    return session.scalar(select(func.min(JobRow.retry_at)).where(JobRow.retry_at > now))
+
+
+def _was_short(attempt: AttemptRow) -> bool:
+    return attempt.started_at is None or (attempt.ended_at or 0) - attempt.started_at < _HEALTHY_SECONDS

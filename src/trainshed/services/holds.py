@@ -1,0 +1,23 @@
+"""Why a queued job is not in the scheduler's line yet."""
+
+from trainshed.db.jobs import JobRow
+from trainshed.services.views import moment
+from trainshed.spec.explanation import Explanation
+from trainshed.spec.status import UploadStatus
+from trainshed.spec.units import describe_duration
+
+
+def explain_hold(job: JobRow, now: float) -> Explanation | None:
+    """None for a job that `waiting_requests` gives."""
+    evidence = [f"Attempt {attempt.number} ended: {attempt.end_message}" for attempt in job.attempts[-1:]]
+    if job.upload_status == UploadStatus.UPLOADING:
+        summary = "It starts once the outputs of its last attempt have been uploaded."
+        return Explanation(cause="uploading", summary=summary, evidence=evidence, advice=[])
+    if job.retry_at is None or job.retry_at <= now:
+        return None
+    summary = (
+        f"It backs off after a fault. Retry {job.retries_spent} of {job.spec['retries']} may start at "
+        f"{moment(job.retry_at):%Y-%m-%d %H:%M:%S} UTC, in {describe_duration(job.retry_at - now)}."
+    )
+    advice = f"To try at once: `trainshed job stop {job.id}`, then `trainshed job resume {job.id}`."
+    return Explanation(cause="backing_off", summary=summary, evidence=evidence, advice=[advice])
