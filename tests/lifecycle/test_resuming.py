@@ -84,7 +84,7 @@ def test_the_job_keeps_its_owners_rights_and_secrets_whoever_resumes_it(site, pr
     owner.client.secrets.delete("resumed")
     with pytest.raises(InvalidInput, match="no secret 'resumed'"):
         site.client.jobs.resume(job.id)
-    site.client.users.update(job.owner, role="viewer")
+    site.client.users.set_role(job.owner, "viewer")
     with pytest.raises(Forbidden, match="may no longer run jobs"):
         site.client.jobs.resume(job.id)
 
