@@ -40,6 +40,7 @@ MANAGERS = {
     *("PATCH /images/{image}", "DELETE /images/{image}"),
     "PATCH /datasets/{dataset}",
     *(f"POST /jobs/{{job_id}}/{action}" for action in ("resume", "release", "restore", "purge")),
+    "DELETE /jobs/{job_id}/checkpoint",
     *("POST /jobs/{job_id}/stop", "POST /jobs/{job_id}/priority", "POST /jobs/{job_id}/retry-upload", "GET /audit"),
     *("POST /projects", "DELETE /projects/{project}", "POST /users", "PATCH /users/{user}"),
 }
@@ -76,7 +77,7 @@ def world(tmp_path_factory, program):
     owner.client.images.add(MARK, archive=write_archive(folder / "image.tar", [layer({"/a": b""})]).path)
     owner.client.secrets.set(MARK, "a value")
     owner.client.algorithms.create(MARK, {"kind": "training", "command": "true"})
-    job = owner.run("echo output", name=MARK)
+    job = owner.run("echo output | tee $TRAINSHED_OUTPUT_DIR/model_1.pt", name=MARK)
     names = dict.fromkeys(("dataset", "name", "project", "secret", "tenant"), MARK)
     names |= {
         "algorithm": MARK,

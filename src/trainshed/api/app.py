@@ -10,6 +10,7 @@ from trainshed.api import (
     audit,
     blobs,
     catalog,
+    checkpoints,
     comparison,
     datasets,
     images,
@@ -60,7 +61,7 @@ def create_app(ctx: Context) -> FastAPI:
         responses={"4XX": {"model": ErrorReply, "description": "The request was refused."}},
     )
     work, resources = (blobs, datasets, jobs, logs, outputs), (catalog, images, nodes, policies)
-    for module in (algorithms, comparison):
+    for module in (algorithms, checkpoints, comparison):
         api.include_router(module.router)
     for module in (account, *work, *resources, tenants, projects, users, tokens, secrets, audit):
         api.include_router(module.router)

@@ -12,6 +12,7 @@ import typer
 from trainshed.cli import (
     algorithm,
     audit,
+    checkpoint,
     dataset,
     doctor,
     engine,
@@ -58,7 +59,21 @@ app.command(context_settings={"allow_interspersed_args": False})(run.run)
 for module in (job_compare, job_lifecycle, job_logs, job_outputs, job_results, job_scheduling, job_shell):
     job.app.add_typer(module.app)
 _RESOURCES = (queue, pool, node, flavor, environment, storage, registry, image, policy)
-for module in (job, dataset, model, algorithm, secret, server, engine, *_RESOURCES, tenant, project, user, token):
+for module in (
+    job,
+    checkpoint,
+    dataset,
+    model,
+    algorithm,
+    secret,
+    server,
+    engine,
+    *_RESOURCES,
+    tenant,
+    project,
+    user,
+    token,
+):
     app.add_typer(module.app, name=module.__name__.rpartition(".")[2], no_args_is_help=True)
 app.command()(doctor.doctor)
 app.add_typer(login.app)

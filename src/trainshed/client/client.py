@@ -6,6 +6,7 @@ from typing import Self
 
 from trainshed.client.algorithms import Algorithms
 from trainshed.client.audit import Audit
+from trainshed.client.checkpoints import JobCheckpoints
 from trainshed.client.connection import Connection
 from trainshed.client.datasets import Datasets
 from trainshed.client.images import Images
@@ -45,6 +46,7 @@ class Client:
         self.jobs = Jobs(self._connection)
         self.logs = Logs(self._connection)
         self.outputs = Outputs(self._connection)
+        self.checkpoints = JobCheckpoints(self._connection)
         self.shells = Shells(self._connection)
         self.algorithms = Algorithms(self._connection)
         self.datasets = Datasets(self._connection)

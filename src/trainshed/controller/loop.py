@@ -15,6 +15,7 @@ from trainshed.backends.protocol import AttemptKey, Backend, Observation, Phase
 from trainshed.controller.admission import Admission
 from trainshed.controller.assess import assess, deadline
 from trainshed.controller.housekeeping import keep_house
+from trainshed.controller.pruner import Pruner
 from trainshed.controller.starter import Starter
 from trainshed.controller.uploader import Uploader
 from trainshed.diagnosis.outcome import Outcome
@@ -42,6 +43,7 @@ class Controller:
         self._ctx, self._backend = ctx, backend
         self._starter = Starter(ctx, backend, host)
         self._uploader = Uploader(ctx)
+        self._pruner = Pruner(ctx)
         self._doorbell = open_doorbell(ctx.home.doorbell)
         self._thread = threading.Thread(target=self._run, name="controller", daemon=True)
         self._admission = Admission(ctx, backend)
@@ -60,6 +62,7 @@ class Controller:
             self._thread.join()
         self._starter.close()
         self._uploader.close()
+        self._pruner.close()
         os.close(self._doorbell)
 
     def run_pass(self, *, rang: bool = True) -> float | None:
@@ -120,6 +123,7 @@ class Controller:
             return self._conclude(attempt, update)
         if attempt.started_at is not None:
             self._uploader.attend(attempt)
+            self._pruner.attend(attempt)
 
         is_absent = any(replica.phase is Phase.ABSENT for replica in replicas)
         if is_absent and attempt.stop_outcome is None and (update is None or update.outcome is None):
@@ -140,6 +144,8 @@ class Controller:
     def _conclude(self, attempt: ActiveAttempt, update: Update) -> bool:
         """Every process is gone. The attempt is `stopping`, and keeps its resources, until its upload is over."""
         key, result = attempt.key, None
+        if not self._pruner.finish(attempt):
+            return False
         if (upload := self._uploader.attend(attempt)) is not None:
             if attempt.stop_outcome is None:
                 attempts.apply_update(self._ctx, key, replace(update, ended_at=None))
@@ -153,6 +159,7 @@ class Controller:
         attempts.apply_update(self._ctx, key, replace(update, upload=result), progress)
         self._uploader.forget(key.job_id, result)
         self._starter.forget(key)
+        self._pruner.forget(key)
         return True
 
     def _log_end(self, key: AttemptKey, replica: str) -> str:

@@ -6,6 +6,7 @@ inputs/NAME_N/, outputs/NAME_N/  the named inputs, removed when an attempt ends;
 output/                          TRAINSHED_OUTPUT_DIR, shared by replicas and attempts
 inputs/mounts/, outputs/mounts/  copies of the buckets under `mounts`, read-only and writable
 transfers/                       what the storages already have, and which files came with the code
+trash/                           checkpoints that are being deleted
 attempts/N/generated/            configuration and engine code, as they were when the attempt started
 attempts/N/cache/REPLICA/        scratch space, removed when the attempt ends
 attempts/N/cache/REPLICA.tmp/    a confined replica's /tmp, likewise
@@ -32,6 +33,7 @@ class JobFolder:
         self.output = self.path / "output"
         self.inputs = self.path / "inputs"
         self.transfers = self.path / "transfers"
+        self.trash = self.path / "trash"
         self.code_record = self.transfers / "code.v1.json"
         # What the engine writes into the output folder.
         self.adapter = self.output / "adapter"

@@ -1,14 +1,10 @@
 """Joins, summarises and thins series of metric points. Pure functions."""
 
 import math
-import re
 from collections.abc import Iterable
 
 from trainshed.jobfolder.metrics import Points
-from trainshed.spec.metrics import Point, Series
-
-_LOWER_IS_BETTER = {"loss", "perplexity", "ppl", "error"}
-_HIGHER_IS_BETTER = {"accuracy", "acc", "f1", "bleu", "rouge", "reward"}
+from trainshed.spec.metrics import Point, Series, direction_of
 
 
 def join_attempts(attempts: Iterable[Points]) -> Points:
@@ -59,10 +55,9 @@ def thin(values: list[float], max_points: int) -> list[int]:
 
 
 def _best(name: str, finite: list[tuple[int, float]]) -> Point | None:
-    words = set(re.split(r"[^a-z0-9]+", name.lower()))
-    if not finite or not words & (_LOWER_IS_BETTER | _HIGHER_IS_BETTER):
+    if not finite or (direction := direction_of(name)) is None:
         return None
-    step, value = (min if words & _LOWER_IS_BETTER else max)(finite, key=lambda pair: pair[1])
+    step, value = (min if direction < 0 else max)(finite, key=lambda pair: pair[1])
     return Point(step=step, value=value)
 
 

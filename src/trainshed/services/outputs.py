@@ -30,7 +30,7 @@ def list_outputs(ctx: Context, caller: Caller, job_id: str, path: str) -> Output
 
 def output_archive(ctx: Context, caller: Caller, job_id: str, path: str) -> Iterator[bytes]:
     """A tar archive of regular files only. It is not compressed, since weights hardly shrink."""
-    return _tar_blocks(*_select(ctx, caller, job_id, path))
+    return tar_blocks(*_select(ctx, caller, job_id, path))
 
 
 def _select(ctx: Context, caller: Caller, job_id: str, path: str) -> tuple[FolderStore, dict[str, Item]]:
@@ -63,7 +63,7 @@ def _is_plain(name: str, item: Item) -> bool:
     return item.kind is Kind.FILE and is_plain_path(name)
 
 
-def _tar_blocks(store: FolderStore, files: Mapping[str, Item]) -> Iterator[bytes]:
+def tar_blocks(store: FolderStore, files: Mapping[str, Item], *, needs_all: bool = False) -> Iterator[bytes]:
     for name, item in files.items():
         if not _is_plain(name, item):
             continue
@@ -71,7 +71,8 @@ def _tar_blocks(store: FolderStore, files: Mapping[str, Item]) -> Iterator[bytes
             with store.open_file(item.path) as file:
                 yield from _member(name, file)
         except Changed:  # a running job has removed it
-            continue
+            if needs_all:
+                raise OSError(f"{name} was removed while it was being downloaded") from None
     yield bytes(2 * tarfile.BLOCKSIZE)
 
 

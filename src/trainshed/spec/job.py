@@ -51,6 +51,7 @@ _SET_BY_PLATFORM = {
 AbsolutePath = Annotated[str, AfterValidator(check_absolute)]
 MountPoint = Annotated[str, Field(max_length=1000), AfterValidator(check_mount_point)]
 ReplicaCount = Annotated[Whole, Field(ge=1, le=MAX_REPLICAS)]
+KeptCheckpoints = Annotated[Whole, Field(ge=1, le=100_000)]
 Cpus = Annotated[Number, Field(ge=0.01, le=100_000)]
 User = Annotated[Text, AfterValidator(matching(r"[0-9]{1,9}(:[0-9]{1,9})?", "a user. Give UID or UID:GID, as numbers"))]
 Gpus = Annotated[Whole, Field(ge=0, le=1024)]

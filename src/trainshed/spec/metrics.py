@@ -16,6 +16,8 @@ _SYNONYMS = {
 }
 #: These say how a metric was taken, not which it is.
 _MANNERS = {"epoch", "batch", "step", "avg", "average", "mean"}
+_LOWER_IS_BETTER = {"loss", "perplexity", "ppl", "error"}
+_HIGHER_IS_BETTER = {"accuracy", "acc", "f1", "bleu", "rouge", "reward"}
 
 MetricValue = Annotated[
     float, WithJsonSchema({"anyOf": [{"type": "number"}, {"enum": ["NaN", "Infinity", "-Infinity"]}]})
@@ -62,3 +64,19 @@ def common_name(name: str) -> str:
     splits = [split for split in ("val", "test") if split in words]
     rest = [word for word in dict.fromkeys(words) if word not in ("train", *splits)]
     return "_".join(splits + ([word for word in rest if word not in _MANNERS] or rest))
+
+
+def direction_of(name: str) -> int | None:
+    """1 if higher is better, -1 if lower is, and None if the name does not tell."""
+    words = set(re.split(r"[^a-z0-9]+", name.lower()))
+    return -1 if words & _LOWER_IS_BETTER else 1 if words & _HIGHER_IS_BETTER else None
+
+
+def read_goal(goal: str) -> tuple[str, int]:
+    """A metric's name and direction, from NAME, min:NAME or max:NAME."""
+    prefix, _, name = goal.partition(":")
+    if prefix in ("min", "max") and name:
+        return name, 1 if prefix == "max" else -1
+    if (direction := direction_of(goal)) is None:
+        raise ValueError(f"the name {goal!r} does not say which way is better. Write min:{goal} or max:{goal}")
+    return goal, direction

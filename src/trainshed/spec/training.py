@@ -9,9 +9,18 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, PlainVal
 from trainshed.spec.channels import NamedInput, NamedOutput
 from trainshed.spec.fields import EntryName, Input, Text, any_case, as_text, key_error, matching, suggest
 from trainshed.spec.frameworks import ROLES, SINGLE_ROLES, WORKER, Framework, serving_roles, split_replicas
-from trainshed.spec.job import MAX_REPLICAS, AbsolutePath, BaseJobSpec, MountPoint, ReplicaCount, Resources
+from trainshed.spec.job import (
+    MAX_REPLICAS,
+    AbsolutePath,
+    BaseJobSpec,
+    KeptCheckpoints,
+    MountPoint,
+    ReplicaCount,
+    Resources,
+)
 from trainshed.spec.locations import check_if_address
 from trainshed.spec.metric_patterns import MetricPatterns
+from trainshed.spec.metrics import read_goal
 from trainshed.spec.paths import JOB_DIR, MOUNT_PATH, overlap
 from trainshed.spec.requirements import Requirements
 from trainshed.spec.shell import PLACEHOLDER, CommandLine, read_command_line
@@ -77,6 +86,11 @@ class RoleSpec(Input):
     """Whether the job waits for this role to exit. Without it, for all but the framework's servers."""
 
 
+def _check_goal(goal: str) -> str:
+    read_goal(goal)
+    return goal
+
+
 class TrainingSpec(BaseJobSpec):
     kind: Literal["training"] = "training"
     framework: Annotated[Framework, BeforeValidator(any_case)] | None = None
@@ -111,6 +125,10 @@ class TrainingSpec(BaseJobSpec):
     """Uploaded while the job runs and at its end, from $MA_MOUNT_PATH/outputs/NAME_N."""
     metric_patterns: MetricPatterns = Field(default_factory=list)
     """Regular expressions for printed metrics of an unusual form. Each named group is a metric, or the `step`."""
+    keep_checkpoints: KeptCheckpoints | None = None
+    """How many of the latest checkpoints stay, besides the best. Without it, all stay."""
+    best_by: Annotated[Text, Field(max_length=200), AfterValidator(_check_goal)] | None = None
+    """The metric that chooses the best checkpoint: NAME, min:NAME or max:NAME. Without it, the validation loss."""
     in_place: AbsolutePath | None = None
     """A folder to run in as it is, in place of `code`. Only for an administrator on the server's own machine."""
 

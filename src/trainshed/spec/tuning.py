@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
 from trainshed.spec.fields import DatasetReference, Input, Number, Text, Whole, any_case, key_error
-from trainshed.spec.job import AbsolutePath, BaseJobSpec, MountSpec
+from trainshed.spec.job import AbsolutePath, BaseJobSpec, KeptCheckpoints, MountSpec
 from trainshed.spec.model_reference import ModelReference, is_hub_reference, tidy_path
 from trainshed.spec.scoring import EvaluationSettings
 
@@ -92,6 +92,8 @@ class FinetuneSpec(EngineJobSpec):
     method: Annotated[Literal["lora", "qlora", "full"], BeforeValidator(any_case)] = "lora"
     output_dir: Annotated[AbsolutePath, Field(max_length=1000), AfterValidator(tidy_path)] | None = None
     """A new folder on a writable mount, which gets a copy of the result."""
+    keep_checkpoints: KeptCheckpoints | None = None
+    """How many of the latest checkpoints stay, besides the best. Without it, two."""
     preset: Annotated[Literal["fast", "standard", "quality"], BeforeValidator(any_case)] = "standard"
     parameters: Parameters = Field(default_factory=Parameters)
     overrides: dict[str, JsonValue] = Field(default_factory=dict)
