@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from trainshed.client.draft import Draft
     from trainshed.spec.errors import InvalidInput, TrainshedError
     from trainshed.spec.evaluation import EvaluationSpec
+    from trainshed.spec.inference import InferenceSpec
     from trainshed.spec.replies import Job
     from trainshed.spec.status import Status
     from trainshed.spec.training import TrainingSpec
@@ -23,6 +24,7 @@ __all__ = [
     "Draft",
     "EvaluationSpec",
     "FinetuneSpec",
+    "InferenceSpec",
     "InvalidInput",
     "Job",
     "Status",
@@ -36,6 +38,7 @@ _MODULES = {
     "Draft": "client.draft",
     "EvaluationSpec": "spec.evaluation",
     "FinetuneSpec": "spec.tuning",
+    "InferenceSpec": "spec.inference",
     "InvalidInput": "spec.errors",
     "Job": "spec.replies",
     "Status": "spec.status",

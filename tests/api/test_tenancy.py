@@ -30,12 +30,14 @@ ANYONE = {
 }
 ANYONE |= {"POST /jobs/{job_id}/tensorboard"}
 MEMBERS = {
+    "POST /inference",
     "POST /algorithms",
     "POST /images",
     *MAKES_ITS_OWN,
     *("POST /datasets", "POST /jobs", "POST /jobs/check", "POST /jobs/{job_id}/resubmit", "DELETE /secrets/{secret}"),
 }
 MANAGERS = {
+    "POST /jobs/{job_id}/openai/chat/completions",
     "DELETE /algorithms/{algorithm}",
     *("PATCH /images/{image}", "DELETE /images/{image}"),
     "PATCH /datasets/{dataset}",
@@ -107,7 +109,9 @@ def test_the_owner_does_find_all_that_is_hidden_from_others(world):
     replies = {route: call(world, world.owner, route) for route in world.routes if re.match(r"GET .*\{", route)}
     assert len(replies) > 15
     assert {route: reply.json()["error"]["code"] for route, reply in replies.items() if not reply.is_success} == {
-        "GET /jobs/{job_id}/report": "no_report"
+        "GET /jobs/{job_id}/report": "no_report",
+        "GET /jobs/{job_id}/inference": "not_an_inference_job",
+        "GET /jobs/{job_id}/openai/models": "not_an_inference_job",
     }
 
 

@@ -14,10 +14,12 @@ from trainshed.api import (
     comparison,
     datasets,
     images,
+    inference,
     jobs,
     login,
     logs,
     nodes,
+    openai_chat,
     outputs,
     policies,
     projects,
@@ -65,7 +67,7 @@ def create_app(ctx: Context) -> FastAPI:
         api.include_router(module.router)
     for module in (account, *work, *resources, tenants, projects, users, tokens, secrets, audit):
         api.include_router(module.router)
-    for module in (usage, tensorboards):
+    for module in (usage, tensorboards, inference, openai_chat):
         api.include_router(module.router)
     app.include_router(api)
     app.include_router(terminal.router, prefix=api.prefix)

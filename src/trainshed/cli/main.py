@@ -29,6 +29,7 @@ from trainshed.cli import (
     job_shell,
     login,
     model,
+    model_compare,
     node,
     policy,
     pool,
@@ -58,6 +59,7 @@ app = typer.Typer(
 app.command(context_settings={"allow_interspersed_args": False})(run.run)
 for module in (job_compare, job_lifecycle, job_logs, job_outputs, job_results, job_scheduling, job_shell):
     job.app.add_typer(module.app)
+model.app.add_typer(model_compare.app)
 _RESOURCES = (queue, pool, node, flavor, environment, storage, registry, image, policy)
 for module in (
     job,

@@ -10,6 +10,7 @@ from trainshed.client.checkpoints import JobCheckpoints
 from trainshed.client.connection import Connection
 from trainshed.client.datasets import Datasets
 from trainshed.client.images import Images
+from trainshed.client.inference import Inference
 from trainshed.client.jobs import Jobs
 from trainshed.client.logs import Logs
 from trainshed.client.outputs import Outputs
@@ -47,6 +48,7 @@ class Client:
         self.logs = Logs(self._connection)
         self.outputs = Outputs(self._connection)
         self.checkpoints = JobCheckpoints(self._connection)
+        self.inference = Inference(self._connection)
         self.shells = Shells(self._connection)
         self.algorithms = Algorithms(self._connection)
         self.datasets = Datasets(self._connection)

@@ -125,6 +125,10 @@ class Connection:
             except ValidationError:
                 raise self._not_ours(response) from None
 
+    def url_of(self, path: str) -> str:
+        """For another client, which will bring its own token."""
+        return str(self._connect().build_request("GET", path).url)
+
     def open_socket(self, path: str, query: Mapping[str, str | None]) -> "ClientConnection":
         """A WebSocket, for the caller to close. Tries once."""
         # Imported late, since only a shell needs it.

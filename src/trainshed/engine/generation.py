@@ -32,7 +32,7 @@ class Candidate:
         rows = [sample.rows[0].with_right_answer() or sample.rows[0].dialogues("ppo")[0] for sample in samples]
         exchanges = [self.chat.last_exchange(row) for row in rows]
         answers = [Answer("", "too_long")] * len(rows)
-        model = self._load_model(hardware)
+        model = self.load(hardware)
         context_tokens = getattr(model.config.get_text_config(), "max_position_embeddings", None) or sys.maxsize
         requests = [
             request
@@ -68,7 +68,7 @@ class Candidate:
             fix = "If you trust that, set `trust_remote_code: true`" if needs_code else "Choose another model"
             raise JobError(f"'{self.base}' cannot be loaded: {problem}. {fix}.") from error
 
-    def _load_model(self, hardware: Hardware) -> Any:
+    def load(self, hardware: Hardware) -> Any:
         # Generating multiplies thin matrices, where a processor's bfloat16 instructions gain nothing.
         dtype = torch.float32 if hardware.device == "cpu" else getattr(torch, hardware.number_type)
         options = {"dtype": dtype, "device_map": hardware.device, "trust_remote_code": self._source.trust_remote_code}

@@ -75,6 +75,16 @@ def trained_dataset(session: Session, caller: Caller, model: str) -> str | None:
     return row.origin.get("dataset") if row and row.tenant_id == caller.tenant_id else None
 
 
+def tuned_from(session: Session, caller: Caller, model: str) -> str | None:
+    """What one of the tenant's whole models was first built on, if any job of the caller's can load that."""
+    row = _in_hub(session, caller, model)
+    if row is None or row.is_adapter or row.tenant_id != caller.tenant_id or not row.origin.get("lineage"):
+        return None
+    root = row.origin["lineage"][-1]
+    usable = root["kind"] == "repository" or (root["kind"] == "model" and _in_hub(session, caller, root["reference"]))
+    return str(root["reference"]) if usable else None
+
+
 def _in_hub(session: Session, caller: Caller, reference: str) -> ModelRow | None:
     with suppress(NotFound):
         return find_model(session, ModelUser.of(caller), reference) if is_hub_reference(reference) else None

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
@@ -65,11 +65,18 @@ def check_job(ctx: Context, caller: Caller, data: object) -> JobCheck:
 
 
 def submit_job(
-    ctx: Context, caller: Caller, data: object, request_key: str | None = None, *, is_whole: bool = False
+    ctx: Context,
+    caller: Caller,
+    data: object,
+    request_key: str | None = None,
+    *,
+    is_whole: bool = False,
+    reuse: Callable[[Session, Caller, JobSpec], JobRow | None] | None = None,
 ) -> Job:
     """With a `request_key`, a request that is sent again gives the job that it made the first time.
 
-    `is_whole` says that the settings of the job's algorithm are in `data` already.
+    `is_whole` says that the settings of the job's algorithm are in `data` already. `reuse` may find a job that
+    serves in place of a new one.
     """
     spec, nodes = _read_spec(ctx, caller, data, is_whole=is_whole), ctx.nodes()
     request_sha256 = hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest() if request_key else None
@@ -88,6 +95,7 @@ def submit_job(
     columns |= request_columns(plan.request) | {"request_key": request_key, "request_sha256": request_sha256}
     with ctx.db.write() as session:
         job = _earlier_job(session, caller, request_key, request_sha256)  # the same request may be here twice at once
+        job = job or (reuse(session, caller, plan.spec) if reuse else None)
         if job is None:
             if isinstance(spec, TrainingSpec) and spec.code is not None and is_digest(spec.code):
                 ctx.blobs(caller.tenant_id).keep(spec.code)
@@ -218,5 +226,5 @@ def _default_name(spec: JobSpec) -> str:
         words = (line.script or "").split() or line.words
         name = PurePosixPath(next((word for word in words if word.endswith((".py", ".sh"))), words[0])).stem
     else:
-        name = (spec.dataset or "").partition("@")[0].rpartition(":")[2]
+        name = (getattr(spec, "dataset", None) or "").partition("@")[0].rpartition(":")[2]
     return name if 2 <= len(name) <= 50 and name.isprintable() else spec.kind

@@ -34,6 +34,7 @@ from trainshed.services.tuning_inputs import tuning_inputs
 from trainshed.services.tuning_references import engine_refusals
 from trainshed.spec.catalog import StorageSpec
 from trainshed.spec.evaluation import EvaluationSpec
+from trainshed.spec.inference import InferenceSpec
 from trainshed.spec.replies import FinetuneCheck
 from trainshed.spec.roles import Role
 from trainshed.spec.tuning import FinetuneSpec
@@ -46,7 +47,7 @@ _FIRST_ROWS = 200
 def check_tuning(ctx: Context, caller: Caller, plan: Plan, project_id: int, *, whole: bool) -> FinetuneCheck | None:
     """None for a job that is not a fine-tune."""
     spec = plan.spec
-    if not isinstance(spec, FinetuneSpec | EvaluationSpec):
+    if not isinstance(spec, FinetuneSpec | EvaluationSpec | InferenceSpec):
         return None
     inputs, models = _resolve(ctx, caller, spec, project_id)
     revision = spec.overrides.get("model_revision") if isinstance(spec, FinetuneSpec) else None
@@ -57,7 +58,7 @@ def check_tuning(ctx: Context, caller: Caller, plan: Plan, project_id: int, *, w
             )
             for field, model in models.items()
         }
-        if isinstance(spec, EvaluationSpec):
+        if not isinstance(spec, FinetuneSpec):
             return None
         with tempfile.TemporaryDirectory(prefix="trainshed-check-") as scratch:
             placement, nowhere = preview(plan.idle_cluster, plan.request), Addresses("", 0)
@@ -76,13 +77,13 @@ def check_tuning(ctx: Context, caller: Caller, plan: Plan, project_id: int, *, w
 
 
 def _resolve(
-    ctx: Context, caller: Caller, spec: FinetuneSpec | EvaluationSpec, project_id: int
+    ctx: Context, caller: Caller, spec: FinetuneSpec | EvaluationSpec | InferenceSpec, project_id: int
 ) -> tuple[Inputs, dict[str, str]]:
     """What the job would start with, and the base models that it would load, by the field that brings each."""
     with ctx.db.read() as session:
         inputs = tuning_inputs(ctx, session, ModelUser.of(caller), spec)
         models = {field: inputs.models[reference].base for field, reference in spec.model_references.items()}
-        if isinstance(spec, EvaluationSpec):
+        if not isinstance(spec, FinetuneSpec):
             if inputs.tuned:
                 models["finetune_job"] = (inputs.tuned.result if spec.baseline else inputs.tuned.start).base
         else:
@@ -110,7 +111,12 @@ def _resolve(
 
 
 def _model_config(
-    ctx: Context, field: str, model: str, revision: str | None, spec: FinetuneSpec | EvaluationSpec, inputs: Inputs
+    ctx: Context,
+    field: str,
+    model: str,
+    revision: str | None,
+    spec: FinetuneSpec | EvaluationSpec | InferenceSpec,
+    inputs: Inputs,
 ) -> dict[str, Any] | None:
     try:
         if (config := find_model_config(model, revision, spec, inputs, ctx.host.env)) is not None:

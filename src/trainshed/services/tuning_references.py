@@ -15,9 +15,10 @@ from trainshed.services.datasets import find_dataset
 from trainshed.services.field_errors import about
 from trainshed.services.jobs import resolve_job
 from trainshed.services.model_references import pin_model
-from trainshed.services.model_tuning import keep_adapter_shape, pin_reward_model, pin_start, trained_dataset
+from trainshed.services.model_tuning import keep_adapter_shape, pin_reward_model, pin_start, trained_dataset, tuned_from
 from trainshed.spec.errors import InvalidInput
 from trainshed.spec.evaluation import EvaluationSpec
+from trainshed.spec.inference import InferenceSpec
 from trainshed.spec.parse import JobSpec, load_spec
 from trainshed.spec.scoring import EvaluationSettings
 from trainshed.spec.status import ENDED, Status
@@ -38,6 +39,8 @@ def pin_references(ctx: Context, session: Session, caller: Caller, spec: JobSpec
         return spec.model_copy(update=_pin_finetune(ctx, session, caller, spec))
     if isinstance(spec, EvaluationSpec):
         return spec.model_copy(update=_pin_evaluation(session, caller, spec))
+    if isinstance(spec, InferenceSpec):
+        return spec.model_copy(update=_pin_inference(ctx, session, caller, spec))
     return spec
 
 
@@ -110,6 +113,21 @@ def _pin_evaluation(session: Session, caller: Caller, spec: EvaluationSpec) -> d
         if spec.dataset is None and not tuned.holds_out_test_rows:
             raise InvalidInput(f"{job.id} held out no rows with answers. Add a `dataset`.")
     return models | {"finetune_job": job.id} | _pin_test_set(session, caller, spec, "dataset", tuned.dataset)
+
+
+def _pin_inference(ctx: Context, session: Session, caller: Caller, spec: InferenceSpec) -> dict[str, Any]:
+    models = {field: pin_model(session, caller, model, field) for field, model in spec.model_references.items()}
+    if spec.finetune_job is None:
+        return {"baseline": tuned_from(session, caller, models["model"])} | models
+    with about("finetune_job"):
+        job, tuned = _earlier_finetune(session, caller, spec.finetune_job)
+        if tuned.stage == "rm":
+            raise InvalidInput(f"{job.id} is a reward model, which writes no text. Name another fine-tune.")
+        if spec.checkpoint is None:
+            _require_result(job)
+        else:
+            _require_checkpoint(ctx, job, tuned, spec.checkpoint)
+    return models | {"finetune_job": job.id}
 
 
 def _pin_test_set(

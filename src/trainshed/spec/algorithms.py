@@ -68,6 +68,7 @@ def parse_template(template: object, locate: Locate = lambda _: "") -> JobSpec:
             raise InvalidInput(f"{key}: {problem}{locate(key)}", field=key)
     subjects: dict[str, dict[str, str]] = {
         "finetune": {"model": "any/model", "dataset": "any"},
+        "inference": {} if template.get("finetune_job") else {"model": "any/model"},
         "evaluation": {"dataset": "any"} | ({} if template.get("finetune_job") else {"model": "any/model"}),
     }
     return parse_spec({**subjects.get(str(any_case(template.get("kind"))), {}), **template}, locate)

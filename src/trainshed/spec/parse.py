@@ -10,17 +10,23 @@ from pydantic_core import ErrorDetails
 from trainshed.spec.errors import InvalidInput
 from trainshed.spec.evaluation import EvaluationSpec
 from trainshed.spec.fields import KEY_ERROR, STORED, any_case, suggest
+from trainshed.spec.inference import InferenceSpec
 from trainshed.spec.training import TrainingSpec
 from trainshed.spec.tuning import FinetuneSpec
 
-JobSpec = TrainingSpec | FinetuneSpec | EvaluationSpec
+JobSpec = TrainingSpec | FinetuneSpec | EvaluationSpec | InferenceSpec
 #: Gives " (job.yaml, line 7)" for a field's dotted path, or nothing.
 Locate = Callable[[str], str]
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
 MAX_SPEC_BYTES = 2**20
 MAX_DEPTH = 32
-KINDS: dict[str, type[JobSpec]] = {"training": TrainingSpec, "finetune": FinetuneSpec, "evaluation": EvaluationSpec}
+KINDS: dict[str, type[JobSpec]] = {
+    "training": TrainingSpec,
+    "finetune": FinetuneSpec,
+    "evaluation": EvaluationSpec,
+    "inference": InferenceSpec,
+}
 
 _MAX_PROBLEMS_SHOWN = 5
 _PROBLEMS = {
