@@ -42,8 +42,12 @@ def serve(home: Home, settings: Settings, on_ready: Callable[[ServerAddress], No
     """Serves a home that this process has claimed, until SIGTERM or SIGINT. Jobs carry on after that."""
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
     tls = load_certificate(settings.tls_cert, settings.tls_key) if settings.tls_cert and settings.tls_key else None
-    with _listen(settings) as listener, open_platform(home, settings) as (ctx, controller):
-        address = ServerAddress(_url(listener), os.getpid(), set_up_owner(ctx))
+    with ExitStack() as stack:
+        listener = stack.enter_context(_listen(settings))
+        url = _url(listener) if tls is None else _url(listener).replace("http:", "https:")
+        settings = settings.model_copy(update={"public_url": settings.public_url or url})
+        ctx, controller = stack.enter_context(open_platform(home, settings))
+        address = ServerAddress(url, os.getpid(), set_up_owner(ctx))
         config = uvicorn.Config(
             create_app(ctx),
             log_config=None,
@@ -58,7 +62,7 @@ def serve(home: Home, settings: Settings, on_ready: Callable[[ServerAddress], No
         if tls is not None:
             # The certificate is for the public name, so commands on this machine get a plain listener of their own.
             server.encrypted, listener = (listener, tls), _bind("127.0.0.1", 0)
-            address = replace(address, url=address.url.replace("http:", "https:"), local_url=_url(listener))
+            address = replace(address, local_url=_url(listener))
         # uvicorn raises the signal again when it has shut down, which would skip the clean-up here.
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, server.handle_exit)

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, model_validator
 from trainshed.spec.errors import InvalidInput
 from trainshed.spec.fields import Input, Number, Whole, key_error
 from trainshed.spec.jobfile import JobFile, read_job_file
-from trainshed.spec.network import Networks
+from trainshed.spec.network import Networks, PublicUrl
 from trainshed.spec.parse import parse_input
 from trainshed.spec.units import Duration, Size
 
@@ -28,6 +28,8 @@ class Settings(Input):
     host: str = "127.0.0.1"
     port: Annotated[Whole, Field(ge=0, le=65535)] | None = None
     """Without it, the usual port, or any other if that is taken. 0 picks one."""
+    public_url: PublicUrl | None = None
+    """The server's address as its users know it, for the links in notifications. Without it, where it listens."""
     tls_cert: Path | None = None
     """With `tls_key`: PEM files with which `host` and `port` speak HTTPS."""
     tls_key: Path | None = None

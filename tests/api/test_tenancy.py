@@ -32,6 +32,7 @@ ANYONE |= {"POST /jobs/{job_id}/tensorboard"}
 MEMBERS = {
     "POST /inference",
     "POST /algorithms",
+    *("POST /topics", "POST /topics/{topic}/subscriptions", "POST /topics/{topic}/test"),
     "POST /images",
     *MAKES_ITS_OWN,
     *("POST /datasets", "POST /jobs", "POST /jobs/check", "POST /jobs/{job_id}/resubmit", "DELETE /secrets/{secret}"),
@@ -39,6 +40,7 @@ MEMBERS = {
 MANAGERS = {
     "POST /jobs/{job_id}/openai/chat/completions",
     "DELETE /algorithms/{algorithm}",
+    *("DELETE /topics/{topic}", "DELETE /topics/{topic}/subscriptions/{subscription}"),
     *("PATCH /images/{image}", "DELETE /images/{image}"),
     "PATCH /datasets/{dataset}",
     *(f"POST /jobs/{{job_id}}/{action}" for action in ("resume", "release", "restore", "purge")),
@@ -77,12 +79,16 @@ def world(tmp_path_factory, program):
     owner.client.datasets.add(MARK, folder / "rows.csv")
     admin.registries.create(MARK, tenants=[MARK], address="127.0.0.1:1")
     owner.client.images.add(MARK, archive=write_archive(folder / "image.tar", [layer({"/a": b""})]).path)
+    admin.notifiers.create(MARK, tenants=[MARK], url="json://127.0.0.1:1")
+    owner.client.topics.create(MARK)
     owner.client.secrets.set(MARK, "a value")
     owner.client.algorithms.create(MARK, {"kind": "training", "command": "true"})
     job = owner.run("echo output | tee $TRAINSHED_OUTPUT_DIR/model_1.pt", name=MARK)
     names = dict.fromkeys(("dataset", "name", "project", "secret", "tenant"), MARK)
     names |= {
         "algorithm": MARK,
+        "topic": MARK,
+        "subscription": owner.client.topics.subscribe(MARK, MARK).id,
         "job_id": job.id,
         "image": f"{MARK}::{MARK}:latest",
         "digest": DIGEST,

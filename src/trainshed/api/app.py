@@ -15,6 +15,7 @@ from trainshed.api import (
     datasets,
     images,
     inference,
+    job_page,
     jobs,
     login,
     logs,
@@ -29,6 +30,7 @@ from trainshed.api import (
     tensorboards,
     terminal,
     tokens,
+    topics,
     usage,
     users,
 )
@@ -67,11 +69,12 @@ def create_app(ctx: Context) -> FastAPI:
         api.include_router(module.router)
     for module in (account, *work, *resources, tenants, projects, users, tokens, secrets, audit):
         api.include_router(module.router)
-    for module in (usage, tensorboards, inference, openai_chat):
+    for module in (usage, tensorboards, topics, inference, openai_chat):
         api.include_router(module.router)
     app.include_router(api)
     app.include_router(terminal.router, prefix=api.prefix)
     app.include_router(tensorboard_pages.router)
+    app.include_router(job_page.router)
     app.include_router(login.router, prefix=api.prefix, responses=api.responses)
 
     # Open to all: it is the same on every server, and tools fetch it before they are given a token.

@@ -31,6 +31,7 @@ from trainshed.cli import (
     model,
     model_compare,
     node,
+    notifier,
     policy,
     pool,
     project,
@@ -42,6 +43,7 @@ from trainshed.cli import (
     storage,
     tenant,
     token,
+    topic,
     user,
 )
 from trainshed.cli.output import say
@@ -68,6 +70,8 @@ for module in (
     model,
     algorithm,
     secret,
+    topic,
+    notifier,
     server,
     engine,
     *_RESOURCES,

@@ -21,8 +21,9 @@ from trainshed.client.shells import Shells
 from trainshed.client.target import choose_target
 from trainshed.client.tenants import Tenants
 from trainshed.client.tokens import Tokens
+from trainshed.client.topics import Topics
 from trainshed.client.users import Users
-from trainshed.spec.catalog import Environment, Flavor, Pool, Queue, Registry, Storage
+from trainshed.spec.catalog import Environment, Flavor, Notifier, Pool, Queue, Registry, Storage
 from trainshed.spec.replies import Whoami
 
 
@@ -66,6 +67,8 @@ class Client:
         self.users = Users(self._connection)
         self.tokens = Tokens(self._connection)
         self.secrets = Secrets(self._connection)
+        self.notifiers = Catalog(self._connection, "/notifiers", Notifier)
+        self.topics = Topics(self._connection)
         self.audit = Audit(self._connection)
 
     @property

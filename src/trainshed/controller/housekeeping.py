@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from trainshed.services import retention
 from trainshed.services.context import Context
+from trainshed.services.deliveries import remove_old_deliveries
 from trainshed.services.purging import purge_expired
 from trainshed.services.requirements import remove_unused_environments
 
@@ -16,6 +17,7 @@ CHORES: tuple[Callable[[Context], None], ...] = (
     retention.remove_old_logs,
     retention.remove_leftovers,
     remove_unused_environments,
+    remove_old_deliveries,
     purge_expired,
 )
 

@@ -14,6 +14,7 @@ from trainshed.agent.records import open_doorbell
 from trainshed.backends.protocol import AttemptKey, Backend, Observation, Phase
 from trainshed.controller.admission import Admission
 from trainshed.controller.assess import assess, deadline
+from trainshed.controller.courier import Courier
 from trainshed.controller.housekeeping import keep_house
 from trainshed.controller.pruner import Pruner
 from trainshed.controller.starter import Starter
@@ -44,6 +45,7 @@ class Controller:
         self._starter = Starter(ctx, backend, host)
         self._uploader = Uploader(ctx)
         self._pruner = Pruner(ctx)
+        self._courier = Courier(ctx)
         self._doorbell = open_doorbell(ctx.home.doorbell)
         self._thread = threading.Thread(target=self._run, name="controller", daemon=True)
         self._admission = Admission(ctx, backend)
@@ -52,6 +54,7 @@ class Controller:
 
     def start(self) -> None:
         self._thread.start()
+        self._courier.start()
         in_background("housekeeping", partial(keep_house, self._ctx, self._closing))
 
     def close(self) -> None:
@@ -63,6 +66,7 @@ class Controller:
         self._starter.close()
         self._uploader.close()
         self._pruner.close()
+        self._courier.close()
         os.close(self._doorbell)
 
     def run_pass(self, *, rang: bool = True) -> float | None:

@@ -12,7 +12,7 @@ from trainshed.db.jobs import JobRow
 from trainshed.db.people import TenantRow
 from trainshed.db.resources import EntryRow, PolicyRow
 from trainshed.scheduler.model import Cluster, Node
-from trainshed.services import amounts, storages
+from trainshed.services import amounts, notifiers, storages
 from trainshed.services.audit import audit
 from trainshed.services.cluster import load_busy_cluster, node_settings
 from trainshed.services.context import Caller, Context
@@ -22,7 +22,15 @@ from trainshed.services.permissions import require, visible_tenant
 from trainshed.services.places import has_path_in
 from trainshed.services.policies import check_policies
 from trainshed.services.registries import check_one_default
-from trainshed.spec.catalog import EntrySpec, EnvironmentSpec, PoolSpec, QueueSpec, RegistrySpec, StorageSpec
+from trainshed.spec.catalog import (
+    EntrySpec,
+    EnvironmentSpec,
+    NotifierSpec,
+    PoolSpec,
+    QueueSpec,
+    RegistrySpec,
+    StorageSpec,
+)
 from trainshed.spec.errors import Conflict, InvalidInput, NotFound
 from trainshed.spec.fields import suggest
 from trainshed.spec.parse import parse_input
@@ -60,6 +68,7 @@ def create_entry(ctx: Context, caller: Caller, kind: Kind, data: object) -> Show
         _check(ctx, session, spec)
         session.add(row := new_row(spec))
         storages.store_keys(ctx, session, row, spec)
+        notifiers.store_destination(ctx, session, row, spec)
         check_policies(session)
         audit(ctx, session, caller, f"{noun}.create", spec.name, tenant_id=None, detail=_audited(data))
     ctx.wake()
@@ -83,6 +92,7 @@ def update_entry(ctx: Context, caller: Caller, kind: Kind, name: str, changes: o
         _check(ctx, session, spec)
         row.settings = spec.model_dump(mode="json")
         storages.store_keys(ctx, session, row, spec)
+        notifiers.store_destination(ctx, session, row, spec)
         check_policies(session)
         audit(ctx, session, caller, f"{noun}.update", name, tenant_id=None, detail=_audited(changes))
     ctx.wake()
@@ -104,13 +114,16 @@ def delete_entry(ctx: Context, caller: Caller, kind: Kind, name: str) -> Shown:
 
 def _read(kind: type[SpecT], data: object) -> SpecT:
     """A folder is stored by its real path, since the sandbox follows no link that a job could have made."""
+    if kind is NotifierSpec:
+        return parse_input(kind, notifiers.unquotable(data))
     spec = parse_input(kind, storages.unquotable(data) if kind is StorageSpec else data)
     path = getattr(spec, "path", None)
     return spec if path is None else spec.model_copy(update={"path": os.path.realpath(path)})
 
 
 def _audited(settings: Any) -> str:
-    return json.dumps({key: "(hidden)" if key in storages.KEYS else value for key, value in settings.items()})
+    hidden = (*storages.KEYS, *notifiers.KEYS)
+    return json.dumps({key: "(hidden)" if key in hidden else value for key, value in settings.items()})
 
 
 def _find(session: Session, caller: Caller, kind: Kind, name: str) -> tuple[EntrySpec, EntryRow]:
@@ -139,6 +152,8 @@ def _check(ctx: Context, session: Session, spec: EntrySpec) -> None:
 def _user_of(session: Session, spec: EntrySpec) -> str | None:
     """What depends on an entry, and what to do about it."""
     noun = NOUNS[type(spec)]
+    if isinstance(spec, NotifierSpec):
+        return notifiers.subscriber_of(session, spec.name)
     if isinstance(spec, PoolSpec):
         if spec.name == DEFAULT:
             return "new nodes join it"

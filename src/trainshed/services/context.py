@@ -1,6 +1,7 @@
 """What every service works with."""
 
 import socket
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -45,6 +46,8 @@ class Context:
     input_cache: InputCache
     host: Host
     changes: Changes = field(default_factory=Changes)
+    #: Wakes the courier.
+    outbox_changed: threading.Event = field(default_factory=threading.Event)
     memory: SchedulerMemory = field(default_factory=SchedulerMemory)
     clock: Callable[[], float] = time.time
     login_throttle: LoginThrottle = field(default_factory=LoginThrottle)

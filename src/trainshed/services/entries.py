@@ -11,6 +11,7 @@ from trainshed.spec.catalog import (
     EntrySpec,
     EnvironmentSpec,
     FlavorSpec,
+    NotifierSpec,
     PoolSpec,
     QueueSpec,
     RegistrySpec,
@@ -23,6 +24,7 @@ SpecT = TypeVar("SpecT", bound=EntrySpec)
 
 DEFAULT = "default"
 NOUNS: dict[type[EntrySpec], str] = {
+    NotifierSpec: "notifier",
     PoolSpec: "pool",
     QueueSpec: "queue",
     FlavorSpec: "flavor",

@@ -7,6 +7,7 @@ from sqlalchemy.orm import Session
 from trainshed.db.database import after_commit
 from trainshed.db.jobs import EventRow, JobRow
 from trainshed.services.context import Context
+from trainshed.services.outbox import post_event
 from trainshed.spec.status import ENDED, EndReason, Status
 
 TRANSITIONS: dict[Status, frozenset[Status]] = {
@@ -38,6 +39,7 @@ def record_event(ctx: Context, session: Session, job: JobRow, kind: str, message
     job.message = message
     where = {"job_serial": job.serial, "attempt": job.attempt, **job.ownership()}
     session.add(EventRow(time=ctx.clock(), type=kind, message=message, **where))
+    post_event(ctx, session, job, kind, message)
     after_commit(session, partial(ctx.changes.announce, job.id))
 
 

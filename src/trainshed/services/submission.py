@@ -28,6 +28,7 @@ from trainshed.services.planning import Plan, plan_job
 from trainshed.services.projects import named_project
 from trainshed.services.secrets import check_secrets
 from trainshed.services.storage_checks import check_storages
+from trainshed.services.topics import check_notify
 from trainshed.services.tuning_check import check_tuning
 from trainshed.services.tuning_references import pin_references
 from trainshed.services.views import job_view, replica_views
@@ -175,6 +176,7 @@ def _resolve(ctx: Context, session: Session, caller: Caller, spec: JobSpec, node
     """The plan, with every name in the spec checked, and the project's id."""
     project_id = named_project(session, caller, spec.project).id
     check_secrets(session, owner_id=caller.user_id, project_id=project_id, names=spec.secrets.values())
+    check_notify(session, caller.tenant_id, spec.notify)
     spec = pin_channels(session, caller.tenant_id, spec)
     plan = plan_job(ctx, session, caller, project_id, pin_references(ctx, session, caller, spec), nodes)
     check_resources(session, caller, plan)

@@ -11,6 +11,7 @@ from trainshed.spec.image_address import check_registry_address
 from trainshed.spec.job import AbsolutePath, Cpus, Gpus
 from trainshed.spec.locations import check_path
 from trainshed.spec.replies import Reply
+from trainshed.spec.topic import AddressPattern
 from trainshed.spec.units import Size
 
 Label = Annotated[str, Field(min_length=1, max_length=100)]
@@ -146,6 +147,19 @@ class RegistrySpec(EntrySpec):
     """Allow plain HTTP, and any certificate."""
 
 
+class NotifierSpec(EntrySpec):
+    """A service through which topics send."""
+
+    url: Key = ""
+    """As Apprise writes it. It is stored encrypted, and never shown."""
+    signing_secret: Key = ""
+    """Makes `url`, an HTTP address, a signed webhook: whsec_ and 24 to 64 random bytes in base64."""
+    recipients: Annotated[list[AddressPattern], Field(max_length=100)] = Field(default_factory=list)
+    """The addresses that subscribers may give, such as *@example.com or +44*. Without any, `url` says it all."""
+    service: str = ""
+    """Set by the server, from `url`."""
+
+
 class Amount(Reply):
     cpu: float
     memory_bytes: int
@@ -215,7 +229,13 @@ class Registry(Entry):
     insecure: bool
 
 
+class Notifier(Entry):
+    service: str
+    recipients: list[str]
+
+
 KINDS: dict[type[EntrySpec], type[Entry]] = {
+    NotifierSpec: Notifier,
     PoolSpec: Pool,
     QueueSpec: Queue,
     FlavorSpec: Flavor,

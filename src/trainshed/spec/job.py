@@ -24,6 +24,7 @@ from trainshed.spec.fields import (
 )
 from trainshed.spec.hangs import HangTimeout
 from trainshed.spec.locations import StoragePath
+from trainshed.spec.notify import Notify
 from trainshed.spec.paths import MOUNT_PATH, check_absolute, check_mount_point, overlap
 from trainshed.spec.units import Duration, Size
 
@@ -94,8 +95,6 @@ class Resources(Input):
 
 
 class BaseJobSpec(Input):
-    unsupported_keys = frozenset({"notify"})
-
     name: DisplayName | None = None
     """For display: 2 to 50 characters in any script. Several jobs may share a name."""
     algorithm: AlgorithmReference | None = None
@@ -138,6 +137,8 @@ class BaseJobSpec(Input):
     """With no new output, metric or checkpoint for so long, the job is suspected of hanging. Or `off`."""
     on_hang: Literal["warn", "restart", "stop"] = "warn"
     """`restart` spends one of the `retries`; `stop` fails the job."""
+    notify: Notify | None = None
+    """The topic that is told of the job's events."""
     submitter_env: dict[VariableName, str] = Field(default_factory=dict)
     """PATH and the like, filled in by the client for an administrator on the server's own machine."""
 

@@ -1,6 +1,7 @@
 """Network addresses as people write them."""
 
 import ipaddress
+import re
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator
@@ -26,3 +27,12 @@ def _check_network(text: str) -> str:
 
 
 Networks = Annotated[tuple[Annotated[str, AfterValidator(_check_network)], ...], BeforeValidator(_split)]
+
+
+def _check_public_url(text: str) -> str:
+    if not re.fullmatch(r"https?://[A-Za-z0-9.:\[\]_-]+(/[A-Za-z0-9._~%/-]*)?", text):
+        raise ValueError("is not an address such as https://trainshed.example.com, with no login and no query")
+    return text.rstrip("/")
+
+
+PublicUrl = Annotated[str, AfterValidator(_check_public_url)]

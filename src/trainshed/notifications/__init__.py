@@ -1,0 +1,1 @@
+"""A message's words, and sending it through Apprise. Only `sending` and `webhook` import that library."""
