@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from trainshed.client.draft import Draft
     from trainshed.spec.errors import InvalidInput, TrainshedError
     from trainshed.spec.evaluation import EvaluationSpec
+    from trainshed.spec.export import ExportSpec
     from trainshed.spec.inference import InferenceSpec
     from trainshed.spec.replies import Job
     from trainshed.spec.status import Status
@@ -23,6 +24,7 @@ __all__ = [
     "Client",
     "Draft",
     "EvaluationSpec",
+    "ExportSpec",
     "FinetuneSpec",
     "InferenceSpec",
     "InvalidInput",
@@ -37,6 +39,7 @@ _MODULES = {
     "Client": "client.client",
     "Draft": "client.draft",
     "EvaluationSpec": "spec.evaluation",
+    "ExportSpec": "spec.export",
     "FinetuneSpec": "spec.tuning",
     "InferenceSpec": "spec.inference",
     "InvalidInput": "spec.errors",

@@ -33,6 +33,7 @@ from trainshed.services.accounts import set_up_owner
 from trainshed.services.context import Context
 from trainshed.services.dataset_import import remove_drafts
 from trainshed.services.images import remove_image_drafts
+from trainshed.services.model_versions import settle_folders
 from trainshed.settings import USUAL_PORT, Settings
 from trainshed.spec.errors import InvalidInput, Unavailable
 from trainshed.storage.cache import InputCache
@@ -100,6 +101,7 @@ def open_platform(
         )
         stack.callback(ctx.index_relays.close)
         remove_drafts(ctx)
+        settle_folders(ctx)
         remove_tree(home.tensorboards)  # what a crash of the machine left
         stack.callback(ctx.boards.close)
         remove_image_drafts(ctx)

@@ -34,6 +34,7 @@ MEMBERS = {
     "POST /algorithms",
     *("POST /topics", "POST /topics/{topic}/subscriptions", "POST /topics/{topic}/test"),
     "POST /images",
+    *("POST /models", "POST /models/check", "POST /jobs/{job_id}/models"),
     *MAKES_ITS_OWN,
     *("POST /datasets", "POST /jobs", "POST /jobs/check", "POST /jobs/{job_id}/resubmit", "DELETE /secrets/{secret}"),
 }
@@ -43,6 +44,7 @@ MANAGERS = {
     *("DELETE /topics/{topic}", "DELETE /topics/{topic}/subscriptions/{subscription}"),
     *("PATCH /images/{image}", "DELETE /images/{image}"),
     "PATCH /datasets/{dataset}",
+    *("PATCH /models/{model}", "DELETE /models/{model}"),
     *(f"POST /jobs/{{job_id}}/{action}" for action in ("resume", "release", "restore", "purge")),
     "DELETE /jobs/{job_id}/checkpoint",
     *("POST /jobs/{job_id}/stop", "POST /jobs/{job_id}/priority", "POST /jobs/{job_id}/retry-upload", "GET /audit"),
@@ -81,6 +83,9 @@ def world(tmp_path_factory, program):
     owner.client.images.add(MARK, archive=write_archive(folder / "image.tar", [layer({"/a": b""})]).path)
     admin.notifiers.create(MARK, tenants=[MARK], url="json://127.0.0.1:1")
     owner.client.topics.create(MARK)
+    (folder / "model").mkdir()
+    (folder / "model" / "model.pt").touch()
+    owner.client.models.add(MARK, folder / "model", share="tenant")
     owner.client.secrets.set(MARK, "a value")
     owner.client.algorithms.create(MARK, {"kind": "training", "command": "true"})
     job = owner.run("echo output | tee $TRAINSHED_OUTPUT_DIR/model_1.pt", name=MARK)
@@ -89,6 +94,8 @@ def world(tmp_path_factory, program):
         "algorithm": MARK,
         "topic": MARK,
         "subscription": owner.client.topics.subscribe(MARK, MARK).id,
+        "model": f"{MARK}:{MARK}",
+        "file": "model.pt",
         "job_id": job.id,
         "image": f"{MARK}::{MARK}:latest",
         "digest": DIGEST,

@@ -19,6 +19,7 @@ from trainshed.api import (
     jobs,
     login,
     logs,
+    models,
     nodes,
     openai_chat,
     outputs,
@@ -69,7 +70,7 @@ def create_app(ctx: Context) -> FastAPI:
         api.include_router(module.router)
     for module in (account, *work, *resources, tenants, projects, users, tokens, secrets, audit):
         api.include_router(module.router)
-    for module in (usage, tensorboards, topics, inference, openai_chat):
+    for module in (models, usage, tensorboards, topics, inference, openai_chat):
         api.include_router(module.router)
     app.include_router(api)
     app.include_router(terminal.router, prefix=api.prefix)

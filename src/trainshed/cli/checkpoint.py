@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from trainshed.cli import describe
+from trainshed.cli import describe, model_options
 from trainshed.cli.options import AsJson, JobArgument, JobOption, Project, find_job
 from trainshed.cli.output import local_time, plain, print_json, print_table, say
 from trainshed.spec.errors import InvalidInput
@@ -92,6 +92,31 @@ def delete(
         print_json(deleted)
     else:
         print(f"Deleted checkpoint {deleted.step} of {describe.label(found)}: {describe_size(deleted.size_bytes)}.")
+
+
+@app.command()
+def save(
+    model: Annotated[str, typer.Option("--name", metavar="MODEL", help="A new model, or one to add a version to.")],
+    job: JobArgument = None,
+    which: Annotated[
+        str | None, typer.Argument(metavar="STEP", help="A step, best or last. Without it, the job's result.")
+    ] = None,
+    name: JobOption = None,
+    project: Project = None,
+    model_type: model_options.TypeOption = None,
+    share: model_options.ShareOption = None,
+    task: model_options.TaskOption = None,
+    field: model_options.FieldOption = None,
+    description: model_options.Description = None,
+    base: model_options.BaseOption = None,
+    as_json: AsJson = False,
+) -> None:
+    """Copy a checkpoint, or the job's result, into the model hub, where it outlives the job."""
+    if name is not None and which is None:
+        job, which = None, job
+    client, found = find_job(job, name, project)
+    about = {"type": model_type, "share": share, "task": task, "field": field, "description": description}
+    model_options.report_added(client.models.save(found.id, which or "final", name=model, base=base, **about), as_json)
 
 
 def find_job_and_step(

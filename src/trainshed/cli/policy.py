@@ -41,13 +41,14 @@ def set_policy(
     placement: Annotated[str | None, typer.Option(help="pack or spread.")] = None,
     environment: Annotated[str | None, typer.Option(metavar="NAME", help="The default environment.")] = None,
     mounts: MountOptions = None,
+    share_models: Annotated[bool | None, typer.Option(help="Let members share models with all tenants.")] = None,
     unset: Unset = None,
     as_json: AsJson = False,
 ) -> None:
     """Change a policy. Options that are left out stay."""
     limits = {"max_cpu": max_cpu, "max_gpu": max_gpu, "max_memory": max_memory, "max_replicas": max_replicas}
     defaults = {"queue": queue, "placement": placement, "environment": environment, "mounts": read_mounts(mounts)}
-    settings: dict[str, Any] = {"max_priority": max_priority, **limits, **defaults}
+    settings: dict[str, Any] = {"max_priority": max_priority, **limits, **defaults, "share_models": share_models}
     policy = connect().policies.update(tenant, project, **(given(settings) | unset_keys(unset, settings)))
     if as_json:
         print_json(policy)

@@ -13,6 +13,7 @@ from trainshed.client.images import Images
 from trainshed.client.inference import Inference
 from trainshed.client.jobs import Jobs
 from trainshed.client.logs import Logs
+from trainshed.client.models import Models
 from trainshed.client.outputs import Outputs
 from trainshed.client.projects import Projects
 from trainshed.client.resources import Catalog, Nodes, Policies
@@ -53,6 +54,7 @@ class Client:
         self.shells = Shells(self._connection)
         self.algorithms = Algorithms(self._connection)
         self.datasets = Datasets(self._connection)
+        self.models = Models(self._connection)
         self.queues = Catalog(self._connection, "/queues", Queue)
         self.pools = Catalog(self._connection, "/pools", Pool)
         self.flavors = Catalog(self._connection, "/flavors", Flavor)

@@ -13,7 +13,7 @@ from trainshed.spec.jobfile import JobFile, read_job_file
 from trainshed.spec.parse import MAX_SPEC_BYTES, JobSpec, parse_spec
 
 _PATH_FIELDS = ("code", "in_place", "output_dir")
-_MODEL_FIELDS = ("model", "baseline")
+_MODEL_FIELDS = ("model", "base", "baseline")
 
 
 @dataclass(frozen=True)

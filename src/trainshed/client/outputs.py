@@ -63,7 +63,7 @@ def unpack(
     try:
         with tarfile.open(fileobj=_Stream(chunks), mode="r|", bufsize=_CHUNK_BYTES // 16) as archive:
             for member in archive:
-                content = archive.extractfile(member) if member.isfile() and _is_safe(member.name) else None
+                content = archive.extractfile(member) if member.isfile() and is_safe_name(member.name) else None
                 if content is None:
                     download.left_out.append(member.name)
                     continue
@@ -77,7 +77,7 @@ def unpack(
         raise Disconnected(f"The download broke off: {error}. Run it again.") from None
 
 
-def _is_safe(name: str) -> bool:
+def is_safe_name(name: str) -> bool:
     if sys.platform == "win32" and (set(name) & set('\\:*?"<>|') or PureWindowsPath(name).is_reserved()):
         return False
     return is_plain_path(name)

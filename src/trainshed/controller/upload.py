@@ -12,6 +12,7 @@ from trainshed.jobfolder.layout import remove_tree
 from trainshed.services.channels import Destination, destinations
 from trainshed.services.context import Context
 from trainshed.services.jobs import job_by_id
+from trainshed.services.model_exports import publish_export
 from trainshed.services.places import locate
 from trainshed.services.saved_logs import logs_to_save, read_log
 from trainshed.services.uploads import UploadResult
@@ -88,12 +89,22 @@ class Upload:
                     self._send(destination, final)
                 except TrainshedError as error:
                     errors.append(error.message if error.field else f"{destination.field}: {error.message}")
+            if final and spec.kind == "export":
+                errors += self._publish()
         except Cancelled:
             raise
         except Exception as error:
             logger.exception("Could not upload the outputs of job %s", self._job_id)
             errors.append(f"{type(error).__name__}: {error}.")
         return " ".join(errors) or None
+
+    def _publish(self) -> list[str]:
+        try:
+            if model := publish_export(self._ctx, self._job_id):
+                self._narrator.say(f"Published in the hub. Fetch it with: trainshed model download {model.reference}")
+        except TrainshedError as error:
+            return [f"The hub did not take the model. {error.message}"]
+        return []
 
     def _send(self, destination: Destination, final: bool) -> None:
         if destination.folder is None:

@@ -22,7 +22,8 @@ class Uploader:
     def attend(self, attempt: ActiveAttempt) -> Upload | None:
         """None for a job that has nothing to upload."""
         job_id = attempt.key.job_id
-        if job_id not in self._uploads and destinations(attempt.spec, self._ctx.folder(job_id)):
+        publishes = attempt.spec.kind == "export"
+        if job_id not in self._uploads and (publishes or destinations(attempt.spec, self._ctx.folder(job_id))):
             self._uploads[job_id] = Upload(self._ctx, job_id)
         return self._uploads.get(job_id)
 

@@ -56,7 +56,8 @@ class ModelRow(Owned, Base):
     size_bytes: Mapped[int] = mapped_column(BigInteger, default=0)
     #: As `spec.model.Origin`. It names jobs that may be gone.
     origin: Mapped[dict[str, Any]] = mapped_column(default=dict)
-    #: The export that made it.
+    #: The job that trained it, and the export that made it.
+    job_id: Mapped[str | None] = mapped_column(index=True)
     export_job_id: Mapped[str | None] = mapped_column(unique=True)
     created_at: Mapped[float]
 

@@ -9,7 +9,7 @@ from typing import Any
 from . import entry, processes
 from .choices import Choices
 from .detection import peak_memory_bytes
-from .model_source import Source
+from .model_source import Source, base_record
 from .output import say
 from .output_folder import FinetuneFolder, read_record
 from .preflight import check, import_libraries
@@ -76,6 +76,7 @@ def _prepare(config: Mapping[str, Any], folder: FinetuneFolder) -> Plan:
     write_datasets(folder.llamafactory, datasets, checked.chat, config["stage"])
     sources = (checked.model, *filter(None, [checked.reward_model]))
     start, *reward = (Weights(source.fetch(weights=True)[0], source.adapter) for source in sources)
+    folder.add_to_record(base_record(start.base))
     if start.adapter and config["method"] == "full":
         start = merge_adapter(start, folder.merged_base, trust_remote_code=config["trust_remote_code"])
     arguments = training_arguments(

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from .errors import JobError
+from .fingerprint import fingerprint
 from .output import sentence
 from .output_folder import read_record
 
@@ -24,16 +25,20 @@ class Source:
     adapter: Path | None = None
     revision: str | None = None
     trust_remote_code: bool = False
+    #: Of the weights that the adapter was trained on.
+    fingerprint: str | None = None
 
     @classmethod
     def read(cls, given: Mapping[str, Any], *, trust_remote_code: bool) -> Self:
         """`given` has `base` and `adapter`, and for an earlier job's model the path of that job's `record`."""
         earlier = read_record(Path(given["record"])) if given.get("record") else {}
-        revision = (earlier.get("revision") if earlier.get("model") == given["base"] else None) or given.get("revision")
+        earlier = earlier if earlier.get("model") == given["base"] else {}
+        revision = earlier.get("revision") or given.get("revision")
         adapter = Path(given["adapter"]).absolute() if given["adapter"] else None
         if adapter and not (adapter / "adapter_config.json").is_file():
             raise JobError(f"There is no adapter in {adapter}. Name a fine-tune whose output is still there.")
-        return cls(given["base"], adapter, revision, trust_remote_code)
+        trained_on = (earlier.get("base_fingerprint") or given.get("fingerprint")) if adapter else None
+        return cls(given["base"], adapter, revision, trust_remote_code, trained_on)
 
     def fetch(self, *, weights: bool) -> tuple[Path, Self]:
         """The base's folder, and this source held to the revision in it. Without `weights`, small files only."""
@@ -56,7 +61,22 @@ class Source:
                 f"The model '{self.base}' has no weights that transformers can load, or only a part of it is in the "
                 "cache. Choose one with safetensors files."
             )
+        if weights and self.fingerprint and self.fingerprint != base_record(folder)["base_fingerprint"]:
+            raise JobError(
+                f"The adapter was trained on other weights than those of '{self.base}', and would answer badly with "
+                "these. Use the base as it was then.",
+                "base",
+            )
         return folder, pinned
+
+
+def base_record(folder: Path) -> dict[str, Any]:
+    """What a fine-tune notes about its base, by which that is known again."""
+    names = _weight_files([path.name for path in folder.iterdir()])
+    return {
+        "base_fingerprint": fingerprint(folder / name for name in names),
+        "architecture": read_model_config(folder).get("model_type"),
+    }
 
 
 def hub_refusal(model: str, status: int, code: str | None) -> str:

@@ -25,7 +25,7 @@ def need_of(spec: JobSpec, vendors: frozenset[str]) -> Need:
     if isinstance(spec, FinetuneSpec):
         # Its evaluation runs in the same image.
         return Need("pytorch", ("fine-tuning", "evaluation") if spec.evaluate else ("fine-tuning",), vendors)
-    return Need("pytorch", ("evaluation",), vendors)
+    return Need("pytorch", ("fine-tuning" if spec.kind == "export" else "evaluation",), vendors)
 
 
 def misfit(image: ImageTags, need: Need) -> str | None:

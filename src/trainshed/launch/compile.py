@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from trainshed.launch.confinement import with_mounts
 from trainshed.launch.evaluation import launch_evaluation
+from trainshed.launch.export import launch_export
 from trainshed.launch.finetune import launch_finetune
 from trainshed.launch.hooks import with_hooks
 from trainshed.launch.inference import launch_inference
@@ -11,6 +12,7 @@ from trainshed.launch.model import Launch, LaunchContext
 from trainshed.launch.training import launch_training
 from trainshed.launch.watch import with_watch
 from trainshed.spec.evaluation import EvaluationSpec
+from trainshed.spec.export import ExportSpec
 from trainshed.spec.inference import InferenceSpec
 from trainshed.spec.parse import JobSpec
 from trainshed.spec.training import TrainingSpec
@@ -41,3 +43,5 @@ def _by_kind(spec: JobSpec, context: LaunchContext) -> Launch:
             return launch_evaluation(spec, context)
         case InferenceSpec():
             return launch_inference(spec, context)
+        case ExportSpec():
+            return launch_export(spec, context)

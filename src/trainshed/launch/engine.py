@@ -69,7 +69,7 @@ def weights_of(context: LaunchContext, reference: str) -> Weights:
 
 
 def source_for(context: LaunchContext, weights: Weights) -> dict[str, Any]:
-    known = {"revision": weights.revision, "quantization_bit": weights.quantization_bit}
+    known = {name: getattr(weights, name) for name in ("revision", "fingerprint", "quantization_bit")}
     return {
         "base": path_for(context, weights.base) if isinstance(weights.base, Path) else weights.base,
         "adapter": path_for(context, weights.adapter),

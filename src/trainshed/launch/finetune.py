@@ -20,12 +20,16 @@ def launch_finetune(spec: FinetuneSpec, context: LaunchContext) -> Launch:
     return launch_engine(spec, context, "finetune", finetune_config(spec, context))
 
 
-def finetune_config(spec: FinetuneSpec, context: LaunchContext) -> dict[str, Any]:
-    inputs, learning_rate = context.inputs, _LEARNING_RATES[spec.stage][spec.method == "full"]
+def finetune_parameters(spec: FinetuneSpec) -> dict[str, Any]:
+    learning_rate = _LEARNING_RATES[spec.stage][spec.method == "full"]
     parameters = (
         _PRESETS[spec.preset] | {"learning_rate": learning_rate} | spec.parameters.model_dump(exclude_none=True)
     )
-    parameters |= {"lora_rank": spec.lora_rank, "lora_alpha": spec.lora_alpha}
+    return parameters | {"lora_rank": spec.lora_rank, "lora_alpha": spec.lora_alpha}
+
+
+def finetune_config(spec: FinetuneSpec, context: LaunchContext) -> dict[str, Any]:
+    inputs, parameters = context.inputs, finetune_parameters(spec)
     reward = inputs.reward_model.result if inputs.reward_model else inputs.models.get(spec.reward_model or "")
     return common_config(spec, context) | {
         "model": source_for(context, inputs.tuned.result if inputs.tuned else weights_of(context, spec.model or "")),

@@ -137,6 +137,8 @@ class Weights:
     record: Path | None = None
     #: Of the base, where the hub knows it.
     revision: str | None = None
+    #: Of the weights that the adapter was trained on, which are then checked as they are loaded.
+    fingerprint: str | None = None
     #: The adapter was trained on a base of so few bits.
     quantization_bit: int | None = None
     #: Those of the hub that hold it, which a confined job or a container must be shown.

@@ -39,9 +39,9 @@ def gang_for(
 ) -> Gang:
     """The limits bound only the defaults, so that no job is refused for what it never asked."""
     node = max(nodes, key=lambda node: (len(node.gpus), node.millicpus))
-    roles, is_training = _roles(spec), isinstance(spec, TrainingSpec)
-    default_gpus = int(not is_training and may_use_gpu and len(node.gpus) > len(node.reserved_gpus))
-    default_millicpus = min(1000, node.millicpus) if is_training else node.millicpus // -(-spec.replicas // len(nodes))
+    roles, is_modest = _roles(spec), spec.kind in ("training", "export")
+    default_gpus = int(not is_modest and may_use_gpu and len(node.gpus) > len(node.reserved_gpus))
+    default_millicpus = min(1000, node.millicpus) if is_modest else node.millicpus // -(-spec.replicas // len(nodes))
     allowed = node.millicpus if max_cpu is None else round(max_cpu * 1000) // sum(role.replicas for role in roles)
 
     def demand(role: _Role) -> Demand:
@@ -53,7 +53,7 @@ def gang_for(
             each = min(node.millicpus / len(node.gpus), 1000 * (cpu_per_gpu or math.inf))
             millicpus = min(int(each * gpus * flavor.gpu_compute_percent / 100), allowed)
         else:
-            millicpus = min(default_millicpus, max(allowed, 1000) if is_training else allowed)
+            millicpus = min(default_millicpus, max(allowed, 1000) if is_modest else allowed)
         return Demand(
             role.name,
             role.replicas,

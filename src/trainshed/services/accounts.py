@@ -12,6 +12,7 @@ from trainshed.services.context import Caller, Context
 from trainshed.services.credentials import draw_token, find_live_token, hash_token
 from trainshed.services.entries import DEFAULT, default_entries, entries
 from trainshed.services.permissions import visible_tenant
+from trainshed.services.platform_models import offer_models
 from trainshed.services.tenants import find_tenant
 from trainshed.spec.catalog import PoolSpec
 from trainshed.spec.errors import Unauthorized
@@ -35,8 +36,9 @@ def set_up_owner(ctx: Context) -> str:
     with ctx.db.write() as session:
         stored = session.scalar(select(TokenRow).where(TokenRow.kind == TokenKind.OWNER))
         if stored is None:
-            owner_id = _create_defaults(session).id
-            stored = TokenRow(owner_id=owner_id, name="server.json", kind=TokenKind.OWNER, created_at=ctx.clock())
+            owner = _create_defaults(session)
+            offer_models(session, owner, ctx.clock())
+            stored = TokenRow(owner_id=owner.id, name="server.json", kind=TokenKind.OWNER, created_at=ctx.clock())
             session.add(stored)
         elif stored.sha256 != hash_token(token):
             session.execute(delete(TokenRow).where(TokenRow.parent_id == stored.id))

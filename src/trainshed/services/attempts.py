@@ -15,6 +15,7 @@ from trainshed.services.cluster import ACTIVE_ATTEMPTS, holder_of, request_of
 from trainshed.services.context import Context
 from trainshed.services.jobs import job_by_id
 from trainshed.services.lifecycle import FAULTS, begin_stopping, record_event, status_after, transition
+from trainshed.services.model_evaluations import note_evaluation
 from trainshed.services.submission import queue_evaluation
 from trainshed.services.uploads import UploadResult
 from trainshed.spec.parse import JobSpec, load_spec
@@ -166,6 +167,7 @@ def _conclude(ctx: Context, session: Session, job: JobRow, outcome: Outcome, upl
         message += " It is not tried again, because a stop was requested."
     elif status is Status.SUCCEEDED:
         queue_evaluation(ctx, session, job)
+        note_evaluation(ctx, session, job)
     if upload is not None:
         message += upload.remark(job.id, has_ended=status is not Status.QUEUED)
     transition(ctx, session, job, status, message)

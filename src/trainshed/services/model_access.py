@@ -71,3 +71,8 @@ def find_model(session: Session, user: ModelUser, reference: str) -> ModelRow:
 def find_name(session: Session, tenant_id: int, name: str) -> ModelNameRow | None:
     """Whoever may see it, and even if all its versions have been deleted."""
     return session.scalar(select(ModelNameRow).filter_by(tenant_id=tenant_id, name=name))
+
+
+def newest_version(session: Session, named: ModelNameRow | None) -> ModelRow | None:
+    versions = select(ModelRow).where(ModelRow.name_id == named.id) if named and named.id else None
+    return None if versions is None else session.scalar(versions.order_by(ModelRow.version.desc()).limit(1))

@@ -30,6 +30,8 @@ def pin_model(session: Session, caller: Caller, reference: str, field: str, *, r
         row = find_model(session, ModelUser.of(caller), reference)
         if row.type == ModelType.REWARD and not reward:
             raise InvalidInput(f"{reference} is a reward model, which writes no text. Name it as PPO's `reward_model`.")
+        if row.folder and not row.is_adapter and all(file["name"] != "config.json" for file in row.files):
+            raise InvalidInput(f"{reference} has no config.json, so transformers cannot load it. It can be downloaded.")
         _check_base(session, ModelUser.of(caller), row)
     return row.reference_for(caller.tenant_id)
 
@@ -59,7 +61,8 @@ def stored_weights(ctx: Context, row: ModelRow) -> Weights:
     else:
         base = Weights(row.base or root / BASE_FOLDER, revision=row.revision)
     folders = (root, *base.folders)
-    return replace(base, adapter=root / MODEL_FOLDER, quantization_bit=row.quantization_bit, folders=folders)
+    base = replace(base, fingerprint=row.base_fingerprint, quantization_bit=row.quantization_bit)
+    return replace(base, adapter=root / MODEL_FOLDER, folders=folders)
 
 
 def _check_base(session: Session, user: ModelUser, row: ModelRow) -> None:

@@ -227,6 +227,8 @@ def _default_name(spec: JobSpec) -> str:
         line = spec.read_command()
         words = (line.script or "").split() or line.words
         name = PurePosixPath(next((word for word in words if word.endswith((".py", ".sh"))), words[0])).stem
+    elif spec.kind == "export":
+        name = spec.save_as or ""
     else:
         name = (getattr(spec, "dataset", None) or "").partition("@")[0].rpartition(":")[2]
     return name if 2 <= len(name) <= 50 and name.isprintable() else spec.kind

@@ -34,6 +34,7 @@ from trainshed.services.tuning_inputs import tuning_inputs
 from trainshed.services.tuning_references import engine_refusals
 from trainshed.spec.catalog import StorageSpec
 from trainshed.spec.evaluation import EvaluationSpec
+from trainshed.spec.export import ExportSpec
 from trainshed.spec.inference import InferenceSpec
 from trainshed.spec.replies import FinetuneCheck
 from trainshed.spec.roles import Role
@@ -47,7 +48,7 @@ _FIRST_ROWS = 200
 def check_tuning(ctx: Context, caller: Caller, plan: Plan, project_id: int, *, whole: bool) -> FinetuneCheck | None:
     """None for a job that is not a fine-tune."""
     spec = plan.spec
-    if not isinstance(spec, FinetuneSpec | EvaluationSpec | InferenceSpec):
+    if not isinstance(spec, FinetuneSpec | EvaluationSpec | InferenceSpec | ExportSpec):
         return None
     inputs, models = _resolve(ctx, caller, spec, project_id)
     revision = spec.overrides.get("model_revision") if isinstance(spec, FinetuneSpec) else None
@@ -77,13 +78,15 @@ def check_tuning(ctx: Context, caller: Caller, plan: Plan, project_id: int, *, w
 
 
 def _resolve(
-    ctx: Context, caller: Caller, spec: FinetuneSpec | EvaluationSpec | InferenceSpec, project_id: int
+    ctx: Context, caller: Caller, spec: FinetuneSpec | EvaluationSpec | InferenceSpec | ExportSpec, project_id: int
 ) -> tuple[Inputs, dict[str, str]]:
     """What the job would start with, and the base models that it would load, by the field that brings each."""
     with ctx.db.read() as session:
         inputs = tuning_inputs(ctx, session, ModelUser.of(caller), spec)
         models = {field: inputs.models[reference].base for field, reference in spec.model_references.items()}
-        if not isinstance(spec, FinetuneSpec):
+        if isinstance(spec, ExportSpec):
+            models = {"base": models["base"]} if spec.base else models
+        elif not isinstance(spec, FinetuneSpec):
             if inputs.tuned:
                 models["finetune_job"] = (inputs.tuned.result if spec.baseline else inputs.tuned.start).base
         else:
@@ -115,7 +118,7 @@ def _model_config(
     field: str,
     model: str,
     revision: str | None,
-    spec: FinetuneSpec | EvaluationSpec | InferenceSpec,
+    spec: FinetuneSpec | EvaluationSpec | InferenceSpec | ExportSpec,
     inputs: Inputs,
 ) -> dict[str, Any] | None:
     try:

@@ -11,18 +11,21 @@ from trainshed.services.jobs import job_by_id
 from trainshed.services.model_access import ModelUser
 from trainshed.services.model_references import model_weights, named_models
 from trainshed.spec.evaluation import EvaluationSpec
+from trainshed.spec.export import ExportSpec
 from trainshed.spec.inference import InferenceSpec
 from trainshed.spec.parse import load_spec
 from trainshed.spec.tuning import FinetuneSpec
 
 
 def tuning_inputs(
-    ctx: Context, session: Session, user: ModelUser, spec: FinetuneSpec | EvaluationSpec | InferenceSpec
+    ctx: Context, session: Session, user: ModelUser, spec: FinetuneSpec | EvaluationSpec | InferenceSpec | ExportSpec
 ) -> Inputs:
     """For a spec whose references are pinned."""
     if isinstance(spec, InferenceSpec):
         tuned = tuned_model(ctx, session, user, spec.finetune_job, spec.checkpoint) if spec.finetune_job else None
         return Inputs(tuned=tuned, models=named_models(ctx, session, user, spec.model_references.values()))
+    if isinstance(spec, ExportSpec):
+        return Inputs(models=named_models(ctx, session, user, spec.model_references.values()))
     inputs = Inputs(
         dataset=records_file(ctx, session, user.tenant_id, spec.dataset) if spec.dataset else None,
         models=named_models(ctx, session, user, spec.model_references.values()),

@@ -14,10 +14,12 @@ from trainshed.services.context import Caller, Context
 from trainshed.services.datasets import find_dataset
 from trainshed.services.field_errors import about
 from trainshed.services.jobs import resolve_job
+from trainshed.services.model_exports import pin_export
 from trainshed.services.model_references import pin_model
 from trainshed.services.model_tuning import keep_adapter_shape, pin_reward_model, pin_start, trained_dataset, tuned_from
 from trainshed.spec.errors import InvalidInput
 from trainshed.spec.evaluation import EvaluationSpec
+from trainshed.spec.export import ExportSpec
 from trainshed.spec.inference import InferenceSpec
 from trainshed.spec.parse import JobSpec, load_spec
 from trainshed.spec.scoring import EvaluationSettings
@@ -41,6 +43,8 @@ def pin_references(ctx: Context, session: Session, caller: Caller, spec: JobSpec
         return spec.model_copy(update=_pin_evaluation(session, caller, spec))
     if isinstance(spec, InferenceSpec):
         return spec.model_copy(update=_pin_inference(ctx, session, caller, spec))
+    if isinstance(spec, ExportSpec):
+        return spec.model_copy(update=pin_export(session, caller, spec))
     return spec
 
 

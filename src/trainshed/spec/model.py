@@ -1,5 +1,7 @@
 """What is sent and answered about the model hub."""
 
+import re
+from collections.abc import Iterable
 from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Any, Literal, Self
@@ -7,12 +9,35 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from trainshed.spec.dataset import Task, any_spelling
-from trainshed.spec.fields import Digest, Input, Text, Whole, any_case, key_error, matching
+from trainshed.spec.fields import Digest, Input, Text, any_case, key_error, matching
 from trainshed.spec.model_reference import REPOSITORY, HubReference, ModelName, ModelReference
 from trainshed.spec.replies import Reply
 
 MAX_MODEL_FILES = 2000
 CARD_FILE = "README.md"
+#: The ML app of a model that suits every dataset.
+ANY_TASK = "any"
+#: The `template` of a model that was trained with its tokenizer's own.
+OWN_TEMPLATE = "tokenizer"
+
+_TRAINER_FILES = re.compile(
+    r"(optimizer|scheduler|scaler|rng_state|random_states|training_args)([_-][\w.-]*)?\.(pt|pth|bin|pkl|safetensors)"
+    r"|.*optim_states\.pt|trainer_(state\.json|log\.jsonl)|(all|train|eval)_results\.json|events\.out\.tfevents.*"
+    r"|latest|zero_to_fp32\.py|\..*",
+    re.DOTALL,
+)
+_TRAINER_FOLDERS = re.compile(r"checkpoint-[0-9]+|global_step[0-9]+|optimizer(_[0-9]+)?|__pycache__|\..*", re.DOTALL)
+_WEIGHTS = re.compile(r".*\.(safetensors|bin|pt|pth|ckpt|gguf|onnx|h5|keras|pb|msgpack|npz|distcp|data-[0-9of-]+)")
+
+
+def is_model_file(path: str) -> bool:
+    """Not hidden, and not the state that only a trainer needs to carry on."""
+    *folders, name = path.split("/")
+    return not _TRAINER_FILES.fullmatch(name) and not any(map(_TRAINER_FOLDERS.fullmatch, folders))
+
+
+def holds_weights(names: Iterable[str]) -> bool:
+    return any(map(_WEIGHTS.fullmatch, names))
 
 
 class ModelType(StrEnum):
@@ -66,6 +91,19 @@ class ModelFilter(Input):
     share: ShareName | None = None
     search: Label | None = None
     """Words, each of which is in its name, description, field, architecture, base or dataset."""
+    job: Label | None = None
+    """The job that trained it, or exported it."""
+
+    def admits(self, model: "Model") -> bool:
+        facts = ("type", "task", "field", "architecture", "owner", "share")
+        pairs = ((getattr(self, name), getattr(model, name) or "") for name in facts)
+        if any(wanted is not None and wanted.casefold() != actual.casefold() for wanted, actual in pairs):
+            return False
+        if self.job is not None and self.job != (model.origin.export or {}).get("job", model.origin.job):
+            return False
+        texts = (model.reference, model.description, model.field, model.architecture, model.repository, model.base)
+        text = " ".join(filter(None, (*texts, model.origin.dataset))).casefold()
+        return all(word in text for word in (self.search or "").casefold().split())
 
 
 class ModelChange(Input):
@@ -88,8 +126,8 @@ class NewModel(ModelChange):
 
 
 class CheckpointSave(NewModel):
-    step: Annotated[Annotated[Whole, Field(ge=0)] | Literal["best", "final"], BeforeValidator(any_case)] = "final"
-    """A checkpoint's step, the best checkpoint, or the job's result."""
+    step: Annotated[Text, Field(max_length=1000)] = "final"
+    """A checkpoint's step or name, `best`, `last`, or `final` for the job's result."""
     base: ModelReference | None = None
     """For an adapter that a training job wrote: the model that it was trained on."""
 
@@ -168,6 +206,7 @@ class Model(Reply):
     project: str | None = None
     repository: str | None = None
     """Set where the hub holds no files, and each job fetches them from there."""
+    is_adapter: bool
     base: str | None = None
     """What an adapter is applied to, or what a whole model was tuned from."""
     revision: str | None = None
@@ -182,3 +221,9 @@ class Model(Reply):
     versions: list[int] | None = None
     card: str | None = None
     """Markdown."""
+
+
+class ModelDownload(Reply):
+    model: Model
+    folder: str
+    """Where the SDK saved it."""

@@ -9,12 +9,13 @@ from pydantic_core import ErrorDetails
 
 from trainshed.spec.errors import InvalidInput
 from trainshed.spec.evaluation import EvaluationSpec
+from trainshed.spec.export import ExportSpec
 from trainshed.spec.fields import KEY_ERROR, STORED, any_case, suggest
 from trainshed.spec.inference import InferenceSpec
 from trainshed.spec.training import TrainingSpec
 from trainshed.spec.tuning import FinetuneSpec
 
-JobSpec = TrainingSpec | FinetuneSpec | EvaluationSpec | InferenceSpec
+JobSpec = TrainingSpec | FinetuneSpec | EvaluationSpec | InferenceSpec | ExportSpec
 #: Gives " (job.yaml, line 7)" for a field's dotted path, or nothing.
 Locate = Callable[[str], str]
 ModelT = TypeVar("ModelT", bound=BaseModel)
@@ -26,6 +27,7 @@ KINDS: dict[str, type[JobSpec]] = {
     "finetune": FinetuneSpec,
     "evaluation": EvaluationSpec,
     "inference": InferenceSpec,
+    "export": ExportSpec,
 }
 
 _MAX_PROBLEMS_SHOWN = 5

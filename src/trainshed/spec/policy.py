@@ -27,6 +27,8 @@ class PolicySpec(Input):
     """For training jobs that name none and do not bring their submitter's Python."""
     mounts: Mounts | None = None
     """For jobs that have no `mounts`."""
+    share_models: bool | None = None
+    """Lets members share models of the hub with all tenants."""
 
 
 class Policy(Reply):

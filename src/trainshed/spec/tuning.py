@@ -66,7 +66,9 @@ class EngineJobSpec(BaseJobSpec):
     @property
     def names_unmounted_paths(self) -> bool:
         # A job that continues another only records its `model`, and may never load it.
-        fields = ("output_dir",) if getattr(self, "continue_from", None) else ("model", "baseline", "output_dir")
+        fields = (
+            ("output_dir",) if getattr(self, "continue_from", None) else ("model", "base", "baseline", "output_dir")
+        )
         paths = (getattr(self, field, None) or "" for field in fields)
         return any(path.startswith("/") and self.mount_around(path) is None for path in paths)
 

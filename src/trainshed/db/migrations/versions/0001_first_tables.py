@@ -324,6 +324,7 @@ def upgrade() -> None:
         sa.Column("sha256", sa.Text(), nullable=True),
         sa.Column("size_bytes", sa.BigInteger(), nullable=False),
         sa.Column("origin", sa.JSON(), nullable=False),
+        sa.Column("job_id", sa.Text(), nullable=True),
         sa.Column("export_job_id", sa.Text(), nullable=True),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.Column("tenant_id", sa.Integer(), nullable=False),
@@ -338,6 +339,7 @@ def upgrade() -> None:
         sa.UniqueConstraint("export_job_id", name=op.f("uq_models_export_job_id")),
         sa.UniqueConstraint("name_id", "version", name=op.f("uq_models_name_id_version")),
     )
+    op.create_index(op.f("ix_models_job_id"), "models", ["job_id"], unique=False)
     op.create_table(
         "subscriptions",
         sa.Column("id", sa.Text(), nullable=False),

@@ -1,0 +1,89 @@
+"""A model's folder on the user's machine: what is uploaded of it, and how one is downloaded."""
+
+import hashlib
+import os
+from collections.abc import Callable, Container, Iterable, Iterator
+from pathlib import Path
+from urllib.parse import quote
+
+from trainshed.client.connection import Connection
+from trainshed.client.outputs import is_safe_name
+from trainshed.client.transfers import save
+from trainshed.spec.errors import Conflict, InvalidInput, TrainshedError
+from trainshed.spec.model import CARD_FILE, MAX_MODEL_FILES, Model, ModelFile, holds_weights, is_model_file
+
+#: For the card of a model that came with a README of its own.
+_OTHER_CARD_FILE = "MODEL_CARD.md"
+
+
+def files_to_add(folder: Path) -> dict[str, Path]:
+    """Links to files are followed, since Hugging Face's cache consists of them."""
+    if not folder.is_dir():
+        raise InvalidInput(f"{folder} is not a folder. Give a model's folder, or OWNER/REPO.", field="source")
+    files: dict[str, Path] = {}
+    for parent, folders, names in os.walk(folder):
+        inside = Path(parent).relative_to(folder)
+        folders[:] = [name for name in folders if is_model_file(f"{(inside / name).as_posix()}/file")]
+        if link := next((name for name in folders if Path(parent, name).is_symlink()), None):
+            raise InvalidInput(f"{Path(parent, link)} is a link to a folder. Copy it in, or remove it.", field="source")
+        files |= {(inside / name).as_posix(): Path(parent, name) for name in sorted(names)}
+        if len(files) > MAX_MODEL_FILES:
+            raise InvalidInput(f"{folder} has more than {MAX_MODEL_FILES:,} files. Is it a model's?", field="source")
+    files = {name: path for name, path in files.items() if is_model_file(name)}
+    if not holds_weights(name for name in files if "/" not in name):
+        raise InvalidInput(
+            f"{folder} holds no weights, such as model.safetensors. Give a model's folder.", field="source"
+        )
+    if broken := next((path for path in files.values() if not path.is_file()), None):
+        raise InvalidInput(f"{broken} is a broken link or a special file. Remove it.", field="source")
+    return files
+
+
+def download_model(
+    connection: Connection, address: str, model: Model, root: Path, on_file: Callable[[str, int], None] | None
+) -> None:
+    if model.repository is not None:
+        advice = f"Get it from there, or make a copy with `trainshed model export {model.reference}`"
+        raise Conflict(f"{model.reference} only stands for {model.repository}. {advice}.", code="no_files")
+    files = model.files or []
+    if unsafe := next((file for file in files if not is_safe_name(file.name)), None):
+        raise TrainshedError(f"The model has a file that cannot be saved here: {unsafe.name!r}.", code="unsafe_name")
+    card = _OTHER_CARD_FILE if any(file.name == CARD_FILE for file in files) else CARD_FILE
+    present = {file.name for file in files if _is_there(root / file.name, file)}
+    check_destination(root, present | ({card} if present else set()))
+    for file in files:
+        if file.name not in present:
+            if on_file is not None:
+                on_file(file.name, file.size_bytes)
+            with connection.open("GET", f"{address}/files/{quote(file.name)}") as response:
+                save(_checked(response.iter_bytes(), file), root / file.name)
+    save([(model.card or "").encode()], root / card)
+
+
+def _is_there(path: Path, file: ModelFile) -> bool:
+    if not path.is_file() or path.stat().st_size != file.size_bytes:
+        return False
+    with open(path, "rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest() == file.sha256
+
+
+def check_destination(root: Path, ours: Container[str] = ()) -> None:
+    """Another model's weights in the same folder might be loaded in place of these."""
+    for path in root.rglob("*"):
+        name = path.relative_to(root).as_posix()
+        if name not in ours and not path.name.startswith(".") and (path.is_symlink() or not path.is_dir()):
+            message = f"{root} already holds {name!r}, which is not this model's. Choose a new or empty folder."
+            raise InvalidInput(message, field="dest")
+
+
+def _checked(chunks: Iterable[bytes], file: ModelFile) -> Iterator[bytes]:
+    digest = hashlib.sha256()
+    for chunk in chunks:
+        digest.update(chunk)
+        yield chunk
+    if digest.hexdigest() != file.sha256:
+        raise TrainshedError(
+            f"{file.name} does not match its hash, and was not saved. Run this again; if it fails again, the "
+            "server's copy is damaged, and an administrator must restore it.",
+            code="hash_mismatch",
+        )
