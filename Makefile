@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/ready
 PYTEST := $(BIN)/pytest -q -n 2 --dist worksteal
 
-.PHONY: compiled demo test test-postgresql test-containers check lint format bench
+.PHONY: compiled demo test test-postgresql test-containers check lint format bench chaos
 
 demo: $(READY)
 	PATH="$(CURDIR)/$(BIN):$$PATH" TRAINSHED_HOME="$(CURDIR)/.demo" TRAINSHED_URL= TRAINSHED_TOKEN= bash examples/demo.sh
@@ -17,7 +17,8 @@ test: compiled
 	@$(MAKE) --no-print-directory test-postgresql test-containers
 
 test-postgresql: compiled
-	tests/with_postgresql.sh $(PYTEST) tests/db tests/api tests/people tests/controller tests/end_to_end/test_restart.py
+	tests/with_postgresql.sh $(PYTEST) tests/db tests/api tests/people tests/controller tests/end_to_end/test_restart.py \
+		tests/lifecycle/test_recycle_bin.py tests/lifecycle/test_backoff.py
 
 test-containers: compiled
 	tests/containers/with_podman.sh $(PYTEST) -m containers
@@ -34,6 +35,10 @@ lint: $(READY)
 format: $(READY)
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+# `make chaos SEED=7` repeats a run's jobs and the places of its kills.
+chaos: compiled
+	$(BIN)/python -m tests.lifecycle.chaos $(if $(SEED),--seed=$(SEED))
 
 bench: compiled
 	$(BIN)/python benchmarks/submit_latency.py

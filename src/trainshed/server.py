@@ -14,6 +14,7 @@ from dataclasses import replace
 from functools import partial
 from importlib import resources
 from pathlib import Path
+from types import FrameType
 
 import uvicorn
 
@@ -67,6 +68,7 @@ def serve(home: Home, settings: Settings, on_ready: Callable[[ServerAddress], No
         # uvicorn raises the signal again when it has shut down, which would skip the clean-up here.
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, server.handle_exit)
+        server.on_exit = controller.stand_down
         controller.start()
         try:
             home.announce(address)  # connections wait in the listener's queue until uvicorn takes them
@@ -114,6 +116,12 @@ class _Server(uvicorn.Server):
         self._has_home = has_home
         self._ctx = ctx
         self.encrypted: tuple[socket.socket, ssl.SSLContext] | None = None
+        self.on_exit: Callable[[], None] = lambda: None
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        if not self.should_exit:
+            self.on_exit()
+        super().handle_exit(sig, frame)
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)

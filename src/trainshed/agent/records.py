@@ -141,6 +141,12 @@ def write_record(path: Path, record: Plan | State, *, durable: bool = False) -> 
             file.flush()
             os.fsync(file.fileno())
     os.replace(draft, path)
+    if durable:
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
 
 def read_record(path: Path, kind: type[RecordT]) -> RecordT:

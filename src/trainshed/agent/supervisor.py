@@ -1,6 +1,7 @@
 """Runs one replica: starts its command, keeps its output, stops it, and records how it ended."""
 
 import contextlib
+import math
 import os
 import shlex
 import signal
@@ -53,6 +54,7 @@ class Supervisor:
         self._doorbell = open_doorbell(files.doorbell)
         self._has_rung = False
         self._stop_reason: str | None = None
+        self._terminated_at = math.inf
         self._partial_progress = b""
         #: These are set while the command runs, and not for its set-up.
         self._door: TerminalDoor | None = None
@@ -74,6 +76,7 @@ class Supervisor:
 
     def _on_terminate(self, number: int, frame: object) -> None:
         self._stop_reason = self._stop_reason or "the supervisor received SIGTERM"
+        self._terminated_at = min(self._terminated_at, time.time())
 
     def _set_up(self) -> None:
         plan = self._plan
@@ -146,7 +149,7 @@ class Supervisor:
     def _note_start(self, tree: Tree, pid: int) -> None:
         plan = self._plan
         self._state.started_at, self._state.ended_at = tree.started_at, None
-        self._publish()
+        self._publish(durable=True)  # or a power cut could leave an attempt that runs without any record
         self._recorder.command_started(tree.pids)
         how = ", confined," if plan.sandbox and plan.sandbox.confined else ""
         how = f", of the container {plan.container.name}," if plan.container else how
@@ -182,6 +185,8 @@ class Supervisor:
             self._is_out_of_memory(tree)
         self._pump.drain()
         self._state.ended_at = tree.ended_at
+        # A shutdown signals every process at once. A command that then exits 0 before we react has not succeeded.
+        self._state.interrupted |= self._terminated_at <= (tree.ended_at or 0)
         self._state.leftovers = 0 if self._state.interrupted else tree.told_count
 
     def _is_out_of_memory(self, tree: Tree) -> bool:

@@ -9,7 +9,18 @@ from fastapi.concurrency import run_in_threadpool
 from trainshed.api.requests import Ctx, JsonBody, RequestKey, Who
 from trainshed.api.schemas import json_body
 from trainshed.api.waiting import watching
-from trainshed.services import explanations, jobs, priorities, purging, recycle_bin, results, resuming, submission
+from trainshed.services import (
+    explanations,
+    history,
+    jobs,
+    priorities,
+    purging,
+    recycle_bin,
+    results,
+    resuming,
+    submission,
+)
+from trainshed.spec.attempts import Attempts
 from trainshed.spec.changes import PriorityChange, Resubmission, Resumption
 from trainshed.spec.explanation import Explanation
 from trainshed.spec.metrics import Metrics
@@ -115,6 +126,12 @@ def set_priority(ctx: Ctx, caller: Who, job_id: str, body: JsonBody) -> Job:
 def explain_job(ctx: Ctx, caller: Who, job_id: str) -> Explanation:
     """Why a job waits and what would start it now; or where it was placed and how it ended."""
     return explanations.explain_job(ctx, caller, job_id)
+
+
+@router.get("/{job_id}/attempts")
+def list_attempts(ctx: Ctx, caller: Who, job_id: str) -> Attempts:
+    """Each attempt, and how much time was lost to them."""
+    return history.list_attempts(ctx, caller, job_id)
 
 
 @router.get("/{job_id}/events")

@@ -5,10 +5,11 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from trainshed.cli.output import local_time, print_fields
+from trainshed.cli.output import local_time, print_fields, print_table, say
 from trainshed.spec.units import describe_duration, describe_resources
 
 if TYPE_CHECKING:
+    from trainshed.spec.attempts import Attempts
     from trainshed.spec.replies import Job, Replica
 
 _BAR_WIDTH = 20
@@ -92,6 +93,33 @@ def print_job(job: "Job") -> None:
             "Output folder": job.output_dir,
         }
     )
+
+
+def print_attempts(attempts: "Attempts") -> None:
+    if not attempts.items:
+        say("The job has had no attempt.")
+        return
+    header = ("ATTEMPT", "NODES", "STARTED", "RUN TIME", "FROM STEP", "TO STEP", "DISCARDED", "END", "CAUSE")
+    rows = [
+        (
+            each.number,
+            ", ".join(each.nodes),
+            local_time(each.started_at),
+            describe_duration(each.run_seconds) if each.started_at else None,
+            each.resumed_from_step,
+            each.last_step,
+            describe_duration(each.discarded_seconds) if each.discarded_seconds else None,
+            each.end_reason,
+            each.cause,
+        )
+        for each in attempts.items
+    ]
+    print_table([header, *rows])
+    if attempts.lost_seconds:
+        lost, discarded, waited = map(
+            describe_duration, (attempts.lost_seconds, attempts.discarded_seconds, attempts.waited_seconds)
+        )
+        print(f"Time lost: {lost}, with {discarded} of discarded work and {waited} of waiting to run again.")
 
 
 def _words(words: str | list[str] | None) -> str | None:

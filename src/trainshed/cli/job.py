@@ -138,8 +138,18 @@ def list_jobs(
 @app.command()
 def info(job: JobArgument = None, name: JobOption = None, project: Project = None, as_json: AsJson = False) -> None:
     """Show one job."""
-    _, found = find_job(job, name, project)
+    client, found = find_job(job, name, project)
     (print_json if as_json else describe.print_job)(found)
+    if not as_json and found.attempt > 1:
+        print()
+        describe.print_attempts(client.jobs.attempts(found.id))
+
+
+@app.command()
+def attempts(job: JobArgument = None, name: JobOption = None, project: Project = None, as_json: AsJson = False) -> None:
+    """Show a job's attempts, and how much time was lost to them."""
+    client, found = find_job(job, name, project)
+    (print_json if as_json else describe.print_attempts)(client.jobs.attempts(found.id))
 
 
 @app.command()

@@ -13,6 +13,7 @@ from trainshed.client.connection import Connection, Outage
 from trainshed.client.draft import Draft
 from trainshed.client.requirements import read_requirements
 from trainshed.client.target import server_url
+from trainshed.spec.attempts import Attempts
 from trainshed.spec.changes import Resubmission, Resumption
 from trainshed.spec.comparison import Comparison
 from trainshed.spec.errors import InvalidInput
@@ -126,6 +127,10 @@ class Jobs:
             with outage.tolerated():
                 job = self._connection.call(Job, "GET", f"{job_path(job_id)}/wait", query=query)
         return job
+
+    def attempts(self, job_id: str) -> Attempts:
+        """Each attempt, and how much time was lost to them."""
+        return self._connection.call(Attempts, "GET", f"{job_path(job_id)}/attempts")
 
     def events(self, job_id: str) -> Page[Event]:
         return self._connection.call(Page[Event], "GET", f"{job_path(job_id)}/events")

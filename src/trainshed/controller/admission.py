@@ -36,8 +36,9 @@ class Admission:
             waiting, self.next_round_at = waiting_requests(session, now), next_retry_at(session, now)
             if not waiting and not holders and not self._holders:
                 return []
-            cluster = self._with_recent_use(load_cluster(ctx, session, nodes, holders))
-            draining = {name for name, chosen in node_settings(session).items() if chosen.draining}
+            chosen = node_settings(session)
+            cluster = self._with_recent_use(load_cluster(ctx, session, nodes, holders, chosen))
+        draining = {name for name, settings in chosen.items() if settings.draining}
         for holder in holders:
             if not holder.stopping and (drained := draining.intersection(slot.node for slot in holder.placement)):
                 attempts.evict(ctx, holder.request.job_id, min(drained))

@@ -8,8 +8,9 @@ from trainshed.diagnosis.outcome import Outcome, first_exit_code, interruption, 
 from trainshed.services.attempts import ActiveAttempt, Update
 from trainshed.spec.status import EndReason
 from trainshed.spec.training import TrainingSpec
-from trainshed.spec.units import format_duration
+from trainshed.spec.units import describe_duration, format_duration
 
+_LATE_SECONDS = 60
 _ASKED_FOR = (EndReason.STOPPED, EndReason.TIMEOUT, EndReason.PREEMPTED, EndReason.EVICTED, EndReason.HUNG)
 
 
@@ -51,7 +52,8 @@ def _timeout(attempt: ActiveAttempt, now: float) -> Outcome | None:
     due = deadline(attempt)
     if attempt.spec.timeout is None or due is None or now < due:
         return None
-    return Outcome(EndReason.TIMEOUT, f"Reached its timeout of {format_duration(attempt.spec.timeout)}.")
+    late = f", and ran {describe_duration(now - due)} more while the server was down" * (now - due > _LATE_SECONDS)
+    return Outcome(EndReason.TIMEOUT, f"Reached its timeout of {format_duration(attempt.spec.timeout)}{late}.")
 
 
 def _final_outcome(stop: Outcome | None, natural: Outcome | None, replicas: Sequence[Observation]) -> Outcome | None:

@@ -57,6 +57,10 @@ class Controller:
         self._courier.start()
         in_background("housekeeping", partial(keep_house, self._ctx, self._closing))
 
+    def stand_down(self) -> None:
+        """For the instant of a SIGTERM. If the machine is going down, jobs get one too, and that is not their fault."""
+        self._closing.set()
+
     def close(self) -> None:
         """Leaves the jobs running."""
         self._closing.set()
@@ -75,6 +79,8 @@ class Controller:
         # Which starts are over is settled before looking, or one that ends meanwhile would seem to have failed.
         settled = [attempt for attempt in active if not self._is_being_started(attempt)]
         observed = self._backend.observe([attempt.key for attempt in settled])
+        if self._closing.is_set():
+            return None
         ended = {attempt.key for attempt in settled if self._try_advance(attempt, observed[attempt.key])}
         active = [attempt for attempt in active if attempt.key not in ended]
         nodes = self._backend.nodes()

@@ -88,8 +88,6 @@ class AttemptRow(Owned, Base):
     total_steps: Mapped[int | None] = mapped_column(BigInteger)
     #: The step of the checkpoint that it carried on from.
     resumed_from_step: Mapped[int | None] = mapped_column(BigInteger)
-    #: Of its running time, what came after the work that a later attempt carried on. Null until that is known.
-    lost_seconds: Mapped[float | None]
     queued_at: Mapped[float]
     started_at: Mapped[float | None]
     ended_at: Mapped[float | None]

@@ -21,7 +21,7 @@ from trainshed.services.uploads import UploadResult
 from trainshed.spec.parse import JobSpec, load_spec
 from trainshed.spec.replies import Progress
 from trainshed.spec.status import EndReason, Status, UploadStatus
-from trainshed.spec.units import describe_duration
+from trainshed.spec.units import describe_duration, parse_duration
 
 
 @dataclass(frozen=True)
@@ -155,7 +155,10 @@ def _conclude(ctx: Context, session: Session, job: JobRow, outcome: Outcome, upl
     if retries_left > 0 and (why := why_not_again(outcome, job.spec["on_hang"])):
         retries_left, message = 0, f"{message} {why}"
     status = status_after(outcome.reason, retries_left=retries_left, stop_requested=job.stop_requested)
-    if status is Status.QUEUED and outcome.reason in FAULTS:
+    timeout = job.spec.get("timeout")
+    if status is Status.QUEUED and timeout and job.run_seconds >= parse_duration(timeout).total_seconds():
+        status, message = Status.STOPPED, f"{message} It is not tried again, because its timeout of {timeout} is over."
+    elif status is Status.QUEUED and outcome.reason in FAULTS:
         job.retries_spent += 1
         pause_seconds = backoff_seconds(ctx.settings, job)
         job.retry_at = ctx.clock() + pause_seconds

@@ -37,9 +37,15 @@ def node_settings(session: Session) -> dict[str, NodeSettings]:
     return {name: NodeSettings(**settings) for name, settings in rows}
 
 
-def load_cluster(ctx: Context, session: Session, nodes: Sequence[Node], holders: Iterable[Holder] = ()) -> Cluster:
+def load_cluster(
+    ctx: Context,
+    session: Session,
+    nodes: Sequence[Node],
+    holders: Iterable[Holder] = (),
+    chosen: Mapping[str, NodeSettings] | None = None,
+) -> Cluster:
     """`nodes` come from the back end, which is asked before the transaction begins."""
-    chosen, queues = node_settings(session), entries(session, QueueSpec)
+    chosen, queues = node_settings(session) if chosen is None else chosen, entries(session, QueueSpec)
     closed_to = {DEFAULT: outgrown_default_queue(queues)}
     return Cluster(
         nodes=tuple(_with_settings(node, chosen.get(node.name, NodeSettings())) for node in nodes),

@@ -1,5 +1,7 @@
 """Projects: how a tenant groups its jobs, datasets and shared secrets."""
 
+import shlex
+
 from sqlalchemy import exists, select
 from sqlalchemy.orm import Session
 
@@ -44,6 +46,9 @@ def delete_project(ctx: Context, caller: Caller, name: str) -> Project:
             raise Conflict(message, code="default_project")
         if contents := _contents(session, project):
             message = f"The project {name!r} still has {' and '.join(contents)}. Only an empty one can be deleted."
+            if "jobs" in contents:
+                purge = f"trainshed job purge --all --project {shlex.quote(name)}"
+                message += f" Jobs in the recycle bin count until they are purged: {purge}"
             raise Conflict(message, code="not_empty")
         session.delete(project)
         audit(ctx, session, caller, "project.delete", name, tenant_id=caller.tenant_id)

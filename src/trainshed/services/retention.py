@@ -1,35 +1,39 @@
 """Removes what ended jobs no longer need."""
 
-from sqlalchemy import or_, select
+from collections import defaultdict
 
+from sqlalchemy import or_, select, update
+
+from trainshed.agent.records import ReplicaFiles
 from trainshed.db.jobs import AttemptRow, JobRow
 from trainshed.jobfolder.layout import remove_tree
 from trainshed.jobfolder.log_parts import remove_log
 from trainshed.services.context import Context
-from trainshed.services.jobs import job_by_id
-from trainshed.services.saved_logs import replica_folders
-from trainshed.services.views import moment
+from trainshed.services.views import moment, replica_names
 from trainshed.spec.errors import NotFound
 from trainshed.spec.status import ENDED, UploadStatus
 
 
 def remove_old_logs(ctx: Context) -> None:
     """Logs that may still be owed to a `log_path` stay."""
-    query = select(JobRow.id).where(
+    is_due = (
         JobRow.status.in_(ENDED),
         JobRow.attempt > 0,
         JobRow.ended_at < ctx.clock() - ctx.settings.log_retention.total_seconds(),
         JobRow.logs_removed_at.is_(None),
         or_(JobRow.upload_status.is_(None), JobRow.upload_status == UploadStatus.DONE),
     )
+    # A job may be resumed meanwhile. Only the attempts that it had by now lose their logs.
+    replicas: defaultdict[str, list[ReplicaFiles]] = defaultdict(list)
     with ctx.db.read() as session:
-        job_ids = list(session.scalars(query))
-    for job_id in job_ids:
-        for files in replica_folders(ctx, job_id).values():
+        for job_id, attempt in session.execute(select(JobRow.id, AttemptRow).join(JobRow.attempts).where(*is_due)):
+            replicas[job_id] += (ctx.folder(job_id).replica(attempt.number, name) for name in replica_names(attempt))
+    for job_id, folders in replicas.items():
+        for files in folders:
             remove_log(files.runner_log)
             remove_log(files.model_log)
         with ctx.db.write() as session:
-            job_by_id(session, job_id).logs_removed_at = ctx.clock()
+            session.execute(update(JobRow).where(JobRow.id == job_id, *is_due).values(logs_removed_at=ctx.clock()))
 
 
 def require_logs(job: JobRow) -> None:

@@ -9,6 +9,7 @@ from trainshed.scheduler.model import Slot
 from trainshed.services.cluster import load_placement
 from trainshed.services.context import Caller, Context
 from trainshed.spec.replies import Event, Job, Progress, Replica
+from trainshed.spec.status import EndReason, Status
 
 
 def replica_names(attempt: AttemptRow) -> tuple[str, ...]:
@@ -27,7 +28,7 @@ def job_view(ctx: Context, caller: Caller, job: JobRow) -> Job:
         kind=job.spec["kind"],
         status=job.status,
         message=job.message,
-        end_reason="stopped" if job.status == "stopped" and job.stop_requested else ended and ended.end_reason,
+        end_reason=end_reason_of(job),
         exit_code=ended.exit_code if ended else None,
         failed_replica=ended.failed_replica if ended else None,
         upload_status=job.upload_status,
@@ -52,6 +53,13 @@ def job_view(ctx: Context, caller: Caller, job: JobRow) -> Job:
         work_dir=job.spec.get("in_place", str(working_copy)) if caller.local else None,
         spec=job.spec,
     )
+
+
+def end_reason_of(job: JobRow) -> str | None:
+    """The latest attempt's, unless a stop or the timeout kept another from following it."""
+    if job.status == Status.STOPPED:
+        return EndReason.STOPPED if job.stop_requested else EndReason.TIMEOUT
+    return job.attempts[-1].end_reason if job.attempts and job.attempts[-1].ended_at is not None else None
 
 
 def replica_views(slots: Iterable[Slot]) -> list[Replica]:

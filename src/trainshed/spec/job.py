@@ -1,9 +1,10 @@
 """What every kind of job has in common."""
 
 import itertools
+import re
 from datetime import timedelta
 from pathlib import PurePosixPath
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -26,7 +27,8 @@ from trainshed.spec.hangs import HangTimeout
 from trainshed.spec.locations import StoragePath
 from trainshed.spec.notify import Notify
 from trainshed.spec.paths import MOUNT_PATH, check_absolute, check_mount_point, overlap
-from trainshed.spec.units import Duration, Size
+from trainshed.spec.units import Duration, Size, parse_duration
+from trainshed.spec.variables import GRACE_VARIABLE
 
 MAX_REPLICAS = 1024
 MAX_MOUNTS = 8
@@ -142,8 +144,23 @@ class BaseJobSpec(Input):
     submitter_env: dict[VariableName, str] = Field(default_factory=dict)
     """PATH and the like, filled in by the client for an administrator on the server's own machine."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _read_grace_variable(cls, data: Any) -> Any:
+        env = data.get("env") if isinstance(data, dict) else None
+        if isinstance(env, dict) and GRACE_VARIABLE in env and data.get("grace_period") is None:
+            if not re.fullmatch(r"[0-9]{1,8}", str(env[GRACE_VARIABLE])):
+                raise key_error(f"env.{GRACE_VARIABLE}", "is not a whole number of seconds")
+            data = data | {"grace_period": env[GRACE_VARIABLE]}
+        return data
+
     @model_validator(mode="after")
     def _check_common(self) -> Self:
+        seconds = self.env.get(GRACE_VARIABLE)
+        if seconds is not None and (not seconds.isdecimal() or parse_duration(seconds) != self.grace_period):
+            raise key_error(
+                "grace_period", f"`env.{GRACE_VARIABLE}` sets it too, to {seconds[:20]}. Remove one of them"
+            )
         for key, names in (("env", self.env), ("secrets", self.secrets)):
             for name in names.keys() & _SET_BY_PLATFORM.keys():
                 raise key_error(f"{key}.{name}", f"Trainshed sets this variable itself. {_SET_BY_PLATFORM[name]}")

@@ -1,6 +1,5 @@
 """`kind: training`: the user's own command."""
 
-import re
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
@@ -24,8 +23,7 @@ from trainshed.spec.metrics import read_goal
 from trainshed.spec.paths import JOB_DIR, MOUNT_PATH, overlap
 from trainshed.spec.requirements import Requirements
 from trainshed.spec.shell import PLACEHOLDER, CommandLine, read_command_line
-from trainshed.spec.units import parse_duration
-from trainshed.spec.variables import GRACE_VARIABLE, is_per_replica, is_reserved
+from trainshed.spec.variables import is_per_replica, is_reserved
 
 MAX_CODE_FILES = 200_000
 MAX_CHANNELS = 64
@@ -176,13 +174,9 @@ class TrainingSpec(BaseJobSpec):
     def _read_modelarts_forms(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        code, boot_file, env = data.get("code"), data.get("boot_file"), data.get("env")
+        code, boot_file = data.get("code"), data.get("boot_file")
         if isinstance(code, str) and isinstance(boot_file, str) and (code.startswith("/") or "://" in code):
             data = data | {"boot_file": boot_file.removeprefix(f"{code.rstrip('/')}/")}
-        if isinstance(env, dict) and GRACE_VARIABLE in env and data.get("grace_period") is None:
-            if not re.fullmatch(r"[0-9]{1,8}", str(env[GRACE_VARIABLE])):
-                raise key_error(f"env.{GRACE_VARIABLE}", "is not a whole number of seconds")
-            data = data | {"grace_period": env[GRACE_VARIABLE]}
         return data
 
     @model_validator(mode="after")
@@ -214,11 +208,6 @@ class TrainingSpec(BaseJobSpec):
         for key, names in (("env", self.env), ("secrets", self.secrets)):
             for name in filter(is_per_replica, names if self.replica_count > 1 else ()):
                 raise key_error(f"{key}.{name}", "Trainshed sets this variable for each replica of a gang. Remove it")
-        seconds = self.env.get(GRACE_VARIABLE)
-        if seconds is not None and (not seconds.isdecimal() or parse_duration(seconds) != self.grace_period):
-            raise key_error(
-                "grace_period", f"`env.{GRACE_VARIABLE}` sets it too, to {seconds[:20]}. Remove one of them"
-            )
         return self
 
     @model_validator(mode="after")

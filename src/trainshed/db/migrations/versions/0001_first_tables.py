@@ -274,7 +274,6 @@ def upgrade() -> None:
         sa.Column("last_step", sa.BigInteger(), nullable=True),
         sa.Column("total_steps", sa.BigInteger(), nullable=True),
         sa.Column("resumed_from_step", sa.BigInteger(), nullable=True),
-        sa.Column("lost_seconds", sa.Double(), nullable=True),
         sa.Column("queued_at", sa.Double(), nullable=False),
         sa.Column("started_at", sa.Double(), nullable=True),
         sa.Column("ended_at", sa.Double(), nullable=True),
