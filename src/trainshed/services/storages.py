@@ -57,7 +57,9 @@ def try_storage(ctx: Context, spec: StorageSpec, row: EntryRow | None = None) ->
 
 
 def store_keys(ctx: Context, session: Session, row: EntryRow, spec: EntrySpec) -> None:
-    if not isinstance(spec, StorageSpec) or spec.anonymous or spec.bucket is None:
+    if not isinstance(spec, StorageSpec):
+        return
+    if spec.anonymous or spec.bucket is None:
         row.encrypted = None
     elif spec.access_key:
         keys = json.dumps({key: getattr(spec, key) for key in KEYS})
