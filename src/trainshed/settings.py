@@ -55,6 +55,8 @@ class Settings(Input):
     """Where the sandbox does not work, run members' jobs without it instead of refusing them."""
     container_engine: Literal["auto", "podman", "docker", "none"] = "auto"
     """What runs jobs that have an `image`. `auto` takes podman if it works, and else Docker."""
+    image_pull_timeout: Annotated[Duration, AfterValidator(_check_pause)] = timedelta(hours=1)
+    """For one try at pulling an image. A registry that stalls would otherwise hold the job's resources for good."""
     database_url: str | None = Field(default=None, repr=False)
     """A PostgreSQL database, as postgresql://USER:PASSWORD@HOST/NAME, in place of SQLite in the home."""
     max_upload_size: Size = 8 * 2**30

@@ -43,7 +43,7 @@ MANAGERS = {
     "DELETE /algorithms/{algorithm}",
     *("DELETE /topics/{topic}", "DELETE /topics/{topic}/subscriptions/{subscription}"),
     *("PATCH /images/{image}", "DELETE /images/{image}"),
-    "PATCH /datasets/{dataset}",
+    *("PATCH /datasets/{dataset}", "DELETE /datasets/{dataset}"),
     *("PATCH /models/{model}", "DELETE /models/{model}"),
     *(f"POST /jobs/{{job_id}}/{action}" for action in ("resume", "release", "restore", "purge")),
     "DELETE /jobs/{job_id}/checkpoint",

@@ -104,6 +104,11 @@ def test_a_pull_shows_no_password_and_stops_when_told(rig, remote, registry, gat
     assert not pull.is_running() and len(run.finish().progress) == 1
 
 
+def test_a_pull_that_stalls_is_given_up(rig, remote, registry, gate):
+    image = replace(remote, address=remote.address.replace(registry.host, gate.host), pull_timeout_seconds=1)
+    assert "had not arrived after 1s" in failure(rig, image)
+
+
 def test_a_pull_that_breaks_off_is_tried_again(rig, remote, registry, gate):
     gate.state = "dropping"
     run = rig.start(

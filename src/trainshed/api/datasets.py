@@ -5,7 +5,7 @@ from fastapi.responses import FileResponse, Response
 
 from trainshed.api.requests import Ctx, JsonBody, Who
 from trainshed.api.schemas import BINARY, json_body
-from trainshed.services import dataset_import, datasets
+from trainshed.services import dataset_deletion, dataset_import, datasets
 from trainshed.spec.dataset import Dataset, DatasetChange, DatasetImport, Task
 from trainshed.spec.fields import DatasetReference
 from trainshed.spec.replies import Page
@@ -37,6 +37,12 @@ def get_dataset(ctx: Ctx, caller: Who, dataset: DatasetReference) -> Dataset:
 def change_dataset(ctx: Ctx, caller: Who, dataset: DatasetReference, body: JsonBody) -> Dataset:
     """Changes the task of all its versions, or who may use them."""
     return datasets.change_dataset(ctx, caller, dataset, body)
+
+
+@router.delete("/{dataset}")
+def delete_dataset(ctx: Ctx, caller: Who, dataset: DatasetReference) -> Page[Dataset]:
+    """NAME@VERSION, or all versions of NAME, for good. Answers with what was deleted."""
+    return dataset_deletion.delete_dataset(ctx, caller, dataset)
 
 
 @router.get("/{dataset}/export", response_class=Response, responses={200: {"content": {_JSON_LINES: BINARY}}})

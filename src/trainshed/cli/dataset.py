@@ -105,6 +105,19 @@ def update(
 
 
 @app.command()
+def delete(
+    reference: Annotated[str, typer.Argument(metavar="NAME[@VERSION]", help="Without a version, all.")],
+    as_json: AsJson = False,
+) -> None:
+    """Delete a dataset's records for good. Jobs that used it keep their results, and cannot be run again."""
+    page = connect().datasets.delete(reference)
+    if as_json:
+        print_json(page)
+    else:
+        print(f"Deleted {', '.join(dataset.reference for dataset in page.items)}.")
+
+
+@app.command()
 def export(
     reference: Reference,
     skipped: Annotated[bool, typer.Option("--skipped", help="The line and cause of each skipped row instead.")] = False,

@@ -65,6 +65,10 @@ class Datasets:
         """By NAME@VERSION, or the newest version of NAME."""
         return self._connection.call(Dataset, "GET", _dataset_path(dataset))
 
+    def delete(self, dataset: str) -> Page[Dataset]:
+        """NAME@VERSION, or all versions of NAME, for good. Returns what was deleted."""
+        return self._connection.call_once(Page[Dataset], "DELETE", _dataset_path(dataset))
+
     def export(self, dataset: str, *, skipped: bool = False) -> Iterator[bytes]:
         """The canonical JSON Lines in chunks; with `skipped`, the line and cause of each row that was left out."""
         with self._connection.open("GET", f"{_dataset_path(dataset)}/export", query={"skipped": skipped}) as response:

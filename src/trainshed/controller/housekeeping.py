@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from trainshed.services import retention
 from trainshed.services.context import Context
+from trainshed.services.dataset_deletion import remove_deleted_records
 from trainshed.services.deliveries import remove_old_deliveries
 from trainshed.services.purging import purge_expired
 from trainshed.services.requirements import remove_unused_environments
@@ -19,6 +20,7 @@ CHORES: tuple[Callable[[Context], None], ...] = (
     remove_unused_environments,
     remove_old_deliveries,
     purge_expired,
+    remove_deleted_records,
 )
 
 _PAUSE_SECONDS = 3600

@@ -36,6 +36,8 @@ class DatasetRow(Owned, Base):
     problems: Mapped[list[Any]]
     notes: Mapped[list[Any]]
     created_at: Mapped[float]
+    #: A deleted version's `sha256` is emptied once its files have been seen to.
+    deleted_at: Mapped[float | None]
 
     tenant: Mapped[TenantRow] = relationship()
     project: Mapped[ProjectRow] = relationship()

@@ -38,6 +38,7 @@ class Image:
     insecure: bool = False
     #: A copy that the machine has will do. Otherwise the registry is asked, as the copy may be another tenant's.
     may_use_local: bool = False
+    pull_timeout_seconds: float | None = None
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,19 @@ from trainshed.datasets.worker import import_apart
 from trainshed.db.datasets import DatasetRow
 from trainshed.services.audit import audit
 from trainshed.services.context import Caller, Context
-from trainshed.services.datasets import apply_change, check_change, dataset_view, newest_version, stored_file
+from trainshed.services.datasets import (
+    apply_change,
+    check_change,
+    dataset_view,
+    newest_version,
+    next_version,
+    stored_file,
+)
 from trainshed.services.permissions import require
 from trainshed.services.places import locate
 from trainshed.services.projects import named_project
 from trainshed.spec.dataset import Dataset, DatasetImport, Share
-from trainshed.spec.errors import InvalidInput
+from trainshed.spec.errors import Conflict, InvalidInput
 from trainshed.spec.parse import parse_input
 from trainshed.spec.roles import Role
 from trainshed.storage.store import Kind, read_parts
@@ -41,6 +48,8 @@ def add_dataset(ctx: Context, caller: Caller, body: object) -> Dataset:
         # Again, since an import can take minutes.
         project_id = named_project(session, caller, request.project).id
         check_change(session, caller, request.name, request)
+        if not all(stored_file(ctx, each).exists() for each in (imported.sha256, imported.skipped_sha256) if each):
+            raise Conflict("A dataset with the same records was deleted just now. Add this one again.")
         row = newest_version(session, caller.tenant_id, request.name)
         if row is None or (row.sha256, row.skipped_sha256) != (imported.sha256, imported.skipped_sha256):
             row = DatasetRow(
@@ -49,7 +58,7 @@ def add_dataset(ctx: Context, caller: Caller, body: object) -> Dataset:
                 project_id=project_id,
                 owner_id=caller.user_id,
                 name=request.name,
-                version=row.version + 1 if row else 1,
+                version=next_version(session, caller.tenant_id, request.name),
                 share=row.share if row else Share.TENANT,
                 size_bytes=stored_file(ctx, imported.sha256).stat().st_size,
                 filename=filename,

@@ -42,8 +42,7 @@ def get_dataset(ctx: Context, caller: Caller, reference: str) -> Dataset:
 def change_dataset(ctx: Context, caller: Caller, reference: str, body: object) -> Dataset:
     with ctx.db.write() as session:
         row = find_dataset(session, caller.tenant_id, reference)
-        _require_own(caller, row, "change it")
-        require_owner(caller, _first_owner(session, row), "change a dataset")
+        require_control(session, caller, row, "change")
         change = parse_input(DatasetChange, body)
         if "@" in reference:
             raise InvalidInput(f"A task and a share hold for all versions. Name the dataset alone: {row.name}.")
@@ -93,6 +92,16 @@ def find_dataset(session: Session, tenant_id: int, reference: str) -> DatasetRow
 def newest_version(session: Session, tenant_id: int, name: str) -> DatasetRow | None:
     """Of the tenant's own dataset."""
     return _newest(session, select(DatasetRow).where(DatasetRow.tenant_id == tenant_id, DatasetRow.name == name))
+
+
+def next_version(session: Session, tenant_id: int, name: str) -> int:
+    """Deleted versions keep their numbers."""
+    return (session.scalar(select(func.max(DatasetRow.version)).filter_by(tenant_id=tenant_id, name=name)) or 0) + 1
+
+
+def require_control(session: Session, caller: Caller, row: DatasetRow, verb: str) -> None:
+    _require_own(caller, row, f"{verb} it")
+    require_owner(caller, _first_owner(session, row), f"{verb} a dataset")
 
 
 def check_change(session: Session, caller: Caller, name: str, change: DatasetChange) -> None:
@@ -145,11 +154,11 @@ def _summary(caller: Caller, row: DatasetRow) -> Dataset:
 
 
 def _usable_by(tenant_id: int) -> ColumnElement[bool]:
-    return (DatasetRow.tenant_id == tenant_id) | (DatasetRow.share != Share.TENANT)
+    return DatasetRow.deleted_at.is_(None) & ((DatasetRow.tenant_id == tenant_id) | (DatasetRow.share != Share.TENANT))
 
 
 def _newest(session: Session, versions: Select[DatasetRow]) -> DatasetRow | None:
-    return session.scalar(versions.order_by(DatasetRow.version.desc()).limit(1))
+    return session.scalar(versions.where(DatasetRow.deleted_at.is_(None)).order_by(DatasetRow.version.desc()).limit(1))
 
 
 def _absence(session: Session, tenant_id: int, tenant: str, name: str) -> str:
@@ -166,8 +175,8 @@ def _differences(row: DatasetRow, change: DatasetChange) -> dict[str, str]:
 
 
 def _first_owner(session: Session, row: DatasetRow) -> int:
-    first = select(DatasetRow.owner_id).filter_by(tenant_id=row.tenant_id, name=row.name, version=1)
-    return session.scalars(first).one()
+    first = select(DatasetRow.owner_id).filter_by(tenant_id=row.tenant_id, name=row.name, deleted_at=None)
+    return session.scalars(first.order_by(DatasetRow.version).limit(1)).one()
 
 
 def _require_own(caller: Caller, row: DatasetRow, action: str) -> None:

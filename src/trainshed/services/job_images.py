@@ -66,9 +66,11 @@ def image_to_run(ctx: Context, session: Session, job: JobRow, spec: JobSpec, rol
         source = None if row else locate(session, spec.image, job.tenant.name, is_admin=role is Role.ADMIN)
     keys = read_credentials(ctx, session, spec.registry_secret, owner_id=job.owner_id, project_id=job.project_id)
     if row is not None:
-        return _from_catalogue(ctx, session, row, keys)
-    assert source is not None
-    return _pulled(replace(source, credentials=keys), may_use_local=source.registry is None)
+        image = _from_catalogue(ctx, session, row, keys)
+    else:
+        assert source is not None
+        image = _pulled(replace(source, credentials=keys), may_use_local=source.registry is None)
+    return replace(image, pull_timeout_seconds=ctx.settings.image_pull_timeout.total_seconds())
 
 
 def _in_catalogue(session: Session, name: str, tenant: str) -> ImageRow | None:

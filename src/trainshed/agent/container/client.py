@@ -114,13 +114,15 @@ class Client:
         env = self._pull_env if arguments[0] in ("pull", "load") else self._env
         return Call(self._pump, [self.engine.program, *arguments], env, self._descriptors)
 
-    def run(self, *arguments: str) -> Call:
-        """Waits for its end, unless the replica is told to stop."""
-        call = self.begin(*arguments)
+    def run(self, *arguments: str, timeout_seconds: float | None = None) -> Call:
+        """Waits for its end, unless the replica is told to stop. Raises TimeoutError."""
+        call, began = self.begin(*arguments), time.monotonic()
         try:
             while call.exit_code is None:
+                if timeout_seconds is not None and time.monotonic() > began + timeout_seconds:
+                    raise TimeoutError
                 self.pause(_TICK_SECONDS)
-        except Interrupted:
+        except (Interrupted, TimeoutError):
             call.abort()
             raise
         self._pump.drain()

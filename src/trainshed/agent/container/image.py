@@ -78,12 +78,18 @@ class Fetcher:
 
     def _pull(self) -> None:
         engine, pauses = self._client.engine, list(_RETRY_PAUSES_SECONDS)
-        arguments = [self._address]
+        arguments, limit_seconds = [self._address], self._container.pull_timeout_seconds
         if engine.is_podman:  # with its transport, or a host called `oci` or `dir` would be read as a path
             arguments = [*["--tls-verify=false"] * self._container.insecure, f"docker://{self._address}"]
         while True:
-            with self._client.logged_in(self._address.partition("/")[0], self._credentials):
-                call = self._client.run("pull", "--quiet", *arguments)
+            try:
+                with self._client.logged_in(self._address.partition("/")[0], self._credentials):
+                    call = self._client.run("pull", "--quiet", *arguments, timeout_seconds=limit_seconds)
+            except TimeoutError:
+                raise ContainerError(
+                    f"Cannot pull the image {self._address}: it had not arrived after {limit_seconds:g}s. "
+                    "Check the registry. For a slow line, an administrator raises `image_pull_timeout`."
+                ) from None
             if call.exit_code == 0:
                 return
             if not pauses or not is_transient(call.complaint):

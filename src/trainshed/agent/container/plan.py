@@ -34,11 +34,12 @@ class Engine:
 class Container:
     engine: Engine
     name: str
-    #: These four are as in `launch.model.Image`.
+    #: These five are as in `launch.model.Image`.
     address: str
     archive: str | None = None
     insecure: bool = False
     may_use_local: bool = False
+    pull_timeout_seconds: float | None = None
     #: Without it, the image's.
     user: str | None = None
     millicpus: int | None = None

@@ -30,6 +30,7 @@ def container_for(
         archive=str(image.archive) if image.archive else None,
         insecure=image.insecure,
         may_use_local=image.may_use_local,
+        pull_timeout_seconds=image.pull_timeout_seconds,
         user=launch.user,
         # A server may declare more CPUs than there are, and Docker refuses such a limit.
         millicpus=min(slot.millicpus, (os.cpu_count() or 1) * 1000),
