@@ -47,7 +47,7 @@ def export(config: dict[str, Any]) -> None:
         gc.collect()
         _make_empty(folder)
         exported = _copy_adapter(original, folder) if config["adapter_only"] else _merge(original, dtype, folder)
-        export_format.save_format(chat, base, folder)
+        export_format.save_format(chat, base, source.adapter or base, folder)
         export_format.check_saved_format(chat, folder, trust_remote_code=trust)
         record_metrics({"step": 2, "total_steps": _STEPS})
         gc.collect()
@@ -62,8 +62,6 @@ def export(config: dict[str, Any]) -> None:
 
     if not config["adapter_only"]:
         (folder / "Modelfile").write_text(export_format.modelfile(chat), encoding="utf-8")
-    if (settings := (source.adapter or base) / "chat_format.json").exists():
-        shutil.copyfile(settings, folder / settings.name)
     for path in folder.iterdir():
         path.chmod(0o644)  # safetensors writes for the owner alone
     facts = {"tolerance": found.tolerance, "stop_tokens": export_format.stop_tokens(chat), "revision": source.revision}

@@ -9,6 +9,7 @@ from transformers import AutoTokenizer
 from .chat_format import ChatFormat, read_format_settings
 from .errors import JobError
 from .output import say, sentence
+from .output_folder import write_json
 from .portable import portable_tokenizer_config, rewrite
 from .records import Row
 
@@ -22,18 +23,22 @@ _ROWS = [
     Row(line, {"messages": [{"role": role, "content": text} for role, text in zip(c[::2], c[1::2], strict=True)]})
     for line, c in enumerate(_CONVERSATIONS, 1)
 ]
+_SETTINGS_FILE = "chat_format.json"
+#: A key in that file: the tokenizer's template may have been replaced, and need not be the base's any more.
+_EXPORTED = "exported_by_trainshed"
 _NO_THINKING = "{%- set enable_thinking = enable_thinking | default(false) -%}"
 
 
 def trained_format(base: Path, weights: Path, template: str | None, *, trust_remote_code: bool) -> ChatFormat:
     """`weights` is the adapter, or else the base again. `template` is for weights that do not record theirs."""
     tokenizer = _load(weights if (weights / "tokenizer_config.json").exists() else base, trust_remote_code)
-    is_recorded = (weights / "chat_format.json").exists()
+    is_recorded = (weights / _SETTINGS_FILE).exists()
+    is_as_trained = is_recorded and weights != base and _EXPORTED not in (weights / _SETTINGS_FILE).read_text()
     settings = read_format_settings(weights) if is_recorded or template is None else {"template": template}
     if "template" not in settings:
         if not isinstance(tokenizer.chat_template, str):
             raise JobError("The model has no chat template. Name one of LLaMA-Factory's with `template`.", "template")
-        if is_recorded and weights != base and _load(base, trust_remote_code).chat_template != tokenizer.chat_template:
+        if is_as_trained and _load(base, trust_remote_code).chat_template != tokenizer.chat_template:
             raise JobError(
                 "The base has another chat template than the adapter was trained with. Use the base as it was then.",
                 "base",
@@ -47,7 +52,9 @@ def trained_format(base: Path, weights: Path, template: str | None, *, trust_rem
     return chat
 
 
-def save_format(chat: ChatFormat, base: Path, folder: Path) -> None:
+def save_format(chat: ChatFormat, base: Path, weights: Path, folder: Path) -> None:
+    if (weights / _SETTINGS_FILE).exists():
+        write_json(folder / _SETTINGS_FILE, read_format_settings(weights) | {_EXPORTED: True})
     chat.tokenizer.save_pretrained(folder)
     is_whole = (folder / "tokenizer.json").exists()
     rewrite(
