@@ -29,7 +29,8 @@ for folder, adapter in json.loads(sys.argv[1]):
         from peft import PeftModel
         model = PeftModel.from_pretrained(model, adapter)
     turns = [{"role": "system", "content": "Colour?"}, {"role": "user", "content": "7 snow"}]
-    inputs = tokenizer(tokenizer.apply_chat_template(turns, add_generation_prompt=True, tokenize=False), return_tensors="pt")
+    prompt = tokenizer.apply_chat_template(turns, add_generation_prompt=True, tokenize=False)
+    inputs = tokenizer(prompt, return_tensors="pt")
     answer = model.generate(**inputs, max_new_tokens=8, do_sample=False)[0, inputs["input_ids"].shape[1]:]
     results.append([tokenizer.decode(answer), model(**inputs).logits[0, :, :20].flatten().tolist()])
 print(json.dumps([transformers.__version__, results]))
