@@ -97,6 +97,8 @@ def world(tmp_path_factory, program):
         "model": f"{MARK}:{MARK}",
         "file": "model.pt",
         "job_id": job.id,
+        "report_file": "report.html",
+        "matrix": "last",
         "image": f"{MARK}::{MARK}:latest",
         "digest": DIGEST,
         "user": f"{MARK}-user",
@@ -122,7 +124,8 @@ def test_the_owner_does_find_all_that_is_hidden_from_others(world):
     replies = {route: call(world, world.owner, route) for route in world.routes if re.match(r"GET .*\{", route)}
     assert len(replies) > 15
     assert {route: reply.json()["error"]["code"] for route, reply in replies.items() if not reply.is_success} == {
-        "GET /jobs/{job_id}/report": "no_report",
+        **{f"GET /jobs/{{job_id}}/report{part}": "no_report" for part in ("", "/samples", "/files/{report_file}")},
+        **{f"GET /jobs/{{job_id}}/confusion/{{matrix}}{part}": "no_confusion_matrix" for part in ("", "/image")},
         "GET /jobs/{job_id}/inference": "not_an_inference_job",
         "GET /jobs/{job_id}/openai/models": "not_an_inference_job",
     }

@@ -98,7 +98,8 @@ class Job:
             "mode": "auto",
             "metrics": ["accuracy"],
             "lowercase": False,
-            "max_samples": None,
+            **dict.fromkeys(("max_samples", "max_new_tokens", "labels", "bleu_tokenizer")),
+            **dict.fromkeys(("predictions_file", "baseline_predictions_file")),
         }
         return self.run(self._command("evaluate", COMMON | config | changes))
 

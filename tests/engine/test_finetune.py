@@ -156,8 +156,9 @@ def test_evaluation_finds_the_gain_and_warns_of_doubtful_rows(tuned, tiny_model,
     assert len(correct) >= 12
     assert [sample["baseline"]["ending"] for sample in samples] == ["cut_off"] * 14 + ["too_long"]
     assert "trained on the prompts of 2 of the 15 samples" in report["warnings"][0]
-    assert "too short for 1 of the 15 samples" in report["warnings"][1]
-    assert read_lines(job.metrics_file)[-1] == {"step": 30, "total_steps": 30}
+    assert "too short for 1 of the 15 samples" in " ".join(report["warnings"])
+    assert report["too_long"] == {"model": 1, "baseline": 1}
+    assert read_lines(job.metrics_file)[-1] == {"step": 28, "total_steps": 28}
     assert result.stdout.splitlines()[-1] == report["summary"]
 
 

@@ -17,6 +17,10 @@ def accuracy_report(lowercase=False, **answers):
     return build_report(samples, [Accuracy(lowercase).score(samples, list(answers))], 0)
 
 
+def regressed(report):
+    return [sample["row"] for sample in report["regressions"]]
+
+
 def report_of(*metrics):
     return build_report(blank(len(metrics[0].values["model"])), [Scores(metrics)], 0)
 
@@ -37,7 +41,7 @@ def test_a_regression_is_called_worse():
     report = accuracy_report(model=[RIGHT] * 5 + [WRONG] * 15, baseline=[RIGHT] * 20)
     assert (report["verdict"], report["difference"]["accuracy"]["value"]) == ("worse", -75)
     assert "worse than its baseline on 20 samples: accuracy is 25.0% against 100.0%" in report["summary"]
-    assert report["regression_rows"] == list(range(6, 16))
+    assert regressed(report) == list(range(6, 16))
 
 
 def test_a_missing_value_is_counted_and_kept_out_of_both_means():
@@ -60,7 +64,7 @@ def test_too_many_missing_values_make_the_report_invalid():
 def test_a_preference_is_a_share_of_wins():
     report = report_of(preference("wins", "share of wins", [1] * 14 + [0.5] * 4 + [0] * 2))
     assert (report["metrics"]["wins"]["value"], report["baseline"]["wins"]["value"]) == (80, 20)
-    assert (report["verdict"], report["regression_rows"]) == ("better", [19, 20])
+    assert (report["verdict"], regressed(report)) == ("better", [19, 20])
     assert report_of(preference("wins", "share of wins", [0.5] * 20))["verdict"] == "no_difference"
 
 

@@ -98,7 +98,7 @@ def test_a_refusal_names_the_field_the_cause_and_the_line(lines, field, words, l
         (FINETUNE + "stage: rm\nmethod: full\n", "method: rm cannot tune all weights"),
         (FINETUNE + "stage: ppo\nmethod: full\n", "method: ppo cannot tune all weights"),
         (FINETUNE + "stage: ppo\n", "reward_model: is required for ppo"),
-        (FINETUNE + "stage: rm\nevaluate: true\n", "a reward model writes no text"),
+        (FINETUNE + "stage: rm\nevaluate: {metrics: bleu}\n", "a reward model writes no text"),
         ("kind: finetune\ndataset: d\n", "model: is required"),
         (FINETUNE + "parameters: {learning_rate: fast}\n", "parameters.learning_rate: 'fast' is not a number"),
         ("kind: finetune\nmodel: a/b\ndataset: ./rows.csv\n", "trainshed dataset add"),

@@ -25,6 +25,7 @@ from trainshed.api import (
     outputs,
     policies,
     projects,
+    reports,
     secrets,
     tenants,
     tensorboard_pages,
@@ -65,7 +66,7 @@ def create_app(ctx: Context) -> FastAPI:
         dependencies=[Depends(identify)],
         responses={"4XX": {"model": ErrorReply, "description": "The request was refused."}},
     )
-    work, resources = (blobs, datasets, jobs, logs, outputs), (catalog, images, nodes, policies)
+    work, resources = (blobs, datasets, jobs, logs, outputs, reports), (catalog, images, nodes, policies)
     for module in (algorithms, checkpoints, comparison):
         api.include_router(module.router)
     for module in (account, *work, *resources, tenants, projects, users, tokens, secrets, audit):

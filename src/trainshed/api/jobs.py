@@ -25,7 +25,7 @@ from trainshed.spec.changes import PriorityChange, Resubmission, Resumption
 from trainshed.spec.explanation import Explanation
 from trainshed.spec.metrics import Metrics
 from trainshed.spec.parse import KINDS
-from trainshed.spec.replies import Event, Job, JobCheck, Page, PurgedJob, Report
+from trainshed.spec.replies import Event, Job, JobCheck, Page, PurgedJob
 from trainshed.spec.status import Status
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
@@ -145,9 +145,3 @@ def get_metrics(ctx: Ctx, caller: Who, job_id: str, max_points: Annotated[int | 
     metrics = results.get_metrics(ctx, caller, job_id, max_points)
     # Serialised here, off the event loop: a series may have a million points.
     return Response(metrics.model_dump_json(), media_type="application/json")
-
-
-@router.get("/{job_id}/report")
-def get_report(ctx: Ctx, caller: Who, job_id: str) -> Report:
-    """An evaluation's report. For a fine-tune, that of the evaluation which it queued."""
-    return results.get_report(ctx, caller, job_id)

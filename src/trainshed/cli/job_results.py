@@ -1,6 +1,5 @@
 """`trainshed job`: the commands about what a job measured."""
 
-import sys
 from datetime import timedelta
 from typing import Annotated
 
@@ -24,6 +23,7 @@ def metrics(
 ) -> None:
     """Show a job's training and validation loss as tables and a curve."""
     from trainshed.cli.metrics import print_metrics
+    from trainshed.cli.report import print_images
 
     client, found = find_job(job, name, project)
     reply = client.jobs.metrics(found.id, max_points=max_points)
@@ -31,6 +31,7 @@ def metrics(
         print_json(reply)
     else:
         print_metrics(reply, all_rows=all_rows)
+        print_images(found.id, reply.confusion_matrices)
 
 
 @app.command()
@@ -69,25 +70,3 @@ def tensorboard(
     say(f"Open it in a browser within {link}; it works once. TensorBoard stops after {idle} without use.")
     for warning in board.warnings:
         say(f"Warning: {warning}")
-
-
-@app.command()
-def report(
-    job: JobArgument = None,
-    name: JobOption = None,
-    project: Project = None,
-    wait: Annotated[bool, typer.Option("--wait", help="Wait for the fine-tune and its evaluation first.")] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Show accuracy before and after tuning. JOB is an evaluation, or the fine-tune that queued one."""
-    from trainshed.cli.follow import wait_for_job
-    from trainshed.cli.report import print_report
-
-    client, found = find_job(job, name, project)
-    if wait and (evaluation := wait_for_job(client, found).evaluation_job):
-        wait_for_job(client, client.jobs.get(evaluation))
-    reply = client.jobs.report(found.id)
-    if as_json:
-        print_json(reply)
-    else:
-        print_report(reply, sys.stdout)

@@ -35,7 +35,7 @@ def print_metrics(metrics: Metrics, *, all_rows: bool) -> None:
     if others:
         latest = [(s.name, s.replica, s.steps[-1], _number(s.values[-1]), _trouble(s)) for s in others]
         _print_section("OTHER METRICS", ("Name", "Replica", "Step", "Latest", ""), latest, all_rows=True)
-    if not metrics.series:
+    if not metrics.series and not metrics.confusion_matrices:
         say(
             "No metrics. They are read from TensorBoard event files, from printed lines such as `step 10 loss=0.5`, "
             "and from JSON lines in $TRAINSHED_METRICS_FILE. For other forms, give the job `metric_patterns`."

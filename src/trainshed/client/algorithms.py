@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from trainshed.client.connection import Connection
 from trainshed.client.draft import Draft, as_sent
+from trainshed.client.evaluation_files import with_evaluation_files
 from trainshed.client.submitting import prepared
 from trainshed.spec.algorithms import Algorithm, AlgorithmChoice, AlgorithmCreation, fill_template, parse_template
 from trainshed.spec.errors import InvalidInput, NotFound
@@ -75,7 +77,7 @@ def prepared_job(connection: Connection, draft: Draft) -> Iterator[dict[str, Any
 def _template(connection: Connection, draft: Draft) -> Iterator[dict[str, Any]]:
     data = draft.with_absolute_paths() if isinstance(draft.data, Mapping) else draft.data
     if parse_template(data, draft.locate).kind != "training":
-        yield data
+        yield with_evaluation_files(connection, data, draft.folder or Path.cwd())
         return
     snapshot = {} if "code" in data or draft.folder is None else {"code": str(draft.folder)}
     with prepared(connection, replace(draft, data=data | snapshot)) as body:

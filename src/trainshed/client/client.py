@@ -16,6 +16,7 @@ from trainshed.client.logs import Logs
 from trainshed.client.models import Models
 from trainshed.client.outputs import Outputs
 from trainshed.client.projects import Projects
+from trainshed.client.reports import Reports
 from trainshed.client.resources import Catalog, Nodes, Policies
 from trainshed.client.secrets import Secrets
 from trainshed.client.shells import Shells
@@ -51,6 +52,7 @@ class Client:
         self.outputs = Outputs(self._connection)
         self.checkpoints = JobCheckpoints(self._connection)
         self.inference = Inference(self._connection)
+        self.reports = Reports(self._connection)
         self.shells = Shells(self._connection)
         self.algorithms = Algorithms(self._connection)
         self.datasets = Datasets(self._connection)

@@ -12,7 +12,7 @@ from trainshed.spec.fields import is_digest
 from trainshed.spec.jobfile import JobFile, read_job_file
 from trainshed.spec.parse import MAX_SPEC_BYTES, JobSpec, parse_spec
 
-_PATH_FIELDS = ("code", "in_place", "output_dir")
+_PATH_FIELDS = ("code", "in_place", "output_dir", "predictions", "baseline_predictions")
 _MODEL_FIELDS = ("model", "base", "baseline")
 
 

@@ -11,6 +11,7 @@ from urllib.parse import quote
 from trainshed.client.algorithms import prepared_job
 from trainshed.client.connection import Connection, Outage
 from trainshed.client.draft import Draft
+from trainshed.client.evaluation_files import with_evaluation_files
 from trainshed.client.requirements import read_requirements
 from trainshed.client.target import server_url
 from trainshed.spec.attempts import Attempts
@@ -20,7 +21,8 @@ from trainshed.spec.errors import InvalidInput
 from trainshed.spec.explanation import Explanation
 from trainshed.spec.metrics import Metrics
 from trainshed.spec.parse import JobSpec, parse_input
-from trainshed.spec.replies import Event, Job, JobCheck, Page, PurgedJob, Report
+from trainshed.spec.replies import Event, Job, JobCheck, Page, PurgedJob
+from trainshed.spec.report import Report
 from trainshed.spec.tensorboard import PATH_PREFIX, TensorBoard
 from trainshed.spec.usage import Usage
 
@@ -55,7 +57,7 @@ class Jobs:
 
     def resubmit(self, job_id: str, changes: Mapping[str, Any] | None = None) -> Job:
         """A new job with the same spec, snapshot and dataset versions, but for `changes`, which go by dotted path."""
-        changes = dict(changes or {})
+        changes = with_evaluation_files(self._connection, changes or {}, Path.cwd())
         if isinstance(file := changes.get("requirements"), str):
             changes["requirements"] = read_requirements(Path(os.path.expanduser(file)))
         body = {"changes": parse_input(Resubmission, {"changes": changes}).changes}

@@ -10,6 +10,7 @@ from typing import Any
 
 from trainshed.client.connection import Connection
 from trainshed.client.draft import Draft, as_sent
+from trainshed.client.evaluation_files import with_evaluation_files
 from trainshed.client.requirements import read_requirements
 from trainshed.client.snapshot import write_snapshot
 from trainshed.client.transfers import upload
@@ -27,7 +28,7 @@ def prepared(connection: Connection, draft: Draft) -> Iterator[dict[str, Any]]:
     spec = draft.parse()
     try:
         me = connection.call(Whoami, "GET", "/whoami")
-        body = as_sent(spec)
+        body = with_evaluation_files(connection, as_sent(spec), draft.folder or Path.cwd())
         if me.local:
             body.setdefault("submitter_env", _submitter_env())
         if isinstance(spec, TrainingSpec):

@@ -13,7 +13,7 @@ def comparable(text: str, lowercase: bool) -> str:
 @dataclass(frozen=True)
 class Accuracy:
     lowercase: bool
-    needs = frozenset({"references", "answers"})
+    needs = frozenset({"references", "exact_answers"})
 
     def check(self, samples: Sequence[Sample], roles: Sequence[Role]) -> None:
         """Any reference will do."""

@@ -1,20 +1,26 @@
 """The contents of report.json and samples.jsonl."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from .output import count
-from .scoring import Metric, Sample, Scores
+from .scoring import Ending, Metric, Role, Sample, Scores
 from .verdict import Result, missing_note, summary, verdict, weigh
 
 _MOST_REGRESSIONS = 10
+_MOST_CHARS, _MOST_ITEMS = 2000, 10
+_FEWEST_SAMPLES = 30
 
 
-def build_report(samples: Sequence[Sample], scores: Sequence[Scores], seed: int) -> dict[str, Any]:
+def build_report(
+    samples: Sequence[Sample], scores: Sequence[Scores], seed: int, *, free_text: bool = False
+) -> dict[str, Any]:
+    """With `free_text`, an answer that was cut off is scored as far as it got."""
     results = weigh([metric for each in scores for metric in each.metrics], seed)
-    compared = "baseline" in results[0].metric.values
+    roles = results[0].metric.values.keys()
+    compared = "baseline" in roles
 
     def figures(key: str) -> dict[str, Any]:
         return {result.metric.name: asdict(result.estimates[key]) for result in results if result.estimates}
@@ -33,11 +39,13 @@ def build_report(samples: Sequence[Sample], scores: Sequence[Scores], seed: int)
                 for result in results
                 if result.missing and result.is_valid
             ),
-            *_length_warnings(samples),
+            *_length_warnings(samples, free_text),
         ],
         "about": {result.metric.name: _about(result) for result in results},
         "seed": seed,
-        "regression_rows": _regressions(samples, [result.metric for result in results]) if compared else [],
+        "too_long": _endings(samples, roles, "too_long"),
+        "cut_off": _endings(samples, roles, "cut_off"),
+        "regressions": _regressions(samples, scores) if compared else [],
         **{key: section for each in scores for key, section in each.sections.items()},
     }
 
@@ -49,8 +57,8 @@ def sample_record(index: int, sample: Sample, scores: Sequence[Scores]) -> dict[
         answer = sample.answers.get(role)
         record[role] = {
             "prediction": answer and answer.text,
-            "ending": answer and answer.ending,
-            "scores": {metric.name: _finite(metric.values[role][index]) for metric in metrics},
+            "ending": _ending(sample, role),
+            "scores": {metric.name: _finite(metric.values[role][index]) for metric in metrics if metric.per_sample},
         }
     record["details"] = {key: value for each in scores if each.details for key, value in each.details[index].items()}
     return record
@@ -74,10 +82,12 @@ def _about(result: Result) -> dict[str, Any]:
     }
 
 
-def _regressions(samples: Sequence[Sample], metrics: Sequence[Metric]) -> list[int]:
+def _regressions(samples: Sequence[Sample], scores: Sequence[Scores]) -> list[dict[str, Any]]:
     """The samples on which the model fell furthest behind by the leading metric. The others break ties."""
-    changes = [(tuple(_gain(metric, index) for metric in metrics), sample.line) for index, sample in enumerate(samples)]
-    return [line for gains, line in sorted(changes)[:_MOST_REGRESSIONS] if gains[0] < 0]
+    metrics = [metric for each in scores for metric in each.metrics]
+    changes = sorted((tuple(_gain(metric, index) for metric in metrics), index) for index in range(len(samples)))
+    worst = [index for gains, index in changes[:_MOST_REGRESSIONS] if gains[0] < 0]
+    return [_shortened(sample_record(index, samples[index], scores)) for index in worst]
 
 
 def _gain(metric: Metric, index: int) -> float:
@@ -87,15 +97,38 @@ def _gain(metric: Metric, index: int) -> float:
     return baseline - model if metric.lower_is_better else model - baseline
 
 
-def _length_warnings(samples: Sequence[Sample]) -> list[str]:
-    warnings, total = [], count(len(samples), "sample")
-    for role in samples[0].answers:
-        endings = [sample.answers[role].ending for sample in samples]
-        if too_long := endings.count("too_long"):
+def _shortened(value: Any) -> Any:
+    """samples.jsonl has the whole of it."""
+    if isinstance(value, dict):
+        return {key: _shortened(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_shortened(item) for item in value[-_MOST_ITEMS:]]
+    return f"{value[:_MOST_CHARS]}…" if isinstance(value, str) and len(value) > _MOST_CHARS else value
+
+
+def _ending(sample: Sample, role: Role) -> Ending | None:
+    if answer := sample.answers.get(role):
+        return answer.ending
+    return "too_long" if any(None in readings for readings in sample.readings.get(role, {}).values()) else None
+
+
+def _endings(samples: Sequence[Sample], roles: Iterable[Role], ending: Ending) -> dict[Role, int]:
+    return {role: sum(_ending(sample, role) == ending for sample in samples) for role in roles}
+
+
+def _length_warnings(samples: Sequence[Sample], free_text: bool) -> list[str]:
+    warnings, total, roles = [], count(len(samples), "sample"), samples[0].answers
+    for role, times in _endings(samples, roles, "too_long").items():
+        if times:
             warnings.append(
-                f"The {role}'s context is too short for {too_long:,} of the {total}; they count as unanswered."
+                f"The {role}'s context is too short for {times:,} of the {total}; they count as unanswered."
             )
-        # An untuned baseline is expected to ramble, so only the model's own cut-off answers are worth a warning.
-        if role == "model" and (cut_off := endings.count("cut_off")):
-            warnings.append(f"On {cut_off:,} of the {total} the model's answer was cut off at the limit of tokens.")
+    for role, times in _endings(samples, roles, "cut_off").items():
+        if times and free_text:
+            warnings.append(f"On {times:,} of the {total} the {role}'s answer was cut off at `max_new_tokens`.")
+        # An untuned baseline is expected to ramble where a short answer is wanted.
+        elif times and role == "model":
+            warnings.append(f"On {times:,} of the {total} the model's answer ran on and was cut off; it is wrong.")
+    if len(samples) < _FEWEST_SAMPLES:
+        warnings.append(f"With only {total}, the intervals are rough, and only a large difference can show.")
     return warnings

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .exact_match import Accuracy
+from .auto_metrics import auto_scorers
 from .scoring import Sample, Scorer
 
 
 def choose_scorers(config: Mapping[str, Any], samples: Sequence[Sample]) -> list[Scorer]:
     """The first one's first metric leads the report, and ranks the regressions."""
-    return [Accuracy(config["lowercase"])]
+    return auto_scorers(config, samples)

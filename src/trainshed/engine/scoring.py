@@ -82,6 +82,8 @@ class Metric:
     most_missing: float = 0.1
     #: It has a say in the verdict.
     decides: bool = True
+    #: Its values mean something for a single sample, and are shown beside it.
+    per_sample: bool = True
     pooled: Pooled | None = None
 
 
@@ -110,7 +112,8 @@ class Scores:
 class Scorer(Protocol):
     @property
     def needs(self) -> frozenset[str]:
-        """Any of `references` (samples without are left out), `answers`, `likelihoods` and `pairs`."""
+        """Any of `references` (samples without are left out), `answers`, `likelihoods` and `pairs`; and
+        `exact_answers`, which may be cut off once they are longer than any reference."""
 
     def check(self, samples: Sequence[Sample], roles: Sequence[Role]) -> None:
         """Raises JobError if it could not score them. They have no answers yet."""

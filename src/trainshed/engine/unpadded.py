@@ -93,10 +93,7 @@ def remove_padding(decoder: Any, *, share_prefixes: bool, in_blocks: bool) -> No
     def attention(module: Any, query: Any, key: Any, value: Any, mask: Any, **options: Any) -> tuple[Any, Any]:
         if (tree := options.get("prefix_tree")) is None:
             return usual_attention(module, query, key, value, mask, **options)  # type: ignore[no-any-return]
-        # Rotating the positions can leave queries and keys in a wider type than the values.
-        query, key, value = (each[0].to(value.dtype) for each in (query, key, value))
-        attend = _attend_in_blocks if in_blocks and tree.paths.shape[1] <= WIDEST_IN_BLOCKS else _attend_by_rows
-        return attend(tree, query, key, value, options["scaling"], options.get("dropout", 0.0))[None], None
+        return attend(tree, query, key, value, options["scaling"], options.get("dropout", 0.0), in_blocks), None
 
     def forward(input_ids: Any = None, attention_mask: Any = None, **options: Any) -> Any:
         if not _is_plain_batch(input_ids, attention_mask, options):
@@ -114,6 +111,13 @@ def remove_padding(decoder: Any, *, share_prefixes: bool, in_blocks: bool) -> No
 
     decoder.forward = forward
     _use_attention(decoder.config, f"{_ATTENTION}_{id(decoder)}", attention)
+
+
+def attend(tree: PrefixTree, query: Any, key: Any, value: Any, scaling: float, dropout: float, in_blocks: bool) -> Any:
+    # Rotating the positions can leave queries and keys in a wider type than the values.
+    query, key, value = (each[0].to(value.dtype) for each in (query, key, value))
+    way = _attend_in_blocks if in_blocks and tree.paths.shape[1] <= WIDEST_IN_BLOCKS else _attend_by_rows
+    return way(tree, query, key, value, scaling, dropout)[None]
 
 
 def _use_attention(config: Any, name: str, attention: Any) -> None:

@@ -69,12 +69,12 @@ def weights_of(context: LaunchContext, reference: str) -> Weights:
 
 
 def source_for(context: LaunchContext, weights: Weights) -> dict[str, Any]:
-    known = {name: getattr(weights, name) for name in ("revision", "fingerprint", "quantization_bit")}
+    known = {name: getattr(weights, name) for name in ("revision", "fingerprint", "quantization_bit", "is_reward")}
     return {
         "base": path_for(context, weights.base) if isinstance(weights.base, Path) else weights.base,
         "adapter": path_for(context, weights.adapter),
         "record": path_for(context, weights.record),
-    } | {name: value for name, value in known.items() if value is not None}
+    } | {name: value for name, value in known.items() if value}
 
 
 def path_for(context: LaunchContext, path: Path | None) -> str | None:
@@ -117,6 +117,7 @@ def _confinement(context: LaunchContext, slot: Slot) -> Confinement | None:
     # Whole outputs, not the adapters in them, which a fine-tune could have replaced with links.
     earlier = (folder.output for tuned in (inputs.tuned, inputs.reward_model) if tuned for folder in tuned.lineage)
     readable = [context.folder.generated(context.attempt), inputs.dataset, inputs.evaluation_dataset, *earlier]
+    readable += inputs.predictions.values()
     starts = (tuned.start for tuned in (inputs.tuned, inputs.reward_model) if tuned)
     results = (tuned.result for tuned in (inputs.tuned, inputs.reward_model) if tuned)
     readable += [folder for weights in (*inputs.models.values(), *starts, *results) for folder in weights.folders]

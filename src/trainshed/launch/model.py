@@ -142,6 +142,8 @@ class Weights:
     fingerprint: str | None = None
     #: The adapter was trained on a base of so few bits.
     quantization_bit: int | None = None
+    #: It scores answers, and writes none.
+    is_reward: bool = False
     #: Those of the hub that hold it, which a confined job or a container must be shown.
     folders: tuple[Path, ...] = ()
 
@@ -177,6 +179,8 @@ class Inputs:
     snapshot: Path | None = None
     dataset: Path | None = None
     evaluation_dataset: Path | None = None
+    #: An evaluation's files of predictions, by field.
+    predictions: Mapping[str, Path] = field(default_factory=dict)
     #: The model that is evaluated, or trained on.
     tuned: TunedModel | None = None
     reward_model: TunedModel | None = None

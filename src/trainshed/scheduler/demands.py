@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from trainshed.scheduler.model import Demand, Gang, Node
 from trainshed.spec.catalog import FlavorSpec
+from trainshed.spec.evaluation import EvaluationSpec
 from trainshed.spec.frameworks import WORKER
 from trainshed.spec.job import Resources
 from trainshed.spec.parse import JobSpec
@@ -39,7 +40,8 @@ def gang_for(
 ) -> Gang:
     """The limits bound only the defaults, so that no job is refused for what it never asked."""
     node = max(nodes, key=lambda node: (len(node.gpus), node.millicpus))
-    roles, is_modest = _roles(spec), spec.kind in ("training", "export")
+    roles = _roles(spec)
+    is_modest = spec.kind in ("training", "export") or (isinstance(spec, EvaluationSpec) and not spec.runs_a_model)
     default_gpus = int(not is_modest and may_use_gpu and len(node.gpus) > len(node.reserved_gpus))
     default_millicpus = min(1000, node.millicpus) if is_modest else node.millicpus // -(-spec.replicas // len(nodes))
     allowed = node.millicpus if max_cpu is None else round(max_cpu * 1000) // sum(role.replicas for role in roles)

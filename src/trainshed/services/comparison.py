@@ -7,7 +7,8 @@ from typing import Any
 
 from trainshed.services.context import Caller, Context
 from trainshed.services.jobs import look_up_job
-from trainshed.services.results import get_metrics, get_report
+from trainshed.services.reports import get_report
+from trainshed.services.results import get_metrics
 from trainshed.spec.changes import by_path
 from trainshed.spec.comparison import MAX_COMPARED, ComparedJob, Comparison, Measure
 from trainshed.spec.errors import Conflict, InvalidInput, NotFound

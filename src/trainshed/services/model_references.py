@@ -53,16 +53,16 @@ def named_models(ctx: Context, session: Session, user: ModelUser, references: It
 def stored_weights(ctx: Context, row: ModelRow) -> Weights:
     if row.folder is None:
         return Weights(row.repository or "", revision=row.revision)
-    root = ctx.home.models / row.folder
+    root, is_reward = ctx.home.models / row.folder, row.type == ModelType.REWARD
     if not row.is_adapter:
-        return Weights(root / MODEL_FOLDER, folders=(root,))
+        return Weights(root / MODEL_FOLDER, is_reward=is_reward, folders=(root,))
     if row.base_model is not None:
         base = stored_weights(ctx, row.base_model)
     else:
         base = Weights(row.base or root / BASE_FOLDER, revision=row.revision)
     folders = (root, *base.folders)
     base = replace(base, fingerprint=row.base_fingerprint, quantization_bit=row.quantization_bit)
-    return replace(base, adapter=root / MODEL_FOLDER, folders=folders)
+    return replace(base, adapter=root / MODEL_FOLDER, is_reward=is_reward, folders=folders)
 
 
 def _check_base(session: Session, user: ModelUser, row: ModelRow) -> None:

@@ -7,7 +7,7 @@ that dies in between leaves neither a job without its files nor files without a 
 import logging
 import os
 
-from sqlalchemy import ColumnElement, Table, Text, cast, delete, exists, select, update
+from sqlalchemy import ColumnElement, Table, Text, cast, delete, exists, or_, select, update
 from sqlalchemy.orm import Session
 
 from trainshed.db.algorithms import AlgorithmRow
@@ -19,11 +19,14 @@ from trainshed.services.context import Caller, Context
 from trainshed.services.jobs import find_job
 from trainshed.services.permissions import require_owner
 from trainshed.spec.errors import Conflict
+from trainshed.spec.evaluation import UPLOADED_FIELDS
 from trainshed.spec.fields import is_digest
 from trainshed.spec.replies import PurgedJob
 from trainshed.spec.status import ENDED
 
 logger = logging.getLogger(__name__)
+
+_UPLOADS = ("code", *UPLOADED_FIELDS)
 
 
 def purge_job(ctx: Context, caller: Caller, job_id: str) -> PurgedJob:
@@ -69,8 +72,8 @@ def _why_needed(session: Session, job: JobRow) -> str | None:
 
 
 def _forget(ctx: Context, session: Session, caller: Caller | None, job: JobRow) -> None:
-    code = job.spec.get("code")
-    session.add(PurgeRow(job_id=job.id, tenant_id=job.tenant_id, snapshot=code if is_digest(code or "") else None))
+    uploads = " ".join(filter(is_digest, (job.spec.get(field) or "" for field in _UPLOADS)))
+    session.add(PurgeRow(job_id=job.id, tenant_id=job.tenant_id, snapshot=uploads or None))
     detail = job.name if caller else f"{job.name}, after its time in the recycle bin"
     audit(ctx, session, caller, "job.purge", job.id, tenant_id=job.tenant_id, detail=detail)
     session.execute(update(JobRow).where(JobRow.evaluation_job_id == job.id).values(evaluation_job_id=None))
@@ -98,14 +101,16 @@ def _remove_files(ctx: Context, job_id: str) -> bool:
     # In the transaction, since a submission keeps its snapshot in one.
     with ctx.db.write() as session:
         if (purge := session.get(PurgeRow, job_id)) is not None:
-            if purge.snapshot is not None and not _is_named(session, purge.tenant_id, purge.snapshot):
-                ctx.blobs(purge.tenant_id).remove(purge.snapshot)
+            for digest in (purge.snapshot or "").split():
+                if not _is_named(session, purge.tenant_id, digest):
+                    ctx.blobs(purge.tenant_id).remove(digest)
             session.delete(purge)
     return True
 
 
 def _is_named(session: Session, tenant_id: int, snapshot: str) -> bool:
-    by_job = exists().where(JobRow.tenant_id == tenant_id, JobRow.spec["code"].as_string() == snapshot)
+    names_it = or_(*(JobRow.spec[field].as_string() == snapshot for field in _UPLOADS))
+    by_job = exists().where(JobRow.tenant_id == tenant_id, names_it)
     by_algorithm = exists().where(
         AlgorithmRow.tenant_id == tenant_id,
         AlgorithmRow.deleted_at.is_(None),

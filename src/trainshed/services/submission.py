@@ -100,6 +100,8 @@ def submit_job(
         if job is None:
             if isinstance(spec, TrainingSpec) and spec.code is not None and is_digest(spec.code):
                 ctx.blobs(caller.tenant_id).keep(spec.code)
+            for digest in spec.uploads.values() if isinstance(spec, EvaluationSpec) else ():
+                ctx.blobs(caller.tenant_id).keep(digest)
             job = _enqueue(ctx, session, plan.spec, f"Submitted by {caller.user}.{warnings}", columns)
             audit(ctx, session, caller, "job.create", job.id, tenant_id=job.tenant_id, detail=job.name)
         view = job_view(ctx, caller, job)

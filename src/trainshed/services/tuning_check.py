@@ -23,6 +23,7 @@ from trainshed.scheduler.refusal import preview
 from trainshed.services.context import Caller, Context
 from trainshed.services.datasets import find_dataset
 from trainshed.services.entries import entries
+from trainshed.services.evaluation_check import check_evaluation
 from trainshed.services.launching import is_confined
 from trainshed.services.model_access import ModelUser
 from trainshed.services.model_lookup import TOKEN_VARIABLES, find_model_config
@@ -59,6 +60,8 @@ def check_tuning(ctx: Context, caller: Caller, plan: Plan, project_id: int, *, w
             )
             for field, model in models.items()
         }
+        if isinstance(spec, FinetuneSpec | EvaluationSpec):
+            check_evaluation(spec, inputs)
         if not isinstance(spec, FinetuneSpec):
             return None
         with tempfile.TemporaryDirectory(prefix="trainshed-check-") as scratch:

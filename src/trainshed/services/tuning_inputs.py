@@ -7,6 +7,7 @@ from sqlalchemy.orm import Session
 from trainshed.launch.model import Inputs, TunedModel, Weights
 from trainshed.services.context import Context
 from trainshed.services.datasets import records_file
+from trainshed.services.evaluation_check import prediction_files
 from trainshed.services.jobs import job_by_id
 from trainshed.services.model_access import ModelUser
 from trainshed.services.model_references import model_weights, named_models
@@ -31,7 +32,8 @@ def tuning_inputs(
         models=named_models(ctx, session, user, spec.model_references.values()),
     )
     if isinstance(spec, EvaluationSpec):
-        return replace(inputs, tuned=tuned_model(ctx, session, user, spec.finetune_job) if spec.finetune_job else None)
+        tuned = tuned_model(ctx, session, user, spec.finetune_job) if spec.finetune_job else None
+        return replace(inputs, tuned=tuned, predictions=prediction_files(ctx, user.tenant_id, spec))
     evaluated, reward_job = spec.evaluate.dataset if spec.evaluate else None, spec.reward_job
     return replace(
         inputs,
@@ -54,7 +56,7 @@ def tuned_model(ctx: Context, session: Session, user: ModelUser, job_id: str, st
         result = Weights(folder.full_model if step is None else folder.checkpoint(step))
     else:
         adapter = folder.adapter if step is None else folder.checkpoint(step)
-        result = replace(start, adapter=adapter, quantization_bit=spec.quantization_bit)
+        result = replace(start, adapter=adapter, quantization_bit=spec.quantization_bit, is_reward=spec.stage == "rm")
     return TunedModel(result, start, (folder, *(earlier.lineage if earlier else ())), spec.quantization_bit)
 
 

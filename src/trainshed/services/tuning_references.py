@@ -105,15 +105,14 @@ def _pin_continuation(
 
 
 def _pin_evaluation(session: Session, caller: Caller, spec: EvaluationSpec) -> dict[str, Any]:
-    models = {field: pin_model(session, caller, model, field) for field, model in spec.model_references.items()}
+    named = spec.model_references.items()
+    models = {field: pin_model(session, caller, model, field, reward=True) for field, model in named}
     if spec.finetune_job is None:
         trained = trained_dataset(session, caller, models.get("model", ""))
         return models | _pin_test_set(session, caller, spec, "dataset", trained)
     with about("finetune_job"):
         job, tuned = _earlier_finetune(session, caller, spec.finetune_job)
         _require_result(job)
-        if tuned.stage == "rm":
-            raise InvalidInput(f"{job.id} is a reward model, which writes no text. See its `eval_accuracy` metric.")
         if spec.dataset is None and not tuned.holds_out_test_rows:
             raise InvalidInput(f"{job.id} held out no rows with answers. Add a `dataset`.")
     return models | {"finetune_job": job.id} | _pin_test_set(session, caller, spec, "dataset", tuned.dataset)

@@ -17,6 +17,7 @@ ResourceType = Annotated[Literal["cpu", "gpu"], BeforeValidator(any_case)]
 _NOT_IN_TEMPLATES = {
     "algorithm": "an algorithm cannot be made from another. Give all its settings",
     "in_place": "an algorithm keeps a snapshot of its code. Name the folder as `code`",
+    "predictions": "these belong to one job. Give them when you create it",
     "submitter_env": "this belongs to whoever submits a job. Remove it",
 }
 #: A job that gives one of a group replaces whichever of them the algorithm gave.

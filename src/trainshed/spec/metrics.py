@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable
 from typing import Annotated
 
-from pydantic import WithJsonSchema
+from pydantic import Field, WithJsonSchema
 
 from trainshed.spec.replies import Reply
+from trainshed.spec.report import ConfusionSummary
 
 _SYNONYMS = {
     **dict.fromkeys(("eval", "evaluation", "valid", "validation", "dev"), "val"),
@@ -50,6 +51,8 @@ class Metrics(Reply):
     series: list[Series]
     warnings: list[str]
     """About whatever could not be used."""
+    confusion_matrices: list[ConfusionSummary] = Field(default_factory=list)
+    """Of a label task: one for each checkpoint of a fine-tune, or for each model of an evaluation."""
 
 
 def find_series(series: Iterable[Series], metric: str) -> Series | None:

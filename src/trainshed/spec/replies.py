@@ -195,24 +195,3 @@ class Event(Reply):
     type: str
     """The status that the job entered, or `progress`, `hang`, `upload` or `priority`."""
     message: str
-
-
-class Interval(Reply):
-    """A value with its 95% interval."""
-
-    value: float
-    low: float
-    high: float
-
-
-class Report(Reply):
-    """An evaluation's result. Accuracy runs from 0 to 100."""
-
-    job: str
-    samples: int
-    metrics: dict[str, Interval]
-    baseline: dict[str, Interval] | None = None
-    difference: dict[str, Interval] | None = None
-    verdict: str | None = None
-    summary: str
-    warnings: list[str]

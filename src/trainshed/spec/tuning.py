@@ -34,6 +34,8 @@ class Parameters(Input):
     """Twice the rank unless given."""
     padding_free: bool | None = None
     """False trains on padded batches, with the model's and LLaMA-Factory's own layers."""
+    confusion_matrix: bool | None = None
+    """False spares a label task the accuracy and the confusion matrix of each checkpoint."""
 
 
 def _read_evaluate(value: Any) -> Any:
@@ -155,8 +157,8 @@ class FinetuneSpec(EngineJobSpec):
             raise key_error("reward_model", "is required for ppo. Train one with `stage: rm`, and name that job")
         if self.stage != "ppo" and self.reward_model is not None:
             raise key_error("reward_model", f"only ppo uses one, and the stage is {self.stage}. Remove it")
-        if self.evaluate is not None and self.stage == "rm":
-            raise key_error("evaluate", "a reward model writes no text to compare. Its `eval_accuracy` is reported")
+        if self.evaluate is not None and self.stage == "rm" and not self.evaluate.only_ranks_pairs:
+            raise key_error("evaluate", "a reward model writes no text to compare. Its only metric is preference")
         if self.evaluate is not None and self.evaluate.dataset is None and self.stage == "ppo":
             raise key_error("evaluate", "ppo holds out no answers. Name some: `evaluate: {dataset: NAME}`")
         return self

@@ -1,0 +1,55 @@
+"""The figures that LLaMA-Factory's `do_predict` reports, for comparison with its runs. They never decide a verdict.
+
+Its BLEU is a mean over sentences, of characters, and often twice sacreBLEU's. Its ROUGE is of jieba's words.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from importlib.util import find_spec
+from statistics import fmean
+
+from .scoring import Metric, Role, Sample, Scores
+
+_ROUGES = ("rouge-1", "rouge-2", "rouge-l")
+_NO_ROUGE = (
+    "LLaMA-Factory's ROUGE figures are left out: they need the packages jieba and rouge-chinese, which this "
+    "environment lacks. Name an `image` that has them."
+)
+
+
+class LlamaFactoryScores:
+    needs = frozenset({"references", "answers"})
+
+    def check(self, samples: Sequence[Sample], roles: Sequence[Role]) -> None:
+        """Any reference will do."""
+
+    def score(self, samples: Sequence[Sample], roles: Sequence[Role]) -> Scores:
+        def metric(name: str, signature: str, measure: Callable[[str, str], float]) -> Metric:
+            # It knows one reference for each row, so a prompt with several gets the mean of its rows.
+            values = {
+                role: [
+                    fmean(round(100 * measure(each.answers[role].text, one), 4) for one in each.references_for(role))
+                    for each in samples
+                ]
+                for role in roles
+            }
+            return Metric(f"llamafactory_{name}", f"LLaMA-Factory's {name}", values, signature=signature, decides=False)
+
+        metrics = [metric("bleu-4", "nltk|tok:char|smooth:method3|mean of sentences", _bleu)]
+        if not (find_spec("jieba") and find_spec("rouge_chinese")):
+            return Scores(metrics, warnings=[_NO_ROUGE])
+        return Scores(metrics + [metric(name, "rouge-chinese|tok:jieba", partial(_rouge, name)) for name in _ROUGES])
+
+
+def _bleu(answer: str, reference: str) -> float:
+    from nltk.translate.bleu_score import SmoothingFunction, sentence_bleu
+
+    return float(sentence_bleu([list(reference)], list(answer), smoothing_function=SmoothingFunction().method3))
+
+
+def _rouge(name: str, answer: str, reference: str) -> float:
+    import jieba
+    from rouge_chinese import Rouge
+
+    texts = [" ".join(jieba.cut(text)) for text in (answer, reference)]
+    return float(Rouge(metrics=[name]).get_scores(*texts)[0][name]["f"]) if all(map(str.strip, texts)) else 0.0

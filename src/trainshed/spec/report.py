@@ -1,0 +1,164 @@
+"""What the server answers about an evaluation, and about the confusion matrices of any job."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, FiniteFloat, model_validator
+
+from trainshed.spec.replies import Reply
+
+Count = Annotated[int, Field(ge=0, lt=2**53)]
+ReportFile = Literal["report.html", "report.json", "metrics.csv", "samples.csv"]
+
+
+class Interval(Reply):
+    """A value with its 95% interval."""
+
+    value: FiniteFloat
+    low: FiniteFloat
+    high: FiniteFloat
+
+
+class MetricFacts(Reply):
+    title: str
+    percent: bool = False
+    lower_is_better: bool = False
+    signature: str | None = None
+    """What is needed to reproduce it, such as sacreBLEU's signature."""
+    scored: Count = 0
+    missing: Count = 0
+    """Samples without a value, which the figure leaves out."""
+    finding: str | None = None
+    """`better`, `worse` or `no_difference`. Null if it has no say in the verdict."""
+    p_value: FiniteFloat | None = None
+    """The chance that equal models would differ as much by any of the metrics."""
+
+
+class Outcome(Reply):
+    """What one model made of a sample."""
+
+    prediction: str | None = None
+    """Null where no metric needs an answer."""
+    ending: str | None = None
+    """`finished`, `cut_off` or `too_long`."""
+    scores: dict[str, FiniteFloat | None] = Field(default_factory=dict)
+
+
+class Turn(Reply):
+    role: str
+    content: str | None = None
+
+
+class Sample(Reply):
+    row: Count
+    """Its first line in the dataset, or in the file of predictions."""
+    prompt: list[Turn]
+    references: list[str]
+    model: Outcome
+    baseline: Outcome | None = None
+    details: dict[str, Any] = Field(default_factory=dict)
+    """Such as a judge's replies, or the rejected answers of pairs."""
+
+    @property
+    def prompt_text(self) -> str:
+        if [turn.role for turn in self.prompt] == ["user"]:
+            return self.prompt[0].content or ""
+        return "\n".join(f"{turn.role}: {turn.content or ''}" for turn in self.prompt)
+
+
+class LabelFigures(Reply):
+    label: str
+    samples: Count
+    precision: FiniteFloat | None
+    """Null if it was never answered."""
+    recall: FiniteFloat | None
+    f1: FiniteFloat | None
+    """Null, like `recall`, if no sample has the label."""
+
+
+class OtherAnswer(Reply):
+    text: str
+    samples: Count
+
+
+class ConfusionSummary(Reply):
+    name: str
+    """`model` or `baseline` in an evaluation; `step-N` in a fine-tune."""
+    step: int | None
+    image: str
+    """Among the job's outputs."""
+    image_path: str | None
+    """On the server's machine. Null for a remote caller."""
+
+
+class ConfusionMatrix(ConfusionSummary):
+    samples: Count
+    accuracy: FiniteFloat
+    macro_f1: FiniteFloat
+    labels: Annotated[list[str], Field(min_length=1)]
+    counts: list[list[Count]]
+    """A row for each right label. A column for each answered label, and a last one for all other answers."""
+    per_label: list[LabelFigures]
+    other_answers: list[OtherAnswer]
+    """The commonest of those that are no label."""
+
+    @model_validator(mode="after")
+    def _check_size(self) -> Self:
+        size = len(self.labels)
+        if {len(self.counts), len(self.per_label)} != {size} or any(len(row) != size + 1 for row in self.counts):
+            raise ValueError("the counts do not fit the labels")
+        return self
+
+
+class Decoding(Reply):
+    device: str
+    max_new_tokens: int | None
+
+
+class Report(Reply):
+    """An evaluation's result. BLEU, ROUGE, accuracy and F1 run from 0 to 100."""
+
+    job: str
+    subject: dict[str, str] = Field(default_factory=dict)
+    """The job's name, and what it evaluated on what, in words."""
+    samples: Count
+    metrics: dict[str, Interval]
+    baseline: dict[str, Interval] | None = None
+    difference: dict[str, Interval] | None = None
+    verdict: str | None = None
+    """`better`, `worse`, `mixed`, `no_difference` or `invalid`. Without a baseline, null unless it is invalid."""
+    summary: str
+    warnings: list[str]
+    about: dict[str, MetricFacts] = Field(default_factory=dict)
+    """By metric."""
+    regressions: list[Sample] = Field(default_factory=list)
+    """Where the model fell furthest behind its baseline, by the first metric. Long texts are shortened."""
+    confusion: dict[str, ConfusionMatrix] = Field(default_factory=dict)
+    """For a label task: under `model`, and under `baseline`."""
+    too_long: dict[str, Count] = Field(default_factory=dict)
+    """Samples that do not fit the context, under `model` and `baseline`."""
+    cut_off: dict[str, Count] = Field(default_factory=dict)
+    """Answers that reached the limit of tokens, likewise."""
+    decoding: Decoding | None = None
+    """Null for a file of predictions."""
+    seed: int | None = None
+
+    @model_validator(mode="after")
+    def _check_metrics(self) -> Self:
+        if any(other is not None and other.keys() != self.metrics.keys() for other in (self.baseline, self.difference)):
+            raise ValueError("the model and its baseline have different metrics")
+        return self
+
+    def facts(self, metric: str) -> MetricFacts:
+        return self.about.get(metric) or MetricFacts(title=metric)
+
+    def figure(self, metric: str, value: float, *, is_change: bool = False) -> str:
+        """As it is shown to people."""
+        sign, is_percent = "+" if is_change else "", self.facts(metric).percent
+        if abs(value) >= 1e7:
+            return f"{value:{sign}.2e}"
+        return f"{value:{sign},.{1 if is_percent else 2}f}{'%' if is_percent and not is_change else ''}"
+
+    def figures(self, metric: str, interval: Interval, *, is_change: bool = False) -> list[str]:
+        return [
+            self.figure(metric, each, is_change=is_change) for each in (interval.value, interval.low, interval.high)
+        ]
