@@ -9,6 +9,7 @@ from pathlib import Path
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from trainshed.db.datasets import DatasetRow
 from trainshed.db.jobs import JobRow
 from trainshed.db.models import ModelRow
 from trainshed.launch.finetune import finetune_parameters
@@ -31,7 +32,7 @@ from trainshed.services.permissions import require
 from trainshed.services.results import get_metrics
 from trainshed.services.tuning_inputs import tuned_model
 from trainshed.spec.errors import Conflict, InvalidInput, NotFound
-from trainshed.spec.model import Ancestor, CheckpointSave, Model, Origin, holds_weights, is_model_file
+from trainshed.spec.model import ANY_TASK, Ancestor, CheckpointSave, Model, Origin, holds_weights, is_model_file
 from trainshed.spec.parse import load_spec, parse_input
 from trainshed.spec.roles import Role
 from trainshed.spec.status import Status
@@ -144,7 +145,7 @@ def _of_finetune(
     if request.base is not None:
         raise InvalidInput("base: a fine-tune knows its base. Leave this out.", field="base")
     job = job_by_id(session, contents.origin.job or "")
-    dataset, record = find_dataset(session, job.tenant_id, spec.dataset), run_record(ctx, job.id)
+    dataset, record = _dataset(session, job.tenant_id, spec.dataset), run_record(ctx, job.id)
     base = Base(reference=spec.model)
     if spec.method != "full":
         base = _base_at(ctx, session, tuned_model(ctx, session, ModelUser.of(caller), job.id).result.base)
@@ -162,12 +163,20 @@ def _of_finetune(
     is_result = job.status == Status.SUCCEEDED and contents.origin.step == result_step(ctx, job)
     origin = {
         "dataset": spec.dataset,
-        "dataset_sha256": dataset.sha256,
+        "dataset_sha256": dataset.sha256 if dataset else None,
         "settings": settings,
         "lineage": _lineage(session, caller, job),
         "evaluation": evaluation_of_result(ctx, session, job) if is_result else None,
     }
-    return replace(contents, base=base, origin=contents.origin.model_copy(update=origin), task=dataset.task)
+    task = dataset.task if dataset else ANY_TASK
+    return replace(contents, base=base, origin=contents.origin.model_copy(update=origin), task=task)
+
+
+def _dataset(session: Session, tenant_id: int, reference: str) -> DatasetRow | None:
+    try:
+        return find_dataset(session, tenant_id, reference)
+    except InvalidInput:  # deleted or withdrawn since, which must not cost the model
+        return None
 
 
 def _base_at(ctx: Context, session: Session, place: str | Path) -> Base:
