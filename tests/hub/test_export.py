@@ -135,16 +135,22 @@ def test_an_export_survives_the_server_and_answers_alike_in_transformers_4_and_5
     assert in_4[1] == pytest.approx(in_5[1], abs=0.01)
 
 
-def test_qlora_on_top_of_a_hub_adapter_exports_merged_and_alone(member, tmp_path):
+def test_qlora_on_top_of_a_hub_adapter_exports_merged_and_alone(site, member, tmp_path):
     job = tune(member, "colours", method="qlora", overrides={"max_steps": 2, "default_system": "Be brief."})
     assert member.client.models.save(job.id, name="colours").base == "default:tiny@1"
     jobs = [member.client.models.export("colours", **each) for each in ({"dtype": "float32"}, {"adapter_only": True})]
+    rival = site.colleague(tenant=member.tenant).client.models
+    rival.add("colours-adapter", "some/repository")
+    refused = member.client.jobs.wait(jobs[1].id, timeout_seconds=600)
+    assert (refused.end_reason, "someone else" in refused.message) == ("upload_failed", True)
+    rival.delete("colours-adapter")
+    member.client.outputs.retry_upload(refused.id)
     merged, alone = (member.client.models.exported(succeeded(member, job).id) for job in jobs)
 
     assert merged.origin.export["error"] < 1e-3 < 1 < merged.origin.export["adapter_effect"]
     member.client.models.download(merged.reference, tmp_path)
     assert all("Be brief." in (tmp_path / name).read_text() for name in ("chat_template.jinja", "Modelfile"))
-    assert (alone.reference, alone.is_adapter, alone.base) == ("colours-adapter@1", True, "default:tiny@1")
+    assert (alone.reference, alone.is_adapter, alone.base) == ("colours-adapter@2", True, "default:tiny@1")
     assert "--enable-lora" in alone.card
 
 
