@@ -18,7 +18,7 @@ test: compiled
 
 test-postgresql: compiled
 	tests/with_postgresql.sh $(PYTEST) tests/db tests/api tests/people tests/controller tests/end_to_end/test_restart.py \
-		tests/lifecycle/test_recycle_bin.py tests/lifecycle/test_backoff.py
+		tests/lifecycle/test_recycle_bin.py tests/lifecycle/test_backoff.py tests/hub/test_hub.py
 
 test-containers: compiled
 	tests/containers/with_podman.sh $(PYTEST) -m containers

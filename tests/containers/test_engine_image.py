@@ -38,6 +38,15 @@ def test_the_images_own_packages_train_and_evaluate(rig, given, torch_image):
     assert report["metrics"]["accuracy"]["value"] > report["baseline"]["accuracy"]["value"]
 
 
+def test_an_image_is_shown_the_hubs_folders_for_an_export(rig, tiny_model, torch_image):
+    image, packages = torch_image
+    models = {"tiny@1": Weights(tiny_model, folders=(tiny_model,))}
+    export = rig.start(
+        None, rig.confined(image=image, models=models, mounts=(packages,)), kind="export", model="tiny@1"
+    )
+    assert "the same at 100.0%" in export.output(400)
+
+
 def test_an_image_without_llamafactory_says_so(rig, given, image):
     run = rig.start(None, rig.confined(image=image, **given), **JOB)
     run.finish(200)

@@ -114,6 +114,7 @@ def test_a_scripts_result_is_saved_once_it_has_one(site, tmp_path):
     (tmp_path / "go").touch()
     site.finish(job)
     assert [file.name for file in site.client.models.save(job.id, name="result").files] == ["final.pt"]
+    assert "checkpoint save" in refusal(site.client.models.export, job.id).message
     assert "no config.json" in refusal(site.client.models.export, "result").message
 
 

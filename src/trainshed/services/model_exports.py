@@ -20,7 +20,7 @@ from trainshed.services.model_sharing import check_addition
 from trainshed.services.model_versions import Base, Contents, add_version, lineage_from, short_text
 from trainshed.services.model_views import model_view
 from trainshed.services.projects import named_project
-from trainshed.spec.errors import Conflict, InvalidInput, TrainshedError
+from trainshed.spec.errors import Conflict, InvalidInput, NotFound, TrainshedError
 from trainshed.spec.export import ExportSpec
 from trainshed.spec.model import CARD_FILE, OWN_TEMPLATE, Model, ModelType, NewModel
 from trainshed.spec.model_reference import is_hub_reference
@@ -50,6 +50,7 @@ class _Record(BaseModel):
 
 
 def pin_export(session: Session, caller: Caller, spec: ExportSpec) -> dict[str, Any]:
+    _refuse_job(session, caller, spec.model)
     changes = {"model": pin_model(session, caller, spec.model, "model", reward=spec.adapter_only)}
     row = find_model(session, ModelUser.of(caller), changes["model"])
     for field in ("adapter_only", "base"):
@@ -75,6 +76,18 @@ def pin_export(session: Session, caller: Caller, spec: ExportSpec) -> dict[str, 
             f"save_as: {error.message.removeprefix('name: ')}", code=error.code, field="save_as"
         ) from None
     return changes
+
+
+def _refuse_job(session: Session, caller: Caller, reference: str) -> None:
+    jobs = select(JobRow.id).where(JobRow.tenant_id == caller.tenant_id)
+    job_id = session.scalar(jobs.where((JobRow.id == reference) | (JobRow.name == reference)).limit(1))
+    if job_id is None:
+        return
+    try:
+        find_model(session, ModelUser.of(caller), reference)
+    except NotFound:
+        advice = f"Put its model in the hub first: trainshed checkpoint save {reference} best --name NAME"
+        raise InvalidInput(f"model: {reference} is a job. {advice}", code="unknown_model", field="model") from None
 
 
 def _pin_base(session: Session, caller: Caller, base: str, adapter: ModelRow) -> str:

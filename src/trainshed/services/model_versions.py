@@ -226,7 +226,7 @@ def _naming_base(contents: Contents) -> Mapping[str, Incoming]:
     wanted = {"base_model_name_or_path": name, "revision": base.revision if is_repository else None}
     if all(config.get(key) == value for key, value in wanted.items()):
         return contents.files
-    content = json.dumps(config | wanted, indent=2).encode()
+    content = f"{json.dumps(config | wanted, indent=2)}\n".encode()
     return {**contents.files, ADAPTER_CONFIG: Incoming(len(content), lambda: [content])}
 
 
