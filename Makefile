@@ -17,7 +17,8 @@ test: compiled
 	@$(MAKE) --no-print-directory test-postgresql test-containers
 
 test-postgresql: compiled
-	tests/with_postgresql.sh $(PYTEST) tests/db tests/api tests/people tests/controller tests/end_to_end/test_restart.py \
+	tests/with_postgresql.sh $(PYTEST) tests/db tests/api tests/people tests/controller tests/backup \
+		tests/notifications/test_topics.py tests/end_to_end/test_restart.py \
 		tests/lifecycle/test_recycle_bin.py tests/lifecycle/test_backoff.py tests/hub/test_hub.py
 
 test-containers: compiled

@@ -6,7 +6,8 @@ import os
 import platform
 import sys
 import time
-from dataclasses import asdict, dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -26,6 +27,8 @@ class ServerAddress:
     token: str
     #: Where `url` is https: a plain listener on loopback, for clients on this machine.
     local_url: str | None = None
+    #: For a backup, whose environment need not be the server's.
+    database_url: str | None = field(default=None, repr=False)
 
 
 class Home:
@@ -47,8 +50,15 @@ class Home:
         self.tensorboards = self.path / "tensorboards"
         self.blobs = self.path / "blobs"
         self.input_cache = self.path / "input-cache"
+        self.users = self.path / "users"
+        self.backups = self.path / "backups"
+        #: The first is there while a restore exchanges the files, and the second from then until a server has started.
+        self.restore_plan = self.path / "restore-plan.json"
+        self.restore_note = self.path / "restore-note.json"
         self._address_file = self.path / "server.json"
         self._lock_file = self.path / "server.lock"
+        #: Open and locked while this process has the home: the lock file, and then the folder.
+        self._claimed: list[int] = []
 
     @classmethod
     def from_environment(cls) -> Self:
@@ -69,7 +79,7 @@ class Home:
 
     def user_home(self, user_id: int) -> Path:
         """The lasting home folder of one user's confined jobs."""
-        return self.path / "users" / str(user_id)
+        return self.users / str(user_id)
 
     def holds(self, path: str) -> bool:
         return Path(os.path.realpath(path)).is_relative_to(self.path)
@@ -80,18 +90,28 @@ class Home:
     def claim(self) -> None:
         """Makes this process the home's one server, until it ends."""
         self.create()
-        descriptor = os.open(self._lock_file, os.O_RDWR)
+        self._claimed = [os.open(self._lock_file, os.O_RDWR), os.open(self.path, os.O_RDONLY)]
         # A client that is looking for the server holds the lock for an instant.
         for _ in range(25):
-            if _try_lock(descriptor, exclusive=True):
+            if _try_lock(self._claimed[0], exclusive=True) and self._lock_folder():
                 self.withdraw()
                 return
             time.sleep(0.02)
-        os.close(descriptor)
+        self.release()
         raise Conflict(
             f"A server is already running on {self.path}. Use it, or end it with `trainshed server stop`.",
             code="already_running",
         )
+
+    def release(self) -> None:
+        while self._claimed:
+            os.close(self._claimed.pop())
+
+    def _lock_folder(self) -> bool:
+        """The lock file alone would not do once someone has deleted it, taking it for stale."""
+        with suppress(OSError):  # NFS locks no folder
+            return _try_lock(self._claimed[1], exclusive=True)
+        return True
 
     def is_claimed(self) -> bool:
         try:
@@ -108,8 +128,8 @@ class Home:
             time.sleep(0.002)
 
     def keep_announcing(self, address: ServerAddress) -> bool:
-        """For the running server. False once the home has been deleted, when no command could find it any more."""
-        if not self._lock_file.exists():
+        """For the running server. False once the home or its lock has been deleted, when no command can find it."""
+        if not self._lock_file.exists() or not os.path.samestat(self._lock_file.stat(), os.fstat(self._claimed[0])):
             return False
         if not self._address_file.exists():
             self.announce(address)
@@ -123,7 +143,9 @@ class Home:
         try:
             with open(self._address_file, "rb") as file:
                 data = json.load(file)
-                address = ServerAddress(data["url"], data["pid"], data["token"], data.get("local_url"))
+                address = ServerAddress(
+                    data["url"], data["pid"], data["token"], data.get("local_url"), data.get("database_url")
+                )
                 return address if not _try_lock(file.fileno(), exclusive=False) and self.is_claimed() else None
         except (OSError, ValueError, KeyError):
             return None
@@ -133,11 +155,25 @@ def write_private(path: Path, text: str) -> None:
     """Replaces a file, all at once, with one that only its owner can read."""
     draft = path.with_name(path.name + ".draft")
     draft.unlink(missing_ok=True)
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w", encoding="utf-8") as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-    os.replace(draft, path)
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, path)
+    except OSError as error:
+        draft.unlink(missing_ok=True)
+        error.filename = str(path)
+        raise
+
+
+def sync_folder(path: Path) -> None:
+    """Makes the names in it outlast a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def machine_id() -> str:

@@ -1,7 +1,6 @@
 """Wires the database, the back end, the controller and the API together."""
 
 import errno
-import logging
 import os
 import signal
 import socket
@@ -23,6 +22,8 @@ from trainshed.api.app import create_app
 from trainshed.api.tls import load_certificate, serve_encrypted
 from trainshed.backends.local.backend import LocalBackend
 from trainshed.backends.local.node import detect_node
+from trainshed.backup.saving import back_up_before_upgrade
+from trainshed.backup.swap import finish_swap
 from trainshed.controller.loop import Controller
 from trainshed.db.database import Database
 from trainshed.db.upgrade import upgrade
@@ -30,7 +31,9 @@ from trainshed.engine import environment
 from trainshed.home import Home, ServerAddress
 from trainshed.jobfolder.layout import remove_tree
 from trainshed.launch.model import Engine, Host
+from trainshed.server_log import set_up_log
 from trainshed.services.accounts import set_up_owner
+from trainshed.services.backups import settle_restored_jobs
 from trainshed.services.context import Context
 from trainshed.services.dataset_import import remove_drafts
 from trainshed.services.images import remove_image_drafts
@@ -42,14 +45,14 @@ from trainshed.storage.cache import InputCache
 
 def serve(home: Home, settings: Settings, on_ready: Callable[[ServerAddress], None]) -> None:
     """Serves a home that this process has claimed, until SIGTERM or SIGINT. Jobs carry on after that."""
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
+    set_up_log()
     tls = load_certificate(settings.tls_cert, settings.tls_key) if settings.tls_cert and settings.tls_key else None
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(settings))
         url = _url(listener) if tls is None else _url(listener).replace("http:", "https:")
         settings = settings.model_copy(update={"public_url": settings.public_url or url})
         ctx, controller = stack.enter_context(open_platform(home, settings))
-        address = ServerAddress(url, os.getpid(), set_up_owner(ctx))
+        address = ServerAddress(url, os.getpid(), set_up_owner(ctx), database_url=settings.database_url)
         config = uvicorn.Config(
             create_app(ctx),
             log_config=None,
@@ -76,6 +79,8 @@ def serve(home: Home, settings: Settings, on_ready: Callable[[ServerAddress], No
             server.run([listener])
         finally:
             home.withdraw()
+        if ctx.db.taken_over is not None:
+            raise ctx.db.taken_over
 
 
 @contextmanager
@@ -86,8 +91,11 @@ def open_platform(
     with ExitStack() as stack:
         node = detect_node(settings.cpus, settings.memory, settings.gpus, home.jobs)
         backend = stack.enter_context(closing(LocalBackend(node, home.jobs, home.doorbell, settings.container_engine)))
-        db = stack.enter_context(closing(Database(settings.database_url or home.database_file)))
-        upgrade(db)
+        place = settings.database_url or home.database_file
+        finish_swap(home, place)
+        db = stack.enter_context(closing(Database(place)))
+        upgrade(db, partial(back_up_before_upgrade, home, place))
+        db.reserve_room()
         ctx = Context(
             home,
             settings,
@@ -102,6 +110,7 @@ def open_platform(
             clock=clock,
         )
         stack.callback(ctx.index_relays.close)
+        settle_restored_jobs(ctx)
         remove_drafts(ctx)
         settle_folders(ctx)
         remove_tree(home.tensorboards)  # what a crash of the machine left
@@ -133,7 +142,7 @@ class _Server(uvicorn.Server):
         with suppress(OSError):
             if counter % 20 == 0 and not self._has_home():
                 return True
-        return await super().on_tick(counter)
+        return self._ctx.db.taken_over is not None or await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._ctx.changes.close()  # or uvicorn would wait for those who follow a job

@@ -1,6 +1,7 @@
 """The server's settings: flags, then `TRAINSHED_*` variables, then the configuration file."""
 
 import os
+import re
 from collections.abc import Mapping
 from datetime import timedelta
 from pathlib import Path
@@ -59,6 +60,8 @@ class Settings(Input):
     """For one try at pulling an image. A registry that stalls would otherwise hold the job's resources for good."""
     database_url: str | None = Field(default=None, repr=False)
     """A PostgreSQL database, as postgresql://USER:PASSWORD@HOST/NAME, in place of SQLite in the home."""
+    metrics_token: str | None = Field(default=None, repr=False)
+    """Opens /metrics and nothing else, so that Prometheus need not hold an administrator's token."""
     max_upload_size: Size = 8 * 2**30
     input_cache_size: Size = 100 * 2**30
     """The most that is kept of what jobs have been given from buckets."""
@@ -76,6 +79,14 @@ class Settings(Input):
     def _check_log_size(self) -> Self:
         if self.max_log_size < 2**16:
             raise key_error("max_log_size", "is too small to show why a job failed. Give at least 64Ki")
+        return self
+
+    @model_validator(mode="after")
+    def _check_metrics_token(self) -> Self:
+        if self.metrics_token is not None and not re.fullmatch(r"[!-~]{20,}", self.metrics_token):
+            raise key_error(
+                "metrics_token", "give 20 or more random letters and digits, as from `openssl rand -hex 20`"
+            )
         return self
 
     @model_validator(mode="after")

@@ -158,7 +158,7 @@ def test_no_list_and_no_filter_shows_another_tenants_things(world, role):
 )
 def test_within_a_tenant_a_role_may_change_only_what_it_is_meant_to(world, role, allowed):
     colleague = world.site.colleague(tenant=MARK, role=role)
-    changing = {route for route in world.routes if not route.startswith("GET")} | {"GET /audit"}
+    changing = {route for route in world.routes if not route.startswith("GET")} | {"GET /audit", "GET /server/backups"}
     assert allowed <= changing
     replies = {route: call(world, colleague, route).status_code for route in changing - allowed}
     # Someone else's personal secret is not there at all.

@@ -1,5 +1,6 @@
 """The files by which a replica's supervisor and the server talk. They outlive both, and so carry a version."""
 
+import contextlib
 import json
 import os
 from dataclasses import asdict, dataclass, field, fields
@@ -11,6 +12,7 @@ from trainshed.agent.watch import Watch
 
 FORMAT_VERSION = 1
 METRICS_HEADER = b"trainshed-metrics 1\n"
+_SPARE_BYTES = 2**16
 #: Set for every process of a replica, so that they can be found even after their supervisor was killed.
 MARKER_VARIABLE = "TRAINSHED_REPLICA_MARKER"
 
@@ -132,21 +134,40 @@ class State:
 RecordT = TypeVar("RecordT", Plan, State)
 
 
-def write_record(path: Path, record: Plan | State, *, durable: bool = False) -> None:
+def write_record(path: Path, record: Plan | State) -> None:
     draft = path.with_suffix(".draft")
     # Private, since a plan holds the job's environment.
     with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w", encoding="utf-8") as file:
-        file.write(json.dumps({"version": FORMAT_VERSION, **asdict(record)}))
-        if durable:
-            file.flush()
-            os.fsync(file.fileno())
+        file.write(_as_json(record))
     os.replace(draft, path)
-    if durable:
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+
+
+def set_room_aside(path: Path) -> None:
+    """For `write_last_record`. A job that has filled the disk could not end otherwise, and so not be removed."""
+    with (
+        contextlib.suppress(OSError),
+        open(os.open(path.with_suffix(".spare"), os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file,
+    ):
+        os.posix_fallocate(file.fileno(), 0, _SPARE_BYTES)
+
+
+def write_last_record(path: Path, record: State) -> None:
+    """Durably, and into the room that was set aside: freeing that first would let another writer take it."""
+    spare = path.with_suffix(".spare")
+    with open(os.open(spare, os.O_WRONLY | os.O_CREAT, 0o600), "w", encoding="utf-8") as file:
+        file.write(_as_json(record))
+        file.truncate()
+        os.fsync(file.fileno())
+    os.replace(spare, path)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+def _as_json(record: Plan | State) -> str:
+    return json.dumps({"version": FORMAT_VERSION, **asdict(record)})
 
 
 def read_record(path: Path, kind: type[RecordT]) -> RecordT:

@@ -24,6 +24,8 @@ from trainshed.agent.records import (
     open_doorbell,
     read_record,
     ring,
+    set_room_aside,
+    write_last_record,
     write_record,
 )
 from trainshed.agent.start_errors import explain_start_error
@@ -62,6 +64,7 @@ class Supervisor:
 
     def run(self) -> None:
         write_record(self._files.state, self._state)
+        set_room_aside(self._files.state)
         signal.signal(signal.SIGTERM, self._on_terminate)
         self._pump.watch(self._doorbell, self._on_ring)
         self._recorder.note(self._plan.description)
@@ -149,7 +152,7 @@ class Supervisor:
     def _note_start(self, tree: Tree, pid: int) -> None:
         plan = self._plan
         self._state.started_at, self._state.ended_at = tree.started_at, None
-        self._publish(durable=True)  # or a power cut could leave an attempt that runs without any record
+        self._publish()  # or a power cut could leave an attempt that runs without any record
         self._recorder.command_started(tree.pids)
         how = ", confined," if plan.sandbox and plan.sandbox.confined else ""
         how = f", of the container {plan.container.name}," if plan.container else how
@@ -249,13 +252,14 @@ class Supervisor:
             self._recorder.note(f"{self._recorder.lost_bytes} bytes of output could not be written. Is the disk full?")
         state.ended_at = state.ended_at or time.time()
         state.finished = True
-        # On a full disk, hold on to the result until it can be written. If the folder is gone, nobody will ask.
-        while not self._publish(durable=True) and self._files.folder.exists():
+        # If even the room that was set aside will not do, hold on to the result until it can be written.
+        # If the folder is gone, nobody will ask.
+        while not self._publish() and self._files.folder.exists():
             time.sleep(1)
 
-    def _publish(self, *, durable: bool = False) -> bool:
+    def _publish(self) -> bool:
         with contextlib.suppress(OSError):
-            write_record(self._files.state, self._state, durable=durable)
+            (write_last_record if self._state.finished else write_record)(self._files.state, self._state)
             ring(self._plan.server_doorbell)
             return True
         return False

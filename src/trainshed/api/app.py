@@ -20,6 +20,7 @@ from trainshed.api import (
     login,
     logs,
     models,
+    monitoring,
     nodes,
     openai_chat,
     outputs,
@@ -27,6 +28,7 @@ from trainshed.api import (
     projects,
     reports,
     secrets,
+    server,
     tenants,
     tensorboard_pages,
     tensorboards,
@@ -56,6 +58,7 @@ def create_app(ctx: Context) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.ctx = ctx
+    app.add_middleware(monitoring.CountRequests)
     app.add_middleware(TidyAddress)
     handle_errors(app)
     app.exception_handler(RateLimited)(login.ask_to_wait)
@@ -71,12 +74,13 @@ def create_app(ctx: Context) -> FastAPI:
         api.include_router(module.router)
     for module in (account, *work, *resources, tenants, projects, users, tokens, secrets, audit):
         api.include_router(module.router)
-    for module in (models, usage, tensorboards, topics, inference, openai_chat):
+    for module in (models, usage, tensorboards, topics, server, inference, openai_chat):
         api.include_router(module.router)
     app.include_router(api)
     app.include_router(terminal.router, prefix=api.prefix)
     app.include_router(tensorboard_pages.router)
     app.include_router(job_page.router)
+    app.include_router(monitoring.router)
     app.include_router(login.router, prefix=api.prefix, responses=api.responses)
 
     # Open to all: it is the same on every server, and tools fetch it before they are given a token.

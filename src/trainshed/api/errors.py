@@ -1,23 +1,22 @@
 """Every failure leaves the API in one form: {"error": {"code", "message", "field"}}."""
 
-import errno
 import logging
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
-from sqlalchemy.exc import OperationalError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from trainshed.spec.errors import InvalidInput, TrainshedError, Unauthorized, Unavailable
+from trainshed.services.health import FAULTS, passing_fault
+from trainshed.spec.errors import InvalidInput, TrainshedError, Unauthorized
 from trainshed.spec.parse import describe_errors
 
 logger = logging.getLogger(__name__)
 
 
 def handle_errors(app: FastAPI) -> None:
-    kinds = (TrainshedError, RequestValidationError, HTTPException, ClientDisconnect, OSError, OperationalError)
+    kinds = (TrainshedError, RequestValidationError, HTTPException, ClientDisconnect, *FAULTS)
     for kind in (*kinds, Exception):
         app.add_exception_handler(kind, _respond)
 
@@ -45,11 +44,8 @@ def _as_trainshed_error(request: Request, exception: Exception) -> TrainshedErro
             return InvalidInput(message, code=str(exception.detail).lower().replace(" ", "_"))
         case ClientDisconnect():
             return InvalidInput("The request was cut off.")
-        case OSError(errno=errno.ENOSPC | errno.EDQUOT):
-            return Unavailable("The server's disk is full. Free some space and try again.", code="disk_full")
-        case OperationalError():
-            logger.error("The database failed", exc_info=exception)
-            return Unavailable(f"The server's database failed: {exception.orig}. Nothing was changed.")
-        case OSError():
-            logger.error("A request failed", exc_info=exception)
+    if isinstance(exception, FAULTS):
+        logger.error("A request failed", exc_info=exception)
+        if (fault := passing_fault(exception)) is not None:
+            return fault
     return TrainshedError("The server failed unexpectedly. Its log has the details.", code="internal_error")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from trainshed.cli import server_backup
 from trainshed.cli.options import AsJson, given
 from trainshed.cli.output import print_json, say
 from trainshed.home import Home, ServerAddress, write_private
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from trainshed.settings import Settings
 
 app = typer.Typer(help="Run the server on this machine. Any other command starts it when needed.")
+app.add_typer(server_backup.app)
 
 Host = Annotated[str | None, typer.Option(help="The address to listen on. [default: 127.0.0.1]")]
 Port = Annotated[int | None, typer.Option(help="0 picks one. [default: 8470, or another if that is taken]")]
@@ -44,7 +46,9 @@ def run(
     flags |= {"tls_cert": tls_cert, "tls_key": tls_key}
     settings = _settings(home, flags, config)
     home.claim()
-    write_private(home.flags_file, json.dumps(_as_arguments(flags | {"config": config})))
+    arguments = json.dumps(_as_arguments(flags | {"config": config}))
+    if not home.flags_file.exists() or home.flags_file.read_text() != arguments:  # the disk may be full
+        write_private(home.flags_file, arguments)
     from trainshed.server import serve
 
     serve(home, settings, on_ready=lambda address: _print_status(home, address, as_json))
@@ -89,12 +93,24 @@ def stop(as_json: AsJson = False) -> None:
 
 @app.command()
 def status(as_json: AsJson = False) -> None:
-    """Say whether the server is running. The exit code is 1 if it is not."""
+    """Say whether the server is running, and what is wrong with it. The exit code is 1 if it is not running."""
     home = Home.from_environment()
     address = home.find_server()
     _print_status(home, address, as_json)
     if address is None:
         raise typer.Exit(1)
+    for problem in _problems(address):
+        say(f"Warning: {problem}")
+
+
+def _problems(address: ServerAddress) -> list[str]:
+    import httpx
+
+    try:
+        reply = httpx.get(f"{address.local_url or address.url}/healthz", trust_env=False, verify=False, timeout=10)
+        return [verdict for verdict in reply.json()["checks"].values() if verdict != "ok"]
+    except (httpx.HTTPError, ValueError, KeyError):
+        return ["It does not answer."]
 
 
 def _as_arguments(flags: dict[str, Any]) -> list[str]:

@@ -19,6 +19,7 @@ from trainshed.client.projects import Projects
 from trainshed.client.reports import Reports
 from trainshed.client.resources import Catalog, Nodes, Policies
 from trainshed.client.secrets import Secrets
+from trainshed.client.server import Server
 from trainshed.client.shells import Shells
 from trainshed.client.target import choose_target
 from trainshed.client.tenants import Tenants
@@ -73,6 +74,7 @@ class Client:
         self.secrets = Secrets(self._connection)
         self.notifiers = Catalog(self._connection, "/notifiers", Notifier)
         self.topics = Topics(self._connection)
+        self.server = Server(self._connection)
         self.audit = Audit(self._connection)
 
     @property

@@ -14,7 +14,14 @@ from pydantic import BaseModel, ValidationError
 from trainshed.client.local_server import start_server
 from trainshed.client.target import Target, server_url
 from trainshed.home import MACHINE_HEADER, machine_id
-from trainshed.spec.errors import InvalidInput, RateLimited, TrainshedError, Unavailable, error_class
+from trainshed.spec.errors import (
+    DATABASE_UNAVAILABLE,
+    InvalidInput,
+    RateLimited,
+    TrainshedError,
+    Unavailable,
+    error_class,
+)
 from trainshed.spec.network import is_loopback
 from trainshed.spec.parse import parse_input
 from trainshed.spec.replies import ErrorReply
@@ -195,6 +202,8 @@ class Connection:
             if response.status_code in _GATEWAY_ERRORS:
                 return self._lost(f"a proxy answered {response.status_code}")
             return self._not_ours(response)
+        if error.code == DATABASE_UNAVAILABLE:  # is sat out like a restart
+            return Disconnected(error.message, code=error.code)
         refusal = error_class(response.status_code)(error.message, code=error.code, field=error.field)
         if isinstance(refusal, RateLimited) and response.headers.get("Retry-After", "").isdecimal():
             refusal.retry_after_seconds = int(response.headers["Retry-After"])

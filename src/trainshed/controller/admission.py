@@ -14,6 +14,7 @@ from trainshed.services.attempts import ActiveAttempt
 from trainshed.services.backoff import next_retry_at
 from trainshed.services.cluster import load_cluster, node_settings, waiting_requests
 from trainshed.services.context import Context
+from trainshed.services.health import has_room
 
 
 class Admission:
@@ -43,6 +44,8 @@ class Admission:
             if not holder.stopping and (drained := draining.intersection(slot.node for slot in holder.placement)):
                 attempts.evict(ctx, holder.request.job_id, min(drained))
 
+        if not has_room(ctx):  # the controller is woken when there is
+            return []
         decisions, requests = schedule(cluster, waiting), {request.job_id: request for request in waiting}
         after = remember(cluster, waiting, decisions)
         ctx.memory.claimants, ctx.memory.overtaken = after.claimants, after.overtaken

@@ -26,6 +26,7 @@ from trainshed.scheduler.model import Node
 from trainshed.services import attempts
 from trainshed.services.attempts import ActiveAttempt, Update
 from trainshed.services.context import Context
+from trainshed.services.health import keep_watch, timed_pass
 from trainshed.services.views import recorded_progress
 from trainshed.spec.status import EndReason
 from trainshed.storage.workers import in_background
@@ -53,7 +54,9 @@ class Controller:
         self._closing = threading.Event()
 
     def start(self) -> None:
+        self._ctx.vitals.controller_problem = None
         self._thread.start()
+        in_background("watch", partial(keep_watch, self._ctx, self._closing))
         self._courier.start()
         in_background("housekeeping", partial(keep_house, self._ctx, self._closing))
 
@@ -103,7 +106,8 @@ class Controller:
             rang = True
             while not self._closing.is_set():
                 try:
-                    wait_seconds, rang = self.run_pass(rang=rang), False
+                    with timed_pass(self._ctx):
+                        wait_seconds, rang = self.run_pass(rang=rang), False
                 except Exception:
                     logger.exception("A pass of the controller failed, and will be tried again")
                     wait_seconds, rang = _FALLBACK_SECONDS, True

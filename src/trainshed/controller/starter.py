@@ -11,6 +11,7 @@ from trainshed.launch.compile import compile_launch
 from trainshed.launch.model import Host, LaunchContext
 from trainshed.services.attempts import ActiveAttempt
 from trainshed.services.context import Context
+from trainshed.services.health import sit_out
 from trainshed.services.launching import launch_inputs
 from trainshed.spec.errors import TrainshedError
 from trainshed.spec.status import EndReason
@@ -70,7 +71,7 @@ class Starter:
 
     def _run(self, attempt: ActiveAttempt, start: Start) -> None:
         try:
-            self._start(attempt, start)
+            sit_out(self._ctx, lambda: self._start(attempt, start), start.cancelled)
         except Cancelled:
             pass
         except TrainshedError as error:

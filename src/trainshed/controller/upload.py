@@ -4,20 +4,23 @@ import logging
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import TypeVar
 
 from trainshed.controller.narration import Narrator
 from trainshed.jobfolder.layout import remove_tree
 from trainshed.services.channels import Destination, destinations
 from trainshed.services.context import Context
+from trainshed.services.health import sit_out
 from trainshed.services.jobs import job_by_id
 from trainshed.services.model_exports import publish_export
 from trainshed.services.places import locate
 from trainshed.services.saved_logs import logs_to_save, read_log
 from trainshed.services.uploads import UploadResult
 from trainshed.spec.errors import TrainshedError
-from trainshed.spec.parse import load_spec
+from trainshed.spec.parse import JobSpec, load_spec
 from trainshed.spec.status import UploadStatus
 from trainshed.spec.units import count, describe_size
 from trainshed.storage.copy_out import CopyOut, Reader, files_under
@@ -29,6 +32,8 @@ from trainshed.storage.store import Item, read_parts
 from trainshed.storage.workers import in_background
 
 logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 _LONGEST_PAUSE_SECONDS = 300.0
 
@@ -80,17 +85,16 @@ class Upload:
         """Returns what went wrong. One destination's failure does not keep the others back."""
         errors = []
         try:
-            with self._ctx.db.read() as session:
-                spec = load_spec(job_by_id(session, self._job_id).spec)
+            spec = self._patiently(self._spec)
             for destination in destinations(spec, self._folder):
                 if self._cancelled.is_set():
                     raise Cancelled
                 try:
-                    self._send(destination, final)
+                    self._patiently(partial(self._send, destination, final))
                 except TrainshedError as error:
                     errors.append(error.message if error.field else f"{destination.field}: {error.message}")
             if final and spec.kind == "export":
-                errors += self._publish()
+                errors += self._patiently(self._publish)
         except Cancelled:
             raise
         except Exception as error:
@@ -105,6 +109,13 @@ class Upload:
         except TrainshedError as error:
             return [f"The hub did not take the model. {error.message}"]
         return []
+
+    def _patiently(self, work: Callable[[], T]) -> T:
+        return sit_out(self._ctx, work, self._cancelled, for_room=False)
+
+    def _spec(self) -> JobSpec:
+        with self._ctx.db.read() as session:
+            return load_spec(job_by_id(session, self._job_id).spec)
 
     def _send(self, destination: Destination, final: bool) -> None:
         if destination.folder is None:

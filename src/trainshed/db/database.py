@@ -5,17 +5,28 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from sqlalchemy import Connection, Engine, text
 from sqlalchemy.orm import Session
 
 from trainshed.db import postgresql, sqlite
+from trainshed.spec.errors import Conflict
+
+#: A SQLite file, or a PostgreSQL address.
+Place = Path | str
+
+
+def connect(place: Place) -> Engine:
+    return sqlite.connect(place) if isinstance(place, Path) else postgresql.connect(place)
 
 
 class Database:
-    def __init__(self, place: Path | str) -> None:
-        """`place` is a SQLite file or a PostgreSQL address."""
-        self.engine = sqlite.connect(place) if isinstance(place, Path) else postgresql.connect(place)
+    """For the one process that may write."""
+
+    def __init__(self, place: Place) -> None:
+        self.place, self.engine = place, connect(place)
         #: For messages: without a password.
         self.name = str(place) if isinstance(place, Path) else f"the database {self.engine.url.database!r}"
+        self._claim = None if isinstance(place, Path) else postgresql.Claim(self.engine)
         self._writer = self.engine.execution_options(writing=True)
         # One writer at a time, on either database, so that what a transaction has read still holds when it commits.
         # Queueing here is fair and quick; SQLite's own busy handler sleeps and polls.
@@ -31,11 +42,40 @@ class Database:
     def write(self) -> Iterator[Session]:
         """Commits, durably, when the block ends. Keep it short: no back-end call and no transfer inside."""
         with self._write_lock, Session(self._writer, expire_on_commit=False) as session, session.begin():
+            if self._claim is not None:
+                self._claim.renew()
             yield session
         for action in session.info.get("after_commit", ()):
             action()
 
+    @contextmanager
+    def reshape(self) -> Iterator[Connection]:
+        """One transaction in which tables may be rebuilt."""
+        begin = sqlite.rebuilding if isinstance(self.place, Path) else Connection.begin
+        with self._write_lock, self._writer.connect() as connection, begin(connection):
+            yield connection
+
+    def check(self) -> None:
+        """Raises unless the database answers, and is still this server's."""
+        if self._claim is not None:
+            self._claim.renew()
+        with self.read() as session:
+            session.execute(text("SELECT version_num FROM alembic_version"))
+
+    @property
+    def taken_over(self) -> Conflict | None:
+        """Set if another server took the database while this one was cut off from it."""
+        return None if self._claim is None else self._claim.refusal
+
+    def reserve_room(self) -> None:
+        if isinstance(self.place, Path):
+            with self.write() as session:
+                session.connection()
+                sqlite.reserve_room(self.place)
+
     def close(self) -> None:
+        if self._claim is not None:
+            self._claim.close()
         self.engine.dispose()
 
 

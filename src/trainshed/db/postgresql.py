@@ -1,12 +1,23 @@
 """PostgreSQL, by the setting `database_url`."""
 
-from sqlalchemy import Engine, create_engine, event, func, make_url, select
-from sqlalchemy.exc import ArgumentError, OperationalError
+import secrets
+import threading
+from contextlib import suppress
 
+from sqlalchemy import Connection, Engine, create_engine, func, make_url, select, text
+from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
+
+from trainshed.db.faults import driver_words
 from trainshed.spec.errors import Conflict, InvalidInput, Unavailable
 
 #: Any number will do that other programs on the same database are unlikely to choose.
 _SERVER_LOCK = int.from_bytes(b"shed")
+#: Without these, a connection whose other end has vanished is waited on for hours.
+_CONNECTION = {"connect_timeout": 10, "keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 25_000}
+_HOLDER = {"tcp_keepalives_idle": "10", "tcp_keepalives_interval": "5", "tcp_keepalives_count": "3"}
+_END_OWN_SESSIONS = text(
+    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = :name AND pid <> pg_backend_pid()"
+)
 
 
 def connect(address: str) -> Engine:
@@ -24,26 +35,71 @@ def connect(address: str) -> Engine:
             pool_size=8,
             max_overflow=48,
             pool_pre_ping=True,
-            connect_args={"connect_timeout": 10},
+            connect_args=_CONNECTION,
         )
+        engine.connect().close()
     except ImportError:
         message = 'PostgreSQL needs an extra. In a clone of Trainshed, run: pip install ".[postgresql]"'
         raise Unavailable(message, code="missing_extra") from None
-    _claim(engine)
+    except OperationalError as error:
+        message = f"Cannot reach PostgreSQL: {driver_words(error)}. Check the setting `database_url`."
+        raise Unavailable(message) from None
     return engine
 
 
-def _claim(engine: Engine) -> None:
+class Claim:
     """Two servers with homes of their own would start each other's jobs. The lock ends with its connection."""
-    try:
-        holder = engine.connect()
-        is_ours = holder.scalar(select(func.pg_try_advisory_lock(_SERVER_LOCK)))
-    except OperationalError as error:
-        cause = " ".join(str(error.orig).split())
-        raise Unavailable(f"Cannot reach PostgreSQL: {cause}. Check the setting `database_url`.") from None
-    holder.commit()
-    holder.detach()
-    event.listen(engine, "engine_disposed", lambda _: holder.close())
-    if not is_ours:
-        engine.dispose()
-        raise Conflict(f"Another server is using the database {engine.url.database!r}. Stop it, or use another.")
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._name = f"trainshed {secrets.token_hex(8)}"
+        self._lock = threading.Lock()
+        self._holder: Connection | None = None
+        #: Set for good once another server has been found to hold the lock.
+        self.refusal: Conflict | None = None
+        self._take()
+        if self.refusal is not None:
+            engine.dispose()
+            raise self.refusal
+
+    def renew(self) -> None:
+        """Takes the lock again if its connection was lost. Raises OperationalError unless it is held."""
+        with self._lock:
+            if self._holder is not None:
+                try:
+                    self._holder.scalar(select(1))
+                    return
+                except DBAPIError:
+                    self.close()
+            if self.refusal is None:
+                self._take()
+            if self._holder is None:
+                raise OperationalError(None, None, Exception("the server's lock on the database is held elsewhere"))
+
+    def close(self) -> None:
+        holder, self._holder = self._holder, None
+        if holder is not None:
+            # Closing alone would free it a moment later.
+            with suppress(DBAPIError):
+                if not holder.invalidated:
+                    holder.scalar(select(func.pg_advisory_unlock(_SERVER_LOCK)))
+            holder.close()
+
+    def _take(self) -> None:
+        connection = self._engine.connect().execution_options(isolation_level="AUTOCOMMIT")
+        connection.detach()
+        try:
+            for setting, value in (_HOLDER | {"application_name": self._name}).items():
+                connection.execute(select(func.set_config(setting, value, False)))
+            # After a break in the network, PostgreSQL may still count this server's old connection as alive.
+            was_ours = bool(connection.execute(_END_OWN_SESSIONS, {"name": self._name}).all())
+            if connection.scalar(select(func.pg_try_advisory_lock(_SERVER_LOCK))):
+                self._holder = connection
+            elif not was_ours:
+                message = (
+                    f"Another server is using the database {self._engine.url.database!r}. Stop it, or use another."
+                )
+                self.refusal = Conflict(message, code="database_in_use")
+        finally:
+            if self._holder is None:
+                connection.close()

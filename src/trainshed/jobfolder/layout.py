@@ -31,6 +31,7 @@ class JobFolder:
         self.attempt_file = self.path / "attempt"
         self.work = self.path / "user-job-dir"
         self.output = self.path / "output"
+        self.outputs = self.path / "outputs"
         self.inputs = self.path / "inputs"
         self.transfers = self.path / "transfers"
         self.trash = self.path / "trash"
@@ -47,7 +48,7 @@ class JobFolder:
         return {name: self.inputs / f"{name}_{position}" for position, name in enumerate(names)}
 
     def named_outputs(self, names: Iterable[str]) -> dict[str, Path]:
-        return {name: self.path / "outputs" / f"{name}_{position}" for position, name in enumerate(names)}
+        return {name: self.outputs / f"{name}_{position}" for position, name in enumerate(names)}
 
     def staged_mount(self, storage: str, *, writable: bool) -> Path:
         return self.path / ("outputs" if writable else "inputs") / "mounts" / storage

@@ -16,6 +16,7 @@ from trainshed.scheduler.model import Node
 from trainshed.services.changes import Changes
 from trainshed.services.index_relay import IndexRelays
 from trainshed.services.throttle import LoginThrottle
+from trainshed.services.vitals import Vitals
 from trainshed.settings import Settings
 from trainshed.spec.roles import Role
 from trainshed.storage.blobs import BlobStore
@@ -48,6 +49,7 @@ class Context:
     changes: Changes = field(default_factory=Changes)
     #: Wakes the courier.
     outbox_changed: threading.Event = field(default_factory=threading.Event)
+    vitals: Vitals = field(default_factory=Vitals)
     memory: SchedulerMemory = field(default_factory=SchedulerMemory)
     clock: Callable[[], float] = time.time
     login_throttle: LoginThrottle = field(default_factory=LoginThrottle)

@@ -5,7 +5,7 @@ from trainshed.jobfolder.pages import last_lines
 from trainshed.scheduler.explain import explain
 from trainshed.services.cluster import load_busy_cluster, load_placement, waiting_requests
 from trainshed.services.context import Caller, Context
-from trainshed.services.holds import explain_hold
+from trainshed.services.holds import explain_full_disk, explain_hold
 from trainshed.services.jobs import find_job
 from trainshed.services.permissions import visible_tenant
 from trainshed.services.policies import policy_for
@@ -32,7 +32,7 @@ def explain_job(ctx: Context, caller: Caller, job_id: str) -> Explanation:
         if job.status != Status.QUEUED:
             return _from_the_record(ctx, job)
         now = ctx.clock()
-        if (hold := explain_hold(job, now)) is not None:
+        if (hold := explain_hold(job, now) or explain_full_disk(ctx)) is not None:
             return hold
         cluster, waiting = load_busy_cluster(ctx, session, nodes), waiting_requests(session, now)
         max_priority = policy_for(session, job.tenant_id, job.project_id).max_priority or Priority.HIGH

@@ -1,10 +1,20 @@
 """Why a queued job is not in the scheduler's line yet."""
 
 from trainshed.db.jobs import JobRow
+from trainshed.services.context import Context
+from trainshed.services.health import has_room
 from trainshed.services.views import moment
 from trainshed.spec.explanation import Explanation
 from trainshed.spec.status import UploadStatus
 from trainshed.spec.units import describe_duration
+
+
+def explain_full_disk(ctx: Context) -> Explanation | None:
+    if has_room(ctx):
+        return None
+    advice = "Free some space, as with `trainshed job release JOB` and then `trainshed job purge JOB`."
+    summary = "The server's disk is full, so no job is started until there is room."
+    return Explanation(cause="disk_full", summary=summary, evidence=[], advice=[advice])
 
 
 def explain_hold(job: JobRow, now: float) -> Explanation | None:

@@ -20,6 +20,7 @@ from trainshed.services.channels import pin_channels
 from trainshed.services.checks import check_files, check_sandbox
 from trainshed.services.cluster import request_columns, request_of
 from trainshed.services.context import Caller, Context
+from trainshed.services.health import require_room
 from trainshed.services.job_images import check_pullable, pin_image
 from trainshed.services.jobs import find_job
 from trainshed.services.lifecycle import record_event
@@ -84,6 +85,7 @@ def submit_job(
     with ctx.db.read() as session:
         if earlier := _earlier_job(session, caller, request_key, request_sha256):
             return job_view(ctx, caller, earlier)
+        require_room(ctx)
         plan, project_id = _resolve(ctx, session, caller, spec, nodes)
     check_sandbox(ctx, caller, plan.spec)
     check_pullable(ctx, caller, plan.spec, project_id)

@@ -2,6 +2,9 @@
 
 from typing import ClassVar
 
+#: The code of a refusal that passes when the server's database is back.
+DATABASE_UNAVAILABLE = "database_unavailable"
+
 
 class TrainshedError(Exception):
     """An operation failed. The message says what is wrong and what to do.
