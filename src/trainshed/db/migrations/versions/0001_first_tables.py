@@ -52,7 +52,7 @@ def upgrade() -> None:
         "purges",
         sa.Column("job_id", sa.Text(), nullable=False),
         sa.Column("tenant_id", sa.Integer(), nullable=False),
-        sa.Column("snapshot", sa.Text(), nullable=True),
+        sa.Column("uploads", sa.JSON(), nullable=False),
         sa.ForeignKeyConstraint(["tenant_id"], ["tenants.id"], name=op.f("fk_purges_tenant_id")),
         sa.PrimaryKeyConstraint("job_id", name=op.f("pk_purges")),
     )
