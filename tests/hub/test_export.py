@@ -135,9 +135,15 @@ def test_an_export_survives_the_server_and_answers_alike_in_transformers_4_and_5
     assert in_4[1] == pytest.approx(in_5[1], abs=0.01)
 
 
-def test_qlora_on_top_of_a_hub_adapter_exports_merged_and_alone(site, member, tmp_path):
-    job = tune(member, "colours", method="qlora", overrides={"max_steps": 2, "default_system": "Be brief."})
-    assert member.client.models.save(job.id, name="colours").base == "default:tiny@1"
+def test_qlora_outlives_the_job_that_made_its_base_and_exports_merged_and_alone(site, member, tmp_path):
+    full = tune(member, "colours", method="full", overrides={"max_steps": 1})
+    settings = {"max_steps": 2, "learning_rate": 0.01, "default_system": "Be brief."}
+    job = tune(member, None, continue_from=full.id, method="qlora", overrides=settings)
+    lineage = member.client.models.save(job.id, name="colours").origin.lineage
+    assert [each.reference for each in lineage[:3]] == [job.id, full.id, "colours@1"]
+    for each in (job, full):
+        member.client.jobs.release(each.id)
+        member.client.jobs.purge(each.id)
     jobs = [member.client.models.export("colours", **each) for each in ({"dtype": "float32"}, {"adapter_only": True})]
     rival = site.colleague(tenant=member.tenant).client.models
     rival.add("colours-adapter", "some/repository")
@@ -147,10 +153,11 @@ def test_qlora_on_top_of_a_hub_adapter_exports_merged_and_alone(site, member, tm
     member.client.outputs.retry_upload(refused.id)
     merged, alone = (member.client.models.exported(succeeded(member, job).id) for job in jobs)
 
-    assert merged.origin.export["error"] < 1e-3 < 1 < merged.origin.export["adapter_effect"]
+    assert merged.origin.export["error"] < 1e-3 < 0.1 < merged.origin.export["adapter_effect"]
     member.client.models.download(merged.reference, tmp_path)
     assert all("Be brief." in (tmp_path / name).read_text() for name in ("chat_template.jinja", "Modelfile"))
-    assert (alone.reference, alone.is_adapter, alone.base) == ("colours-adapter@2", True, "default:tiny@1")
+    assert (alone.reference, alone.is_adapter) == ("colours-adapter@2", True)
+    assert alone.size_bytes > merged.size_bytes / 2  # it has a copy of the base, in 16 bits or more
     assert "--enable-lora" in alone.card
 
 
