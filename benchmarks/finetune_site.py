@@ -6,7 +6,7 @@ Neither is part of this project: give the folder that holds them.
 
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -23,11 +23,11 @@ BATCH = 8
 
 
 @contextmanager
-def site(data: Path) -> Iterator[Client]:
+def site(data: Path, datasets: Mapping[str, tuple[str, str, str]] = DATASETS) -> Iterator[Client]:
     with tempfile.TemporaryDirectory() as folder, Client(home=folder) as client:
         start_server(Home(Path(folder)), ["--port=0"])
         try:
-            for name, (file, prompt, response) in DATASETS.items():
+            for name, (file, prompt, response) in datasets.items():
                 client.datasets.add(name, data / file, mapping={"prompt": prompt, "response": response})
             yield client
         finally:
@@ -52,5 +52,5 @@ def submit(client: Client, size: str, dataset: str, steps: int, threads: int, **
 def finished(client: Client, job: Job) -> Job:
     job = client.jobs.wait(job.id)
     if job.status != "succeeded":
-        sys.exit("\n".join([*client.logs.lines(job.id), f"The fine-tune {job.status}. {job.message}"]))
+        sys.exit("\n".join([*client.logs.lines(job.id), f"The {job.kind} {job.status}. {job.message}"]))
     return job

@@ -29,7 +29,8 @@ cat <<NEXT
   source .venv/bin/activate${TRAINSHED_HOME:+ && export TRAINSHED_HOME=$(printf %q "$TRAINSHED_HOME")}
   trainshed job list
   trainshed job metrics JOB     # loss tables and a curve
-  trainshed job report JOB      # the fine-tune's accuracy again
+  trainshed job report JOB      # the fine-tune's accuracy again; --html FILE saves it as a page
+  trainshed job confusion JOB   # which categories its last checkpoint mixes up
   trainshed job info JOB        # where its files are
   README.md, and docs/jobs.md for your own first job
 NEXT

@@ -32,10 +32,10 @@ def auto_scorers(config: Mapping[str, Any], samples: Sequence[Sample]) -> list[S
     lowercase, decides = config["lowercase"], "macro_f1" in names
     scorers: dict[str, Scorer] = {
         "accuracy": Accuracy(lowercase),
-        "macro_f1": Classification(Labels(labels, lowercase), bool(config["labels"]), decides),
+        "macro_f1": Classification(Labels(labels, lowercase), decides),
         "bleu": Bleu(lowercase, config["bleu_tokenizer"]),
         "rouge": Rouge(),
-        "llamafactory": LlamaFactoryScores(),
+        "llamafactory": LlamaFactoryScores(decides=len(names) == 1),
         "perplexity": Perplexity(),
         "preference": PairRanking(rewarding),
     }

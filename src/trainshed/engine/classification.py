@@ -15,8 +15,6 @@ _MOST_NAMED = 5
 @dataclass(frozen=True)
 class Classification:
     labels: Labels
-    #: The user named the labels.
-    is_fixed: bool
     decides: bool
     needs = frozenset({"references", "exact_answers"})
 
@@ -54,8 +52,8 @@ class Classification:
         warnings = []
         if absent := [each["label"] for each in matrix["per_label"] if not each["samples"]]:
             named = ", ".join(map(repr, absent[:_MOST_NAMED])) + (", ..." if len(absent) > _MOST_NAMED else "")
-            known = "" if self.is_fixed else " of the dataset"
-            warnings.append(f"No sample has {count(len(absent), 'label')}{known}, which macro-F1 leaves out: {named}.")
+            which = f"the label {named}" if len(absent) == 1 else f"any of {len(absent):,} labels ({named})"
+            warnings.append(f"No sample has {which}, which macro-F1 therefore leaves out.")
         if others := sum(row[-1] for row in matrix["counts"]):
             example = matrix["other_answers"][0]["text"]
             warnings.append(

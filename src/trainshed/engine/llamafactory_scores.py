@@ -1,9 +1,10 @@
-"""The figures that LLaMA-Factory's `do_predict` reports, for comparison with its runs. They never decide a verdict.
+"""The figures that LLaMA-Factory's `do_predict` reports, for comparison with its runs.
 
 Its BLEU is a mean over sentences, of characters, and often twice sacreBLEU's. Its ROUGE is of jieba's words.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
 from statistics import fmean
@@ -17,7 +18,10 @@ _NO_ROUGE = (
 )
 
 
+@dataclass(frozen=True)
 class LlamaFactoryScores:
+    #: They have a say in the verdict only where no other metric is asked for.
+    decides: bool
     needs = frozenset({"references", "answers"})
 
     def check(self, samples: Sequence[Sample], roles: Sequence[Role]) -> None:
@@ -33,7 +37,8 @@ class LlamaFactoryScores:
                 ]
                 for role in roles
             }
-            return Metric(f"llamafactory_{name}", f"LLaMA-Factory's {name}", values, signature=signature, decides=False)
+            title = f"LLaMA-Factory's {name}"
+            return Metric(f"llamafactory_{name}", title, values, signature=signature, decides=self.decides)
 
         metrics = [metric("bleu-4", "nltk|tok:char|smooth:method3|mean of sentences", _bleu)]
         if not (find_spec("jieba") and find_spec("rouge_chinese")):

@@ -10,7 +10,7 @@ from .errors import JobError
 from .scoring import Metric, Pooled, Reading, Role, Sample, Scores
 
 _UNREAD: dict[str, Any] = {
-    "missing_because": "they are longer than the context, or the model's output is not a number",
+    "missing_because": "too long for the context, or the model's output is not a number",
     "most_missing": 0.5,
 }
 _LARGEST_EXPONENT = 700

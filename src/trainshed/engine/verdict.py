@@ -71,6 +71,8 @@ def verdict(results: Sequence[Result]) -> Verdict | None:
     if not all(result.is_valid for result in results):
         return "invalid"
     findings = {result.finding for result in results if result.finding}
+    if not findings and "baseline" in results[0].estimates:
+        return "invalid"
     if {"better", "worse"} <= findings:
         return "mixed"
     return next(iter(findings - {"no_difference"} or findings), None)
@@ -79,7 +81,8 @@ def verdict(results: Sequence[Result]) -> Verdict | None:
 def summary(results: Sequence[Result], samples: int) -> str:
     found, measured = verdict(results), f"on {count(samples, 'sample')}"
     if found == "invalid":
-        return "This evaluation is not valid: " + " ".join(missing_note(each) for each in results if not each.is_valid)
+        notes = " ".join(missing_note(each) for each in results if not each.is_valid)
+        return f"This evaluation is not valid: {notes or 'none of its metrics can compare these two models.'}"
     if found is None:
         text = f"{_listed([_alone(result) for result in results])} {measured}."
         return text[0].upper() + text[1:]
