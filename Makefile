@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/ready
 PYTEST := $(BIN)/pytest -q -n 2 --dist worksteal
 
-.PHONY: compiled demo test test-postgresql test-containers check lint format bench chaos
+.PHONY: compiled demo test test-postgresql test-containers test-gpu check lint format bench chaos
 
 demo: $(READY)
 	PATH="$(CURDIR)/$(BIN):$$PATH" TRAINSHED_HOME="$(CURDIR)/.demo" TRAINSHED_URL= TRAINSHED_TOKEN= bash examples/demo.sh
@@ -23,6 +23,9 @@ test-postgresql: compiled
 
 test-containers: compiled
 	tests/containers/with_podman.sh $(PYTEST) -m containers
+
+test-gpu: compiled
+	TEST_GPU=1 $(BIN)/pytest -q -m gpu tests/gpu
 
 check: lint compiled
 	$(PYTEST) -m "not slow and not engine"

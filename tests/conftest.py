@@ -79,9 +79,10 @@ def own_site(tmp_path):
 
 
 def pytest_collection_modifyitems(config, items):
-    if not os.environ.get("TEST_CONTAINERS"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("containers")])
-        items[:] = [item for item in items if not item.get_closest_marker("containers")]
+    for marker in ("containers", "gpu"):
+        if not os.environ.get(f"TEST_{marker.upper()}"):
+            config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(marker)])
+            items[:] = [item for item in items if not item.get_closest_marker(marker)]
 
 
 def pytest_terminal_summary(terminalreporter):
