@@ -47,6 +47,7 @@ MANAGERS = {
     *("PATCH /models/{model}", "DELETE /models/{model}"),
     *(f"POST /jobs/{{job_id}}/{action}" for action in ("resume", "release", "restore", "purge")),
     "DELETE /jobs/{job_id}/checkpoint",
+    "POST /jobs/{job_id}/stacks",
     *("POST /jobs/{job_id}/stop", "POST /jobs/{job_id}/priority", "POST /jobs/{job_id}/retry-upload", "GET /audit"),
     *("POST /projects", "DELETE /projects/{project}", "POST /users", "PATCH /users/{user}"),
 }

@@ -11,7 +11,7 @@ def exited(name, code, at):
 def test_the_earliest_failure_is_the_cause():
     outcome = natural_outcome([exited("a", 1, 11), exited("b", 137, 10)], lambda _: "", 12)
     assert (outcome.replica, outcome.exit_code) == ("b", 137)
-    assert outcome.message == "Replica b (rank 1) exited with code 137 (SIGKILL)."
+    assert outcome.message == "Replica b (rank 1) was ended by SIGKILL (exit code 137)."
 
 
 def test_a_replica_that_only_lost_its_peer_is_not_blamed():

@@ -17,7 +17,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from trainshed.agent import processes
+from trainshed.agent import processes, stacks
 from trainshed.agent.line import Kind, Line, connect, describe_failure
 from trainshed.agent.shell import Terminals
 from trainshed.agent.termination import Termination
@@ -44,6 +44,7 @@ class Init:
         self._termination = Termination()
         self._is_stopping = False
         self._is_empty = False
+        self._capture: stacks.Capture | None = None
         self.exit_code: int | None = None
 
     def run(self) -> None:
@@ -55,14 +56,16 @@ class Init:
         signal.signal(signal.SIGTERM, lambda *_: self._stop())
         connection = self._line.connection.fileno()
         while True:
-            ready, _, _ = select.select(
-                [connection, wakeup], [], [], _STOPPING_TICK_SECONDS if self._is_stopping else None
-            )
+            tick = _STOPPING_TICK_SECONDS if self._is_stopping else None
+            ready, _, _ = select.select([connection, wakeup], [], [], stacks.TICK_SECONDS if self._capture else tick)
             if wakeup in ready:
                 os.read(wakeup, 2**16)
             for kind, payload in self._line.receive() if connection in ready else ():
                 self._obey(kind, payload)
             self._collect()
+            if self._capture is not None and (answers := self._capture.advance()) is not None:
+                self._capture = None
+                self._line.send(Kind.STACKS, answers)
             if self._is_stopping:
                 self._termination.advance(lambda _: False)
 
@@ -75,6 +78,8 @@ class Init:
             self._terminals.hang_up()
         elif kind == Kind.TERMINATE:
             self._stop()
+        elif kind == Kind.STACKS:
+            self._capture = stacks.Capture([process.pid for process in processes.descendants()])
 
     def _stop(self) -> None:
         self._is_stopping = True

@@ -43,6 +43,8 @@ class Kind(enum.IntEnum):
     ERRORS = 11
     #: Rows and columns, as JSON.
     RESIZE = 12
+    #: To an init: ask the Pythons for their stacks. From it: their answers, as JSON.
+    STACKS = 13
 
 
 def encode(kind: Kind, content: object = b"") -> bytes:

@@ -90,6 +90,13 @@ def find(pid: int) -> Process | None:
     return None
 
 
+def state(pid: int) -> str:
+    """The letter that `ps` shows. Empty for a process that is gone."""
+    with contextlib.suppress(OSError, IndexError):
+        return _stat(pid)[0].decode()
+    return ""
+
+
 def _stat(pid: int) -> list[bytes]:
     with open(f"/proc/{pid}/stat", "rb") as file:
         # The program's name, in brackets, may itself hold spaces and brackets.
@@ -120,7 +127,7 @@ def pipes(pid: int, descriptors: Iterable[int]) -> list[str]:
 
 
 def signals(pid: int, key: str) -> set[int]:
-    """The signals that a process catches (`SigCgt`) or ignores (`SigIgn`)."""
+    """The signals that a process catches (`SigCgt`), ignores (`SigIgn`) or blocks (`SigBlk`)."""
     mask = int(next(iter(_status(pid, key)), b"0"), 16)
     return {number for number in range(1, 32) if mask >> (number - 1) & 1}
 

@@ -33,6 +33,9 @@ class ReplicaFiles:
         self.kill_request = folder / "kill"
         #: A socket. Each connection to it opens a terminal.
         self.terminal = folder / "terminal"
+        #: The presence of the first asks for the second to be written anew.
+        self.stacks_request = folder / "want-stacks"
+        self.stacks = folder / "stacks.json"
         #: Becomes a sandbox's /etc/hosts.
         self.hosts = folder / "hosts"
         self.runner_log = folder / "runner.log"
@@ -41,6 +44,7 @@ class ReplicaFiles:
         #: The first has a folder to itself, which is all of the replica's folder that a confined job sees.
         self.metrics_inbox = folder / "inbox" / "metrics.jsonl"
         self.metrics = folder / "metrics.log"
+        self.last_words = folder / "inbox" / "last_words.jsonl"
         #: What the supervisor found by itself: metric points, how far the job is, and what it uses.
         self.found_points = folder / "points.jsonl"
         self.progress = folder / "progress.json"
@@ -127,6 +131,10 @@ class State:
     memory_limit_bytes: int | None = None
     #: How many programs the command left running when it ended.
     leftovers: int = 0
+    #: As `agent.last_words` gives them.
+    last_words: list[dict[str, Any]] = field(default_factory=list)
+    #: When the kernel was last seen to have killed some process of the machine for want of memory.
+    kernel_kill_at: float | None = None
     #: Every process of the replica is gone, and its logs are complete.
     finished: bool = False
 

@@ -9,9 +9,11 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
+from trainshed.agent import stacks
 from trainshed.agent.container.client import Interrupted
 from trainshed.agent.container.plan import CREDENTIALS_KEY, ContainerError
 from trainshed.agent.container.tree import ContainerTree
+from trainshed.agent.last_words import KernelKills, take_last_words
 from trainshed.agent.memory import MemoryLimit
 from trainshed.agent.pump import Pump
 from trainshed.agent.recorder import Recorder
@@ -28,6 +30,7 @@ from trainshed.agent.records import (
     write_last_record,
     write_record,
 )
+from trainshed.agent.stack_door import StackDoor
 from trainshed.agent.start_errors import explain_start_error
 from trainshed.agent.terminal_door import TerminalDoor
 from trainshed.agent.tree import ProcessTree, Tree
@@ -58,9 +61,11 @@ class Supervisor:
         self._stop_reason: str | None = None
         self._terminated_at = math.inf
         self._partial_progress = b""
+        self._kernel_kills = KernelKills()
         #: These are set while the command runs, and not for its set-up.
         self._door: TerminalDoor | None = None
         self._memory: MemoryLimit | None = None
+        self._stack_door: StackDoor | None = None
 
     def run(self) -> None:
         write_record(self._files.state, self._state)
@@ -129,6 +134,7 @@ class Supervisor:
                 return
             self._door = TerminalDoor(self._files.terminal, self._pump, tree)
             stack.callback(self._door.close)
+            self._stack_door = StackDoor(self._files, tree, self._recorder.masked)
             self._note_start(tree, pid)
             self._supervise(tree)
             self._state.exit_code = tree.exit_code
@@ -220,6 +226,9 @@ class Supervisor:
 
     def _wait(self, seconds: float) -> None:
         """For that long, or until a signal or the doorbell calls for a new look."""
+        self._kernel_kills.look()
+        if self._stack_door is not None and self._stack_door.work():
+            seconds = stacks.TICK_SECONDS
         self._pump.wait(0 if self._recorder.collect_metrics() else seconds)
 
     def _should_stop(self) -> bool:
@@ -241,6 +250,9 @@ class Supervisor:
     def _finish(self) -> None:
         state = self._state
         self._recorder.finish()
+        self._kernel_kills.look(now=True)
+        state.kernel_kill_at = self._kernel_kills.last_seen_at
+        state.last_words = take_last_words(self._files.last_words, self._recorder.masked)
         if state.start_error is not None:
             self._recorder.note(f"Could not start: {state.start_error}")
         elif state.started_at is None:

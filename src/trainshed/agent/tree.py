@@ -6,7 +6,7 @@ import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 from trainshed.agent import processes
 from trainshed.agent.bubblewrap import Bubblewrap
@@ -14,6 +14,7 @@ from trainshed.agent.entering import enter_sandbox
 from trainshed.agent.pump import Pump, Sink
 from trainshed.agent.records import MARKER_VARIABLE, Sandbox
 from trainshed.agent.shell import Terminals
+from trainshed.agent.stacks import Capture
 from trainshed.agent.termination import Termination
 from trainshed.agent.view import SandboxError
 
@@ -49,6 +50,9 @@ class Tree(Protocol):
     def hang_up(self) -> None:
         """Ends the terminals."""
 
+    def stacks(self) -> list[dict[str, Any]] | None:
+        """Call it repeatedly until it returns what the Pythons answered."""
+
     @property
     def told_count(self) -> int:
         """How many programs `terminate` has signalled."""
@@ -68,6 +72,7 @@ class ProcessTree:
         self._bubblewrap: Bubblewrap | None = None
         self._termination = Termination()
         self._first_output = b""
+        self._capture: Capture | None = None
         self.started_at: float | None = None
         self.exit_code: int | None = None
         self.ended_at: float | None = None
@@ -110,6 +115,12 @@ class ProcessTree:
 
     def hang_up(self) -> None:
         self._terminals.hang_up()
+
+    def stacks(self) -> list[dict[str, Any]] | None:
+        self._capture = self._capture or Capture(self.pids())
+        if (answers := self._capture.advance()) is not None:
+            self._capture = None
+        return answers
 
     def terminate(self) -> None:
         self._termination.advance(self._is_sandbox_itself)

@@ -29,6 +29,7 @@ from trainshed.api import (
     reports,
     secrets,
     server,
+    stacks,
     tenants,
     tensorboard_pages,
     tensorboards,
@@ -74,7 +75,7 @@ def create_app(ctx: Context) -> FastAPI:
         api.include_router(module.router)
     for module in (account, *work, *resources, tenants, projects, users, tokens, secrets, audit):
         api.include_router(module.router)
-    for module in (models, usage, tensorboards, topics, server, inference, openai_chat):
+    for module in (models, usage, stacks, tensorboards, topics, server, inference, openai_chat):
         api.include_router(module.router)
     app.include_router(api)
     app.include_router(terminal.router, prefix=api.prefix)

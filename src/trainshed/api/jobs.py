@@ -124,7 +124,7 @@ def set_priority(ctx: Ctx, caller: Who, job_id: str, body: JsonBody) -> Job:
 
 @router.get("/{job_id}/explanation")
 def explain_job(ctx: Ctx, caller: Who, job_id: str) -> Explanation:
-    """Why a job waits and what would start it now; or where it was placed and how it ended."""
+    """Why a job waits, hangs or failed, and what to do about it."""
     return explanations.explain_job(ctx, caller, job_id)
 
 

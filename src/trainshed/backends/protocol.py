@@ -42,6 +42,16 @@ class Ending(Enum):
 
 
 @dataclass(frozen=True)
+class LastWord:
+    """A traceback that nothing caught, as its process recorded it; or, with a `cause`, the engine's refusal."""
+
+    time: float
+    rank: int | None
+    text: str
+    cause: str | None = None
+
+
+@dataclass(frozen=True)
 class Observation:
     replica: str
     phase: Phase
@@ -58,6 +68,9 @@ class Observation:
     #: Set with OUT_OF_MEMORY.
     memory_used_bytes: int | None = None
     memory_limit_bytes: int | None = None
+    last_words: tuple[LastWord, ...] = ()
+    #: When the kernel last killed some process of the replica's machine for want of memory.
+    kernel_kill_at: float | None = None
 
 
 class Backend(Protocol):

@@ -21,6 +21,7 @@ from trainshed.cli import (
     image,
     job,
     job_compare,
+    job_explain,
     job_lifecycle,
     job_logs,
     job_outputs,
@@ -60,7 +61,17 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command(context_settings={"allow_interspersed_args": False})(run.run)
-for module in (job_compare, job_lifecycle, job_logs, job_outputs, job_report, job_results, job_scheduling, job_shell):
+for module in (
+    job_compare,
+    job_explain,
+    job_lifecycle,
+    job_logs,
+    job_outputs,
+    job_report,
+    job_results,
+    job_scheduling,
+    job_shell,
+):
     job.app.add_typer(module.app)
 model.app.add_typer(model_compare.app)
 _RESOURCES = (queue, pool, node, flavor, environment, storage, registry, image, policy)

@@ -23,6 +23,7 @@ from trainshed.spec.metrics import Metrics
 from trainshed.spec.parse import JobSpec, parse_input
 from trainshed.spec.replies import Event, Job, JobCheck, Page, PurgedJob
 from trainshed.spec.report import Report
+from trainshed.spec.stacks import Stacks
 from trainshed.spec.tensorboard import PATH_PREFIX, TensorBoard
 from trainshed.spec.usage import Usage
 
@@ -110,8 +111,12 @@ class Jobs:
         return self._connection.call(Job, "POST", f"{job_path(job_id)}/priority", body={"priority": priority})
 
     def explain(self, job_id: str) -> Explanation:
-        """Why a job waits and what would start it now; or where it was placed and how it ended."""
+        """Why a job waits, hangs or failed, and what to do about it."""
         return self._connection.call(Explanation, "GET", f"{job_path(job_id)}/explanation")
+
+    def stacks(self, job_id: str) -> Stacks:
+        """Where each process of a running job is now, and which rank differs. The job goes on."""
+        return self._connection.call(Stacks, "POST", f"{job_path(job_id)}/stacks")
 
     def wait(
         self, job_id: str, *, timeout_seconds: float | None = None, on_progress: Callable[[Job], None] | None = None

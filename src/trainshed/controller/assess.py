@@ -2,9 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from trainshed.backends.protocol import Observation, Phase
-from trainshed.diagnosis.outcome import Outcome, first_exit_code, interruption, natural_outcome
+from trainshed.diagnosis.outcome import (
+    Outcome,
+    failed_start,
+    first_exit_code,
+    interruption,
+    natural_outcome,
+    outside_interference,
+)
+from trainshed.jobfolder.activity import Divergence
 from trainshed.services.attempts import ActiveAttempt, Update
 from trainshed.spec.status import EndReason
 from trainshed.spec.training import TrainingSpec
@@ -15,23 +24,27 @@ _ASKED_FOR = (EndReason.STOPPED, EndReason.TIMEOUT, EndReason.PREEMPTED, EndReas
 
 
 def assess(
-    attempt: ActiveAttempt, replicas: Sequence[Observation], log_end: Callable[[str], str], now: float
+    attempt: ActiveAttempt,
+    replicas: Sequence[Observation],
+    log_end: Callable[[str], str],
+    find_divergence: Callable[[], Divergence | None],
+    now: float,
 ) -> Update | None:
     """What is to be stored, or None if the database already knows it all."""
     starts = [replica.started_at for replica in replicas if replica.started_at is not None]
     started_at = min(starts) if len(starts) == len(replicas) else None
-    natural = natural_outcome(replicas, log_end, now, _serving(attempt))
+    natural = partial(natural_outcome, replicas, log_end, now, serving_replicas(attempt), find_divergence)
     progress = replicas[0].progress
 
     # Once an attempt is stopping, a replica that never started never will.
     over = (Phase.GONE,) if attempt.stop_outcome is None else (Phase.GONE, Phase.ABSENT)
     if all(replica.phase in over for replica in replicas):
         ended_at = max(replica.ended_at or now for replica in replicas)
-        return Update(progress, started_at, _final_outcome(attempt.stop_outcome, natural, replicas), ended_at)
+        return Update(progress, started_at, _final_outcome(attempt.stop_outcome, natural(), replicas), ended_at)
 
     outcome = None
     if attempt.stop_outcome is None:
-        outcome = natural or interruption(replicas) or _timeout(attempt, now)
+        outcome = natural() or interruption(replicas) or _timeout(attempt, now)
     is_news = len(progress) > attempt.progress_lines or (started_at is not None and attempt.started_at is None)
     return Update(progress, started_at, outcome) if outcome or is_news else None
 
@@ -43,7 +56,7 @@ def deadline(attempt: ActiveAttempt) -> float | None:
     return attempt.started_at + attempt.spec.timeout.total_seconds() - attempt.earlier_seconds
 
 
-def _serving(attempt: ActiveAttempt) -> set[str]:
+def serving_replicas(attempt: ActiveAttempt) -> set[str]:
     roles = attempt.spec.unawaited_roles if isinstance(attempt.spec, TrainingSpec) else set()
     return {slot.replica for slot in attempt.holder.placement if slot.role in roles}
 
@@ -62,7 +75,9 @@ def _final_outcome(stop: Outcome | None, natural: Outcome | None, replicas: Sequ
     # A job that finished before the stop reached it has succeeded. For a failure, the last records know the cause best.
     was_asked = stop.reason in _ASKED_FOR
     if stop.reason is EndReason.COMPLETED:  # whatever became of the replicas that were then stopped
-        return replace(stop, exit_code=0)
+        return replace(stop, exit_code=0, diagnosis=natural.diagnosis if natural and not natural.exit_code else None)
     if natural is not None and (natural.reason is EndReason.COMPLETED or not was_asked):
         return natural
+    if stop.reason in (EndReason.START_FAILED, EndReason.ERROR):  # of which only the message was stored
+        stop = (outside_interference if stop.reason is EndReason.ERROR else failed_start)(stop.message)
     return replace(stop, exit_code=first_exit_code(replicas))

@@ -15,11 +15,13 @@ from trainshed.backends.protocol import AttemptKey, Backend, Observation, Phase
 from trainshed.controller.admission import Admission
 from trainshed.controller.assess import assess, deadline
 from trainshed.controller.courier import Courier
+from trainshed.controller.hang_watch import HangWatch
 from trainshed.controller.housekeeping import keep_house
 from trainshed.controller.pruner import Pruner
 from trainshed.controller.starter import Starter
 from trainshed.controller.uploader import Uploader
-from trainshed.diagnosis.outcome import Outcome
+from trainshed.diagnosis.outcome import outside_interference
+from trainshed.jobfolder.activity import Divergence, read_divergence
 from trainshed.jobfolder.log_parts import log_end
 from trainshed.launch.model import Host
 from trainshed.scheduler.model import Node
@@ -28,7 +30,6 @@ from trainshed.services.attempts import ActiveAttempt, Update
 from trainshed.services.context import Context
 from trainshed.services.health import keep_watch, timed_pass
 from trainshed.services.views import recorded_progress
-from trainshed.spec.status import EndReason
 from trainshed.storage.workers import in_background
 
 logger = logging.getLogger(__name__)
@@ -37,7 +38,7 @@ logger = logging.getLogger(__name__)
 _FALLBACK_SECONDS = 1.0
 #: `select` refuses a wait of weeks.
 _LONGEST_WAIT_SECONDS = 3600.0
-_LOG_END_BYTES = 2**14
+_LOG_END_BYTES = 2**17
 
 
 class Controller:
@@ -45,6 +46,7 @@ class Controller:
         self._ctx, self._backend = ctx, backend
         self._starter = Starter(ctx, backend, host)
         self._uploader = Uploader(ctx)
+        self._hang_watch = HangWatch(ctx)
         self._pruner = Pruner(ctx)
         self._courier = Courier(ctx)
         self._doorbell = open_doorbell(ctx.home.doorbell)
@@ -70,6 +72,7 @@ class Controller:
         os.write(self._doorbell, b"!")
         if self._thread.is_alive():
             self._thread.join()
+        self._hang_watch.close()
         self._starter.close()
         self._uploader.close()
         self._pruner.close()
@@ -86,6 +89,7 @@ class Controller:
             return None
         ended = {attempt.key for attempt in settled if self._try_advance(attempt, observed[attempt.key])}
         active = [attempt for attempt in active if attempt.key not in ended]
+        self._hang_watch.attend(active)
         nodes = self._backend.nodes()
         is_retry_due = self._ctx.clock() >= (self._admission.next_round_at or math.inf)
         if rang or ended or is_retry_due or nodes != self._nodes:
@@ -132,7 +136,7 @@ class Controller:
     def _advance(self, attempt: ActiveAttempt, replicas: Sequence[Observation]) -> bool:
         """Returns whether the attempt has ended, and so freed its resources."""
         key = attempt.key
-        update = assess(attempt, replicas, partial(self._log_end, key), self._ctx.clock())
+        update = self._assess(attempt, replicas)
         if update is not None and update.ended_at is not None:
             return self._conclude(attempt, update)
         if attempt.started_at is not None:
@@ -142,7 +146,7 @@ class Controller:
         is_absent = any(replica.phase is Phase.ABSENT for replica in replicas)
         if is_absent and attempt.stop_outcome is None and (update is None or update.outcome is None):
             if attempt.started_at is not None:
-                update = Update(outcome=Outcome(EndReason.ERROR, "The job's folder was removed while it ran."))
+                update = Update(outcome=outside_interference("The job's folder was removed while it ran."))
             elif (start := self._starter.get(key)) is None:
                 self._starter.begin(attempt)  # an earlier server died between storing the intent and acting on it
             else:
@@ -175,6 +179,20 @@ class Controller:
         self._starter.forget(key)
         self._pruner.forget(key)
         return True
+
+    def _assess(self, attempt: ActiveAttempt, replicas: Sequence[Observation]) -> Update | None:
+        key, now = attempt.key, self._ctx.clock()
+        try:
+            return assess(attempt, replicas, partial(self._log_end, key), partial(self._divergence, key), now)
+        except Exception:  # whatever a job wrote, it must be able to end
+            logger.exception("Could not diagnose job %s", key.job_id)
+            return assess(attempt, [replace(each, last_words=()) for each in replicas], lambda _: "", lambda: None, now)
+
+    def _divergence(self, key: AttemptKey) -> Divergence | None:
+        """The first rank reports the loss or, in a pipeline, the last."""
+        names = dict.fromkeys((*key.replicas[:2], key.replicas[-1]))
+        files = (self._ctx.folder(key.job_id).replica(key.number, name) for name in names)
+        return next(filter(None, map(read_divergence, files)), None)
 
     def _log_end(self, key: AttemptKey, replica: str) -> str:
         log = self._ctx.folder(key.job_id).replica(key.number, replica).model_log

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from trainshed.backends.protocol import AttemptKey, Backend
 from trainshed.controller.fetching import Fetch
-from trainshed.diagnosis.outcome import Outcome
+from trainshed.diagnosis.outcome import failed_start
 from trainshed.launch.compile import compile_launch
 from trainshed.launch.model import Host, LaunchContext
 from trainshed.services.attempts import ActiveAttempt
@@ -14,7 +14,6 @@ from trainshed.services.context import Context
 from trainshed.services.health import sit_out
 from trainshed.services.launching import launch_inputs
 from trainshed.spec.errors import TrainshedError
-from trainshed.spec.status import EndReason
 from trainshed.storage.snapshots import Cancelled
 from trainshed.storage.staging import stage
 from trainshed.storage.working_copy import record_code
@@ -31,7 +30,7 @@ class Start:
         #: They fill the cache from the attempt's copies, which must stay until then.
         self.readers: list[threading.Thread] = []
         #: The outcome for replicas that turn out never to have started.
-        self.failure = Outcome(EndReason.START_FAILED, "Could not start: see the job's runner.log and server.log.")
+        self.failure = failed_start("Could not start: see the job's runner.log and server.log.")
 
 
 class Starter:
@@ -75,10 +74,10 @@ class Starter:
         except Cancelled:
             pass
         except TrainshedError as error:
-            start.failure = Outcome(EndReason.START_FAILED, f"Could not start. {error.message}")
+            start.failure = failed_start(f"Could not start. {error.message}")
         except Exception as error:
             logger.exception("Could not start job %s", attempt.key.job_id)
-            start.failure = Outcome(EndReason.START_FAILED, f"Could not start: {error}.")
+            start.failure = failed_start(f"Could not start: {error}.")
         finally:
             start.done = True
             self._ctx.wake()

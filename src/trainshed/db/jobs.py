@@ -84,6 +84,11 @@ class AttemptRow(Owned, Base):
     failed_replica: Mapped[str | None]
     #: A `spec.explanation.Diagnosis`. While the attempt runs, only a suspected hang sets it.
     diagnosis: Mapped[dict[str, Any] | None]
+    #: The `spec.stacks.Stacks` of a suspected hang.
+    stacks: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
+    #: The last long spell without progress: when it began, and how much the attempt had reported by then.
+    quiet_since: Mapped[float | None]
+    quiet_bytes: Mapped[int | None] = mapped_column(BigInteger)
     last_step: Mapped[int | None] = mapped_column(BigInteger)
     total_steps: Mapped[int | None] = mapped_column(BigInteger)
     #: The step of the checkpoint that it carried on from.

@@ -1,22 +1,20 @@
 """How an attempt ended, and which replica was the cause."""
 
-import re
-import signal
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 from trainshed.backends.protocol import Ending, Observation, Phase
-from trainshed.diagnosis.diagnose import diagnose
+from trainshed.diagnosis.diagnose import describe_divergence, diagnose, diagnosis_of, quoted
+from trainshed.diagnosis.failure import Failure, read_failure
+from trainshed.diagnosis.lines import printable
+from trainshed.diagnosis.rules import START_RULES, find_rule
+from trainshed.jobfolder.activity import Divergence
 from trainshed.spec.explanation import Diagnosis, Retry
 from trainshed.spec.status import EndReason
 from trainshed.spec.units import count, describe_size
 
-#: A replica that crashes closes its connections before it exits, so a peer can fail sooner than the cause does.
-_LOST_PEER = re.compile(
-    r"Connection (reset|closed) by (remote )?peer|remote process exited|lost the connection to replica"
-    r"|Collective ops is aborted",
-    re.IGNORECASE,
-)
+#: Only so many logs are read in search of the cause, since the controller waits.
+_MAX_SUSPECTS = 16
 _WAIT_FOR_CAUSE_SECONDS = 3.0
 #: A replica that is not waited for may be about to finish all the same.
 _WAIT_FOR_SERVERS_SECONDS = 2.0
@@ -41,7 +39,11 @@ def why_not_again(outcome: Outcome, on_hang: str) -> str | None:
 
 
 def natural_outcome(
-    replicas: Sequence[Observation], log_end: Callable[[str], str], now: float, serving: Collection[str] = ()
+    replicas: Sequence[Observation],
+    log_end: Callable[[str], str],
+    now: float,
+    serving: Collection[str] = (),
+    find_divergence: Callable[[], Divergence | None] = lambda: None,
 ) -> Outcome | None:
     """The first failure, or success once all replicas have had it. None until then, and for a stop that we asked for.
 
@@ -55,18 +57,26 @@ def natural_outcome(
         if all((replica.ended_at or 0) > done_at for replica in failures):
             if now < done_at + _WAIT_FOR_SERVERS_SECONDS and any(replica.phase is Phase.ALIVE for replica in replicas):
                 return None
-            left = sum(replica.leftovers for replica in awaited)
-            remark = f" It left {count(left, 'program')} running, now ended. A script waits for those with `wait`."
-            return Outcome(EndReason.COMPLETED, "Completed." + (remark if left else ""), exit_code=0)
+            return _completed(awaited, find_divergence())
     if not failures:
         return None
-    cause = next((r for r in failures if len(replicas) == 1 or not _LOST_PEER.search(log_end(r.replica))), None)
+    found = _first_cause(failures, replicas, log_end)
     is_early = now < (failures[0].ended_at or 0) + _WAIT_FOR_CAUSE_SECONDS
-    if cause is None and is_early and any(replica.phase is Phase.ALIVE for replica in replicas):
+    if found is None and is_early and any(replica.phase is Phase.ALIVE for replica in replicas):
         return None
-    cause = cause or failures[0]
-    outcome = _describe(cause, replicas)
-    return replace(outcome, diagnosis=diagnose(outcome.message, log_end(cause.replica)))
+    cause, failure = found or (failures[0], read_failure(failures[0], log_end(failures[0].replica)))
+    return _describe(cause, _subject(cause, replicas), failure, find_divergence())
+
+
+def failed_start(message: str) -> Outcome:
+    rule, _ = find_rule(printable(message, 2000), START_RULES) or (None, None)
+    return Outcome(
+        EndReason.START_FAILED, message, diagnosis=diagnosis_of(rule.cause if rule else "start_failed", message)
+    )
+
+
+def outside_interference(message: str) -> Outcome:
+    return Outcome(EndReason.ERROR, message, diagnosis=diagnosis_of("killed_from_outside", message))
 
 
 def interruption(replicas: Sequence[Observation]) -> Outcome | None:
@@ -74,7 +84,7 @@ def interruption(replicas: Sequence[Observation]) -> Outcome | None:
     for replica in replicas:
         if replica.ending is Ending.INTERRUPTED:
             message = f"{_subject(replica, replicas)} was stopped from outside Trainshed."
-            return Outcome(EndReason.ERROR, message, replica.exit_code, replica.replica)
+            return replace(outside_interference(message), exit_code=replica.exit_code, replica=replica.replica)
     return None
 
 
@@ -90,32 +100,52 @@ def _has_failed(replica: Observation) -> bool:
 
 
 def _subject(replica: Observation, replicas: Sequence[Observation]) -> str:
-    return "The command" if len(replicas) == 1 else f"Replica {replica.replica} (rank {replicas.index(replica)})"
+    rank = [each.replica for each in replicas].index(replica.replica)
+    return "The command" if len(replicas) == 1 else f"Replica {replica.replica} (rank {rank})"
 
 
-def _describe(cause: Observation, replicas: Sequence[Observation]) -> Outcome:
-    subject = _subject(cause, replicas)
+def _first_cause(
+    failures: Sequence[Observation], replicas: Sequence[Observation], log_end: Callable[[str], str]
+) -> tuple[Observation, Failure] | None:
+    for replica in failures[:_MAX_SUSPECTS]:
+        failure = read_failure(replica, log_end(replica.replica))
+        if len(replicas) == 1 or replica.ending is not Ending.EXITED or not failure.is_echo:
+            return replica, failure
+    # The one at fault may have been so slow to exit that it was stopped with the rest.
+    for replica in [replica for replica in replicas if replica.ending is Ending.INTERRUPTED][:_MAX_SUSPECTS]:
+        failure = read_failure(failed := replace(replica, ending=Ending.EXITED, exit_code=1), log_end(replica.replica))
+        if failure.refusal or (failure.fault and failure.fault.rank is not None and not failure.is_echo):
+            return failed, failure
+    return None
+
+
+def _completed(awaited: Sequence[Observation], divergence: Divergence | None) -> Outcome:
+    left = sum(replica.leftovers for replica in awaited)
+    remark = f" It left {count(left, 'program')} running, now ended. A script waits for those with `wait`."
+    message = "Completed." + (remark if left else "")
+    if divergence is None:
+        return Outcome(EndReason.COMPLETED, message, exit_code=0)
+    warning = f"{describe_divergence(divergence)} It never came back, so the model is probably of no use."
+    return Outcome(EndReason.COMPLETED, f"{message} {warning}", 0, diagnosis=diagnosis_of("nan_loss", warning))
+
+
+def _describe(cause: Observation, subject: str, failure: Failure, divergence: Divergence | None) -> Outcome:
+    reason, evidence = EndReason.ERROR, quoted(cause.replica, failure.lines)
     match cause.ending:
         case Ending.NODE_LOST:
             return Outcome(EndReason.NODE_LOST, "The machine was restarted under the job.")
         case Ending.START_FAILED:
-            reason, message = EndReason.START_FAILED, f"{subject} could not start. {cause.detail}"
+            outcome = failed_start(f"{subject} could not start. {cause.detail}")
+            return replace(outcome, exit_code=cause.exit_code, replica=cause.replica)
         case Ending.OUT_OF_MEMORY:
             used, limit = (describe_size(size or 0) for size in (cause.memory_used_bytes, cause.memory_limit_bytes))
-            reason = EndReason.OUT_OF_MEMORY
-            message = (
+            summary = (
                 f"{subject} ran out of memory: it used {used}, and its limit is {limit}. "
                 "Raise `resources.memory`, or use a smaller batch or fewer data loader workers."
             )
+            reason, found = EndReason.OUT_OF_MEMORY, diagnosis_of("out_of_memory", summary, evidence)
         case Ending.ABANDONED:
-            reason, message = EndReason.ERROR, f"{subject} was ended because {cause.detail}."
+            found = diagnosis_of("killed_from_outside", f"{subject} was ended because {cause.detail}.")
         case _:
-            reason, message = EndReason.ERROR, f"{subject} exited with code {_explain_code(cause.exit_code or 0)}."
-    return Outcome(reason, message, cause.exit_code, cause.replica)
-
-
-def _explain_code(exit_code: int) -> str:
-    try:
-        return f"{exit_code} ({signal.Signals(exit_code - 128).name})"
-    except ValueError:
-        return str(exit_code)
+            found = diagnose(subject, cause, failure, divergence)
+    return Outcome(reason, found.summary, cause.exit_code, cause.replica, found)

@@ -101,7 +101,8 @@ class RequireSoundEnd(TrainerCallback):  # type: ignore[misc]
         if not all(weights.isfinite().all() for weights in model.parameters() if weights.requires_grad):
             raise JobError(
                 "Training diverged: the weights are no longer finite. "
-                f"Lower learning_rate, which is {args.learning_rate:g}."
+                f"Lower learning_rate, which is {args.learning_rate:g}.",
+                cause="nan_loss",
             )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import TemplateError
 
 from .conversation import Conversation, to_conversation
-from .errors import JobError
+from .errors import JobError, UnsuitableDataset
 from .records import Row
 from .repairs import apply_repairs
 
@@ -109,7 +109,7 @@ class ChatFormat:
             conversation = self.conversation(row)
             return encode(self.tokenizer, conversation.turns, conversation.system, conversation.tools)
         except (RuntimeError, KeyError, TypeError, AttributeError) as error:
-            raise JobError(
+            raise UnsuitableDataset(
                 f"Row {row.line} of the dataset does not fit the chat template ({type(error).__name__}: "
                 f"{str(error)[:200]}). Check its tools and tool calls, or remove the row."
             ) from error

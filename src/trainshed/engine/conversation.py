@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from .errors import JobError
+from .errors import UnsuitableDataset
 from .records import Row
 
 _SIDES = (("user", "observation"), ("assistant", "function"))
@@ -43,7 +43,7 @@ def to_conversation(row: Row, tool_call_words: tuple[str, str]) -> Conversation:
             content += tool_call_words[0] + calls + tool_call_words[1]
         if role not in _SIDES[len(turns) % 2]:
             expected = "an assistant" if len(turns) % 2 else "a user or tool"
-            raise JobError(
+            raise UnsuitableDataset(
                 f"Row {row.line} of the dataset cannot be used: turn {number} is by '{message['role']}' where "
                 f"{expected} turn must come. Make the turns alternate, or remove the row."
             )

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from .errors import JobError
-from .output import say
+from .output import refuse, say
 
 _NO_TELEMETRY = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -26,6 +26,13 @@ _NO_TELEMETRY = {
     "DISABLE_SAFETENSORS_CONVERSION": "1",
     # ModelScope's client otherwise asks a cloud's metadata service which region it is in.
     "MODELSCOPE_DOWNLOAD_INTRA_CLOUD": "false",
+}
+_DISK_CAUSES: dict[int | None, str] = {
+    errno.ENOSPC: "disk_full",
+    errno.EDQUOT: "disk_full",
+    errno.EACCES: "permission_denied",
+    errno.EROFS: "permission_denied",
+    errno.ENOTDIR: "engine_refused",
 }
 _QUIET = {
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
@@ -52,18 +59,20 @@ def run(job: Callable[[dict[str, Any]], None]) -> int:
             _configure_libraries(scratch)
             job(config)
     except JobError as error:
-        say(" ".join(str(error).split()))
+        refuse(error.cause, " ".join(str(error).split()))
         return 1
     except ModuleNotFoundError as error:
-        say(
+        refuse(
+            "missing_module",
             f"{sys.executable} lacks a package that the job needs ({error}). With `image`, its python3 must have "
-            "LLaMA-Factory; leave `image` out to use Trainshed's own."
+            "LLaMA-Factory; leave `image` out to use Trainshed's own.",
         )
         return 1
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS, errno.ENOTDIR):
+        if error.errno not in _DISK_CAUSES:
             raise
-        say(f"Cannot use {error.filename or 'the disk'}: {error.strerror}. Put that right and resubmit the job.")
+        problem = f"Cannot use {error.filename or 'the disk'}: {error.strerror}."
+        refuse(_DISK_CAUSES[error.errno], f"{problem} Put that right and resubmit the job.")
         return 1
     except KeyboardInterrupt:
         say("Interrupted.")

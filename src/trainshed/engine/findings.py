@@ -159,7 +159,7 @@ def _report_shortage(
     )
     is_sure = work.shape.is_familiar and not any(overrides.get(name) for name in _MEMORY_SAVERS)
     if is_sure and needed > _ESTIMATE_MARGIN * limit_bytes:
-        raise JobError(f"This fine-tune will not fit: it {shortage}", "resources.memory")
+        raise JobError(f"This fine-tune will not fit: it {shortage}", "resources.memory", cause="will_not_fit")
     findings.warnings.append(f"this fine-tune may not fit: it {shortage}")
 
 

@@ -91,7 +91,9 @@ def _explain(error: BaseException, model: str) -> JobError | None:
     if isinstance(error, errors.HfHubHTTPError):
         status = error.response.status_code
         if status in (401, 403, 404):
-            return JobError(hub_refusal(model, status, error.response.headers.get("X-Error-Code")), "model")
+            code = error.response.headers.get("X-Error-Code")
+            cause = "model_gated" if code == "GatedRepo" else "model_not_found"
+            return JobError(hub_refusal(model, status, code), "model", cause=cause)
         return Unreachable(f"Hugging Face answered HTTP {status} for the model '{model}'. Try again later.")
     if isinstance(error, (httpx.TransportError, errors.LocalEntryNotFoundError, errors.OfflineModeIsEnabled)):
         reason = "HF_HUB_OFFLINE is set" if _OFFLINE_BY_CHOICE else f"{constants.ENDPOINT} cannot be reached"

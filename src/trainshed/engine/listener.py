@@ -60,7 +60,9 @@ class Listener(socketserver.ThreadingTCPServer):
         try:
             super().__init__((host, port), _Handler)
         except OSError as error:
-            raise JobError(f"Cannot listen on port {port}: {error.strerror}. Start the job again.") from error
+            raise JobError(
+                f"Cannot listen on port {port}: {error.strerror}. Start the job again.", cause="port_in_use"
+            ) from error
         self._secret = secret.encode()
         self._lock = threading.Lock()
         self._open_requests = 0

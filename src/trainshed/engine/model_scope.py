@@ -22,7 +22,8 @@ def download(model: str, revision: str | None, wanted: Callable[[Sequence[str]],
             model, "model", revision=revision, allow_patterns=names, progress_callbacks=[DownloadProgress]
         )
     except (errors.NotExistError, errors.AuthenticationError, errors.PermissionDeniedError) as error:
-        raise JobError(hub_refusal(MODELSCOPE + model, error.status_code or 404, None), "model") from error
+        refusal = hub_refusal(MODELSCOPE + model, error.status_code or 404, None)
+        raise JobError(refusal, "model", cause="model_not_found") from error
     except errors.NetworkError as error:
         try:
             folder = api.download_repo(model, "model", revision=revision, local_files_only=True)

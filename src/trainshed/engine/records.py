@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from .errors import JobError
+from .errors import JobError, UnsuitableDataset
 
 _PAIRS = (("pairs",), "a chosen and a rejected answer to each prompt")
 _STAGE_FORMS = {
@@ -92,14 +92,14 @@ def read_rows(path: Path, limit: int | None = None) -> list[Row]:
     except OSError as error:
         raise JobError(f"Cannot read the dataset {path}: {error.strerror}. Add the dataset again.") from error
     if not rows:
-        raise JobError(f"The dataset {path} has no rows. Choose one that has.")
+        raise UnsuitableDataset(f"The dataset {path} has no rows. Choose one that has.")
     return rows
 
 
 def require_form(rows: Iterable[Row], stage: str) -> None:
     forms, needed = _STAGE_FORMS[stage]
     if row := next((row for row in rows if row.form not in forms), None):
-        raise JobError(f"Row {row.line} of the dataset does not suit the stage {stage}, which needs {needed}.")
+        raise UnsuitableDataset(f"Row {row.line} of the dataset does not suit the stage {stage}, which needs {needed}.")
 
 
 def write_rows(path: Path, rows: Iterable[Row]) -> None:
@@ -126,7 +126,9 @@ def _parse(text: bytes, line: int, path: Path) -> Row:
         record = json.loads(text)
         roles = [message["role"] for message in record["messages"]]
     except (ValueError, KeyError, TypeError) as error:
-        raise JobError(f"Line {line} of {path} is not a record with messages. Add the dataset again.") from error
+        raise UnsuitableDataset(
+            f"Line {line} of {path} is not a record with messages. Add the dataset again."
+        ) from error
     if roles in ([], ["assistant"]):
-        raise JobError(f"Row {line} of the dataset has no prompt. Add the dataset again.")
+        raise UnsuitableDataset(f"Row {line} of the dataset has no prompt. Add the dataset again.")
     return Row(line, record)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .errors import JobError
+from .errors import UnsuitableDataset
 from .records import Row, seeded_rank, shuffled
 
 TEST_SHARE = 0.1
@@ -36,7 +36,7 @@ def split_rows(rows: Sequence[Row], *, val_size: float, hold_out_test: bool, see
     A dataset too small for validation gets none; one too small for a test is refused.
     """
     if hold_out_test and val_size + TEST_SHARE >= 1:
-        raise JobError(
+        raise UnsuitableDataset(
             f"val_size is {val_size} and {TEST_SHARE:.0%} of the rows are held out for the test, "
             "which leaves none to train on. Lower val_size."
         )
@@ -47,7 +47,7 @@ def split_rows(rows: Sequence[Row], *, val_size: float, hold_out_test: bool, see
         (openings if earlier and row.prompt_digests[-1] in earlier else by_prompt[row.prompt_key]).append(row)
     groups = [by_prompt[prompt] for prompt in sorted(by_prompt, key=lambda prompt: seeded_rank(prompt, seed))]
     if hold_out_test and len(groups) < 2:
-        raise JobError(
+        raise UnsuitableDataset(
             "The dataset has only one distinct prompt or conversation, so none can be held out for the evaluation. "
             "Add rows, or name another dataset to evaluate on."
         )

@@ -142,7 +142,7 @@ def _end_attempt(job: JobRow, attempt: AttemptRow, outcome: Outcome, at: float, 
     attempt.end_reason, attempt.end_message, attempt.ended_at = outcome.reason, outcome.message, at
     attempt.exit_code, attempt.failed_replica = outcome.exit_code, outcome.replica
     if outcome.reason is not EndReason.HUNG:  # which was diagnosed while it ran
-        attempt.diagnosis = outcome.diagnosis.model_dump(mode="json") if outcome.diagnosis else None
+        attempt.diagnosis = outcome.diagnosis.stored_for(job.id) if outcome.diagnosis else None
     if progress is not None:
         attempt.last_step, attempt.total_steps = progress.step, progress.total_steps
     if attempt.started_at is not None:

@@ -1,7 +1,9 @@
-"""Why a job waits; or, for one that has started, where it was placed and how it ended."""
+"""Why a job waits; or, for one that has started, why it hangs or how it ended."""
 
 from trainshed.db.jobs import JobRow
-from trainshed.jobfolder.pages import last_lines
+from trainshed.diagnosis.causes import CAUSES
+from trainshed.diagnosis.diagnose import describe_divergence
+from trainshed.jobfolder.activity import read_divergence
 from trainshed.scheduler.explain import explain
 from trainshed.services.cluster import load_busy_cluster, load_placement, waiting_requests
 from trainshed.services.context import Caller, Context
@@ -10,18 +12,12 @@ from trainshed.services.jobs import find_job
 from trainshed.services.permissions import visible_tenant
 from trainshed.services.policies import policy_for
 from trainshed.services.views import replica_names
-from trainshed.spec.explanation import Explanation, NodeScore
+from trainshed.spec.explanation import Diagnosis, Explanation, NodeScore
 from trainshed.spec.fields import Priority
+from trainshed.spec.stacks import Stacks
 from trainshed.spec.status import EndReason, Status, UploadStatus
 
-_LOG_LINES = 10
-_ADVICE = {
-    EndReason.OUT_OF_MEMORY: "Raise `resources.memory`, or use less, for example with a smaller batch.",
-    EndReason.TIMEOUT: "Carry on with `trainshed job resume {job} --timeout DURATION`, which counts all attempts.",
-    EndReason.ERROR: "Read the whole output with `trainshed job logs {job}`.",
-    EndReason.UPLOAD_FAILED: "Mend the storage, then run `trainshed job retry-upload {job}`. Nothing is trained again.",
-    EndReason.START_FAILED: "See what the platform did with `trainshed job preview-log {job} --file runner.log`.",
-}
+_EARLIER_ATTEMPTS = 3
 
 
 def explain_job(ctx: Context, caller: Caller, job_id: str) -> Explanation:
@@ -45,21 +41,33 @@ def _from_the_record(ctx: Context, job: JobRow) -> Explanation:
     if not job.attempts:
         return Explanation(cause=job.status, summary=job.message, evidence=[], advice=[])
     attempt = job.attempts[-1]
-    evidence = [f"{s.replica} was placed on {s.node}, with {s.describe()}." for s in load_placement(attempt.placement)]
-    if attempt.failed_replica is not None:
-        log = ctx.folder(job.id).replica(attempt.number, attempt.failed_replica).model_log
-        evidence += [f"{attempt.failed_replica} printed: {line}" for line in last_lines(log, _LOG_LINES, final=True)]
     reason = EndReason.STOPPED if job.status == Status.STOPPED and job.stop_requested else attempt.end_reason
-    advice = [text for cause, text in _ADVICE.items() if cause == reason]
-    replicas = (ctx.folder(job.id).replica(attempt.number, name) for name in replica_names(attempt))
-    if reason == EndReason.START_FAILED and not any(replica.runner_log.exists() for replica in replicas):
-        advice = ["No replica was started, so there are no logs. Mend the cause, then `trainshed job resubmit {job}`."]
-    if job.upload_status == UploadStatus.FAILED and reason != EndReason.UPLOAD_FAILED:
-        advice.append(_ADVICE[EndReason.UPLOAD_FAILED])
+    found = Diagnosis(**attempt.diagnosis) if attempt.diagnosis else None
+    evidence, advice = (found.evidence, found.advice) if found else ([], [])
+    replicas = [ctx.folder(job.id).replica(attempt.number, name) for name in replica_names(attempt)]
+    if found and found.cause == "start_failed" and not any(replica.runner_log.exists() for replica in replicas):
+        advice = ["No replica was started, so there are no logs. Mend the cause, then `trainshed job resubmit JOB`."]
+    if not found and (divergence := next(filter(None, map(read_divergence, replicas)), None)):
+        evidence, advice = [describe_divergence(divergence)], list(CAUSES["nan_loss"].advice)
+    if reason == EndReason.TIMEOUT:
+        advice.append("Carry on with `trainshed job resume JOB --timeout DURATION`, which counts all attempts.")
+    if job.upload_status == UploadStatus.FAILED or reason == EndReason.UPLOAD_FAILED:
+        advice.append("Mend the storage, then run `trainshed job retry-upload JOB`. Nothing is trained again.")
+    if reason in (EndReason.STOPPED, EndReason.UPLOAD_FAILED):  # whatever else went wrong, this decided its status
+        found = None
+    stacks = Stacks(**attempt.stacks) if attempt.stacks else None
+    odd = next((stack.processes[0].replica for stack in stacks.stacks if stack.differs), None) if stacks else None
+    if stacks and (found is None or found.cause != "hung"):
+        evidence.append(f"Before that, it was suspected of hanging. {stacks.summary}")
+    earlier = [f"Attempt {each.number} ended: {each.end_message}" for each in job.attempts[-1 - _EARLIER_ATTEMPTS : -1]]
+    placed = [f"{s.replica} was placed on {s.node}, with {s.describe()}." for s in load_placement(attempt.placement)]
     return Explanation(
-        cause=reason or job.status,
-        summary=job.message,
-        evidence=evidence,
-        advice=[text.format(job=job.id) for text in advice],
+        cause=found.cause if found else reason or job.status,
+        summary=found.summary if found and job.status == Status.RUNNING else job.message,
+        evidence=[*evidence, *earlier, *placed],
+        advice=[text.replace(" JOB", f" {job.id}") for text in advice],
+        retry=found.retry if found else None,
+        replica=attempt.failed_replica or odd,
+        stacks=stacks,
         nodes=[NodeScore(**verdict) for verdict in attempt.node_verdicts],
     )

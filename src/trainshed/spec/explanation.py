@@ -1,11 +1,12 @@
-"""Why a job waits, or how it was placed and how it ended."""
+"""Why a job waits, hangs or failed."""
 
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from trainshed.spec.replies import Reply
+from trainshed.spec.stacks import Stacks
 
 
 class Retry(StrEnum):
@@ -29,8 +30,11 @@ class Diagnosis(Reply):
     summary: str
     evidence: list[str]
     advice: list[str]
-    retry: OpenRetry | None = None
-    """Null where nothing failed."""
+    retry: OpenRetry
+
+    def stored_for(self, job_id: str) -> dict[str, Any]:
+        """With the job's id in place of JOB in the commands that it advises."""
+        return self.model_dump(mode="json") | {"advice": [text.replace(" JOB", f" {job_id}") for text in self.advice]}
 
 
 class NodeScore(Reply):
@@ -48,6 +52,12 @@ class Explanation(Reply):
     evidence: list[str]
     advice: list[str]
     """For a waiting job, the changes that would start it now."""
+    retry: OpenRetry | None = None
+    """Whether running it again can help. Null where nothing went wrong."""
+    replica: str | None = None
+    """The first to fail; or, in a hang, that of the rank that differs."""
+    stacks: Stacks | None = None
+    """As they were when it was suspected of hanging, unless it has made progress since."""
     place_in_line: int | None = None
     """From 1, among the waiting jobs of its queue."""
     nodes: list[NodeScore] = Field(default_factory=list)

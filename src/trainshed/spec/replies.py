@@ -193,5 +193,5 @@ class Event(Reply):
     time: datetime
     attempt: int
     type: str
-    """The status that the job entered, or `progress`, `hang`, `upload` or `priority`."""
+    """The status that the job entered, or `progress`, `hang`, `hang_cleared`, `upload` or `priority`."""
     message: str

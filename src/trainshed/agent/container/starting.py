@@ -23,7 +23,7 @@ from trainshed.agent.records import Sandbox
 #: They must run on Python 3.8. Read now, like all of a supervisor's code, so that an upgrade cannot mix two releases.
 INIT_MODULES = {
     name: (Path(agent.__file__).parent / name).read_bytes()
-    for name in ("init.py", "line.py", "processes.py", "shell.py", "termination.py")
+    for name in ("init.py", "line.py", "processes.py", "shell.py", "stacks.py", "termination.py")
 }
 _CREDENTIALS = struct.Struct("iII")
 _NEEDS = "An image needs bash, and Python 3.8 or later as `python3` or `python`, on its PATH."

@@ -1,12 +1,14 @@
 """A command in a container, with all that it starts. The processes are the init's to collect, not the supervisor's."""
 
 import contextlib
+import json
 import os
 import signal
 import socket
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from trainshed.agent import processes
 from trainshed.agent.container.client import Client, removal_arguments
@@ -44,6 +46,7 @@ class ContainerTree:
         self._init: processes.Process | None = None
         self._said: dict[int, bytes] = {}
         self._sent: set[Kind] = set()
+        self._stacks: bytes | None = None
         self.started_at: float | None = None
         self.exit_code: int | None = None
         self.ended_at: float | None = None
@@ -100,6 +103,19 @@ class ContainerTree:
     def hang_up(self) -> None:
         self._send_once(Kind.HANG_UP)
 
+    def stacks(self) -> list[dict[str, Any]] | None:
+        """The init asks, since the container's user may be one whose processes the supervisor cannot signal."""
+        if Kind.STACKS not in self._sent:
+            self._stacks = None
+            self._send_once(Kind.STACKS)
+        if self._stacks is None and self._line is not None:
+            return None
+        self._sent.remove(Kind.STACKS)
+        try:
+            return [dict(answer) for answer in json.loads(self._stacks or b"[]")]
+        except (ValueError, TypeError, RecursionError):
+            return []
+
     @property
     def told_count(self) -> int:
         return self._number(Kind.EMPTY) or 0
@@ -134,6 +150,7 @@ class ContainerTree:
         try:
             for kind, payload in self._line.receive() if self._line else ():
                 self._said.setdefault(kind, payload[:4096])
+                self._stacks = payload if kind == Kind.STACKS else self._stacks
         except EOFError:
             self._lose_line()
         if self.exit_code is None and self._said.keys() & {Kind.EXITED, Kind.EMPTY}:

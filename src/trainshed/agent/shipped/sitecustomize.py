@@ -7,7 +7,7 @@ import os
 import sys
 
 #: Modules of this folder, each with an `install()`. Every Python of every job pays for what they import.
-HOOKS = ()  # type: tuple[str, ...]
+HOOKS = ("diagnosis_hook",)  # type: tuple[str, ...]
 #: What those import, by relative imports.
 HOOK_LIBRARIES = ()  # type: tuple[str, ...]
 PACKAGE = "trainshed_hooks"

@@ -23,7 +23,7 @@ from trainshed.backends.local.ports import pick_ports
 from trainshed.backends.local.sandbox import Problem, sandbox_for, try_sandbox, with_host_names
 from trainshed.backends.local.spawning import Spawner
 from trainshed.backends.local.strays import belongs_to_a_job, find_strays, kill_strays
-from trainshed.backends.protocol import AttemptKey, Ending, Observation, Phase
+from trainshed.backends.protocol import AttemptKey, Ending, LastWord, Observation, Phase
 from trainshed.jobfolder.layout import JobFolder, remove_tree
 from trainshed.launch.model import Addresses, Confinement, Launch, ReplicaLaunch
 from trainshed.scheduler.model import Node
@@ -223,6 +223,8 @@ class LocalBackend:
             detail=state.start_error or "",
             memory_used_bytes=state.memory_used_bytes,
             memory_limit_bytes=state.memory_limit_bytes,
+            last_words=tuple(LastWord(**word) for word in state.last_words),
+            kernel_kill_at=state.kernel_kill_at,
         )
 
 
