@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import trainshed.agent.shipped
 import trainshed.engine
 
 PARAMETERS = {
@@ -43,6 +44,7 @@ def finetune_config(model="a/b", *, parameters=None, **changes):
         "parameters": PARAMETERS | (parameters or {}),
         "overrides": {},
         "hold_out_test": False,
+        "keep_checkpoints": None,
         "copy_to": None,
     }
     return COMMON | config | changes
@@ -70,6 +72,7 @@ class Job:
         self.metrics_file = folder / "metrics.jsonl"
         package = folder / "path" / "trainshed_engine"
         shutil.copytree(Path(trainshed.engine.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(Path(trainshed.agent.shipped.__file__).parent, package.with_name("trainshed_hooks"))
         self.env = {
             "PATH": os.environ["PATH"],
             "HOME": str(folder),

@@ -18,7 +18,8 @@ def test_shipped_programs_are_python_3_8_and_import_only_its_library(file):
     nodes = list(ast.walk(ast.parse(file.read_text(), feature_version=(3, 8))))
     imported = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
     imported |= {node.module for node in nodes if isinstance(node, ast.ImportFrom) and not node.level}
-    assert imported <= sys.stdlib_module_names
+    beside_a_trainer = {"numpy", "torch", "transformers"} if file.name.startswith("trainer_") else set()
+    assert {name.partition(".")[0] for name in imported} <= sys.stdlib_module_names | beside_a_trainer
 
 
 def test_a_worker_runs_commands_only_for_a_caller_with_the_secret(tmp_path):

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trainshed.jobfolder.metrics import Points
-from trainshed.jobfolder.series import join_attempts, summarise, thin
+from trainshed.jobfolder.series import carry_on, summarise, thin
 
 
 def points(steps, values):
@@ -12,7 +12,7 @@ def points(steps, values):
 
 
 def test_a_later_attempt_replaces_the_steps_that_it_repeats():
-    joined = join_attempts([points([1, 2, 3, 4], [9, 8, 7, 6]), points([3, 4, 5], [3, 2, 1])])
+    joined = carry_on(points([1, 2, 3, 4], [9, 8, 7, 6]), points([3, 4, 5], [3, 2, 1]))
     assert (joined.steps, joined.values) == ([1, 2, 3, 4, 5], [9, 8, 3, 2, 1])
 
 

@@ -19,6 +19,7 @@ from trainshed.agent.processes import Process
 _SHELLS = frozenset({"bash", "sh", "dash", "zsh", "ksh", "ash"})
 _PYTHON_LAUNCHERS = frozenset(
     {"torchrun", "torch.distributed.run", "torch.distributed.launch", "deepspeed.launcher.launch"}
+    | {"accelerate", "accelerate-launch", "accelerate.commands.launch"}
 )
 _MPI_LAUNCHERS = frozenset({"mpirun", "mpiexec", "orterun", "prterun", "prte", "orted", "prted"})
 #: For a pipe's reader to pass on the last of what it was given.

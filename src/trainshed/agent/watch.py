@@ -16,6 +16,8 @@ class Watch:
     own_folders: list[str] = field(default_factory=list)
     #: The folder of a job that runs in place, where others may write too.
     shared_folder: str | None = None
+    #: Lasts over the attempts, so that a count which starts again with each epoch runs on after a resume.
+    counts_file: str | None = None
     #: The replica's cards, as NVML numbers them.
     gpus: list[int] = field(default_factory=list)
     #: Other jobs may be on those cards too.

@@ -68,6 +68,9 @@ def run(
     mounts: MountOptions = None,
     pool: Annotated[str | None, typer.Option(metavar="NAME", help="The only pool to run in.")] = None,
     priority: Annotated[str | None, typer.Option(help="low, medium or high.")] = None,
+    resume: Annotated[
+        str | None, typer.Option(metavar="auto", help="Have a Hugging Face Trainer save when stopped, and carry on.")
+    ] = None,
     retries: Annotated[int | None, typer.Option(help="Further attempts after a failure.")] = None,
     timeout: Annotated[str | None, typer.Option(metavar="DURATION", help="Stop after this long, as in 6h.")] = None,
     grace_period: Annotated[str | None, typer.Option(metavar="DURATION", help="From SIGTERM to SIGKILL.")] = None,
@@ -94,6 +97,7 @@ def run(
         "replicas": replicas,
         "framework": framework,
         "priority": priority,
+        "resume": resume,
         "retries": retries,
         "timeout": timeout,
         "grace_period": grace_period,

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from trainshed.backends.protocol import Observation, Phase
 from trainshed.diagnosis.outcome import (
     Outcome,
     failed_start,
@@ -14,9 +13,11 @@ from trainshed.diagnosis.outcome import (
     outside_interference,
 )
 from trainshed.jobfolder.activity import Divergence
+from trainshed.backends.protocol import Ending, Observation, Phase
 from trainshed.services.attempts import ActiveAttempt, Update
 from trainshed.spec.status import EndReason
 from trainshed.spec.training import TrainingSpec
+from trainshed.spec.tuning import FinetuneSpec
 from trainshed.spec.units import describe_duration, format_duration
 
 _LATE_SECONDS = 60
@@ -31,6 +32,7 @@ def assess(
     now: float,
 ) -> Update | None:
     """What is to be stored, or None if the database already knows it all."""
+    replicas = [_finished_anyway(attempt, replica) for replica in replicas]
     starts = [replica.started_at for replica in replicas if replica.started_at is not None]
     started_at = min(starts) if len(starts) == len(replicas) else None
     natural = partial(natural_outcome, replicas, log_end, now, serving_replicas(attempt), find_divergence)
@@ -54,6 +56,12 @@ def deadline(attempt: ActiveAttempt) -> float | None:
     if attempt.spec.timeout is None or attempt.started_at is None or attempt.stop_outcome is not None:
         return None
     return attempt.started_at + attempt.spec.timeout.total_seconds() - attempt.earlier_seconds
+
+
+def _finished_anyway(attempt: ActiveAttempt, replica: Observation) -> Observation:
+    """A fine-tune that has only saved leaves by the signal. A script may exit with 0 either way."""
+    has_finished = isinstance(attempt.spec, FinetuneSpec) and replica.exit_code == 0
+    return replace(replica, ending=Ending.EXITED) if has_finished and replica.ending is Ending.INTERRUPTED else replica
 
 
 def serving_replicas(attempt: ActiveAttempt) -> set[str]:

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from trainshed.controller.narration import Narrator
+from trainshed.controller.resuming import with_checkpoint
 from trainshed.jobfolder.layout import remove_tree
 from trainshed.launch.model import Inputs, Mount
 from trainshed.services.attempts import ActiveAttempt
@@ -40,7 +41,10 @@ class Fetch:
         self._narrator = Narrator(ctx, attempt.key.job_id)
 
     def run(self, inputs: Inputs) -> Inputs:
-        """Returns the inputs with the mounts that stand in for copies. Raises Cancelled or a TrainshedError."""
+        """Returns the inputs with the mounts that stand in for copies, and the checkpoint to resume from.
+
+        Raises Cancelled or a TrainshedError.
+        """
         with self._ctx.db.read() as session:
             tenant = job_by_id(session, self._attempt.key.job_id).tenant
             wanted = sources(self._ctx, session, (tenant.id, tenant.name), self._attempt.spec, self._folder)
@@ -57,7 +61,7 @@ class Fetch:
                 remove_tree(self._drafts)
         for path in self._folder.named_outputs(getattr(self._attempt.spec, "outputs", ())).values():
             path.mkdir(parents=True, exist_ok=True)
-        return inputs
+        return with_checkpoint(self._ctx, self._attempt, inputs, wanted)
 
     def _bring(self, wanted: list[Source], can_mount: bool) -> list[Mount]:
         remove_tree(self._drafts)  # an earlier server's

@@ -18,6 +18,7 @@ from trainshed.controller.courier import Courier
 from trainshed.controller.hang_watch import HangWatch
 from trainshed.controller.housekeeping import keep_house
 from trainshed.controller.pruner import Pruner
+from trainshed.controller.resuming import take_trainers_report
 from trainshed.controller.starter import Starter
 from trainshed.controller.uploader import Uploader
 from trainshed.diagnosis.outcome import outside_interference
@@ -142,6 +143,7 @@ class Controller:
         if attempt.started_at is not None:
             self._uploader.attend(attempt)
             self._pruner.attend(attempt)
+            take_trainers_report(self._ctx, attempt)
 
         is_absent = any(replica.phase is Phase.ABSENT for replica in replicas)
         if is_absent and attempt.stop_outcome is None and (update is None or update.outcome is None):
@@ -173,6 +175,7 @@ class Controller:
         folder = self._ctx.folder(key.job_id)
         with suppress(OSError):
             folder.set_aside(folder.inputs, key.number)
+        take_trainers_report(self._ctx, attempt, is_over=True)
         progress = recorded_progress(self._ctx, key.job_id, key.number, key.replicas)
         attempts.apply_update(self._ctx, key, replace(update, upload=result), progress)
         self._uploader.forget(key.job_id, result)

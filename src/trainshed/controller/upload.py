@@ -10,6 +10,7 @@ from functools import partial
 from typing import TypeVar
 
 from trainshed.controller.narration import Narrator
+from trainshed.jobfolder.checkpoints import checkpoints_under, cut_short
 from trainshed.jobfolder.layout import remove_tree
 from trainshed.services.channels import Destination, destinations
 from trainshed.services.context import Context
@@ -23,12 +24,13 @@ from trainshed.spec.errors import TrainshedError
 from trainshed.spec.parse import JobSpec, load_spec
 from trainshed.spec.status import UploadStatus
 from trainshed.spec.units import count, describe_size
+from trainshed.storage.checkpoint_marks import CheckpointFolder, Marks
 from trainshed.storage.copy_out import CopyOut, Reader, files_under
 from trainshed.storage.folder import FolderStore
 from trainshed.storage.ledger import Ledger
 from trainshed.storage.listing import some_of
 from trainshed.storage.snapshots import Cancelled
-from trainshed.storage.store import Item, read_parts
+from trainshed.storage.store import Item, Kind, read_parts
 from trainshed.storage.workers import in_background
 
 logger = logging.getLogger(__name__)
@@ -136,8 +138,11 @@ class Upload:
         with self._ctx.db.read() as session:
             tenant = job_by_id(session, self._job_id).tenant.name
             place = locate(self._ctx, session, tenant, destination.address, destination.field, writing=True)
-        copy = CopyOut(read, place, Ledger(self._folder.transfers, destination.field, place))
+        ledger = Ledger(self._folder.transfers, destination.field, place)
+        copy, marks = CopyOut(read, place, ledger), Marks(place, ledger)
         round_ = copy.plan(files, None if final else self._waited[destination])
+        checkpoints = self._checkpoints(destination) if marks.may_matter(round_.due) else []
+        marks.put(checkpoints, round_.due)
         total_bytes = sum(item.size_bytes for item in round_.due.values())
         if final and round_.due:
             amount = f"{count(len(round_.due), 'file')}, {describe_size(total_bytes)}"
@@ -153,3 +158,16 @@ class Upload:
         copy.send(round_, self._cancelled, show_progress, final=final)
         if round_.failures:
             raise round_.failures[0]
+        marks.lift(checkpoints, {name: item for name, item in files if item.kind is Kind.FILE})
+
+    def _checkpoints(self, destination: Destination) -> list[CheckpointFolder]:
+        """Those that are one file need no care, as a file arrives whole or not at all."""
+        if (root := destination.folder) is None:
+            return []
+        found = checkpoints_under(self._folder.path, self._folder.relative(root))
+        torn = cut_short(found)
+        return [
+            CheckpointFolder(str(each.path.relative_to(root)), each.size_bytes, each in torn)
+            for each in found
+            if each.path.is_dir()
+        ]

@@ -31,6 +31,8 @@ class ReportProgress(TrainerCallback):  # type: ignore[misc]
         if state.is_world_process_zero:
             together = f", in {args.world_size} processes" if args.world_size > 1 else ""
             say(f"Training {count(trained, 'parameter')} for {count(state.max_steps, 'step')}{together}.")
+            if state.global_step:
+                record_metrics({"step": state.global_step, "total_steps": state.max_steps})
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if state.global_step >= state.max_steps:
@@ -90,13 +92,13 @@ class RequireAllRows(TrainerCallback):  # type: ignore[misc]
 
 
 class RequireSoundEnd(TrainerCallback):  # type: ignore[misc]
-    """The trainer returns normally after a divergence, and after a SIGTERM that `enable_jit_checkpoint` caught."""
+    """The trainer returns normally after a divergence, and whenever a callback has asked it to stop."""
 
     def __init__(self, may_stop_early: bool) -> None:
         self._may_stop_early = may_stop_early
 
     def on_train_end(self, args: Any, state: Any, control: Any, model: Any, **_: Any) -> None:
-        if state.global_step < state.max_steps and (args.enable_jit_checkpoint or not self._may_stop_early):
+        if state.global_step < state.max_steps and not self._may_stop_early:
             raise JobError(f"Training was stopped at step {state.global_step} of {state.max_steps}.")
         if not all(weights.isfinite().all() for weights in model.parameters() if weights.requires_grad):
             raise JobError(

@@ -47,8 +47,8 @@ _QUIET = {
 def run(job: Callable[[dict[str, Any]], None]) -> int:
     """Run `job` on the JSON file named on the command line, and return the exit code.
 
-    The libraries read their settings when they are imported, so `job` must import them itself. SIGTERM keeps its
-    default action: the process dies by the signal, which nobody can take for success.
+    The libraries read their settings when they are imported, so `job` must import them itself. On SIGTERM the
+    process dies by the signal, which nobody can take for success; a fine-tune saves first.
     """
     if len(sys.argv) != 2:
         say("Give one argument: the job's configuration, as a JSON file.")

@@ -1,5 +1,6 @@
 """`python -m trainshed_engine.finetune CONFIG.json`: fine-tunes a model. docs/fine-tuning.md describes the files."""
 
+import os
 import sys
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -11,7 +12,7 @@ from .choices import Choices
 from .detection import peak_memory_bytes
 from .model_source import Source, base_record
 from .output import say
-from .output_folder import FinetuneFolder, read_record
+from .output_folder import FinetuneFolder, read_record, step_of
 from .preflight import check, import_libraries
 from .records import sample, write_rows
 from .result import check_destination, publish
@@ -33,22 +34,25 @@ def finetune(config: dict[str, Any]) -> None:
     if processes.has_started_others(config["resources"]["local_processes"]):
         return
     folder = FinetuneFolder(Path(config["output_dir"]))
-    plan = processes.from_first(lambda: _prepare(config, folder), config["overrides"])
+    checkpoint = Path(path) if (path := os.environ.get("TRAINSHED_RESUME_FROM")) else None
+    plan = processes.from_first(lambda: _prepare(config, folder, checkpoint), config["overrides"])
     if not processes.is_first():
         for source in plan.sources:
             source.fetch(weights=True)
         import_libraries(config["stage"])
 
+    from .checkpoints import drop_extra_checkpoints
     from .training import train
 
-    best_step = train(plan.arguments, plan.choices, plan.row_counts, config["overrides"], folder)
+    best_step = train(plan.arguments, plan.choices, plan.row_counts, config, folder, checkpoint)
     if processes.is_first():
         folder.add_to_record({"peak_memory_bytes": peak_memory_bytes(plan.choices.device)})
         publish(config, plan.arguments, plan.sources[0], best_step, folder)
+        drop_extra_checkpoints(folder.checkpoints)
 
 
-def _prepare(config: Mapping[str, Any], folder: FinetuneFolder) -> Plan:
-    folder.start_afresh(config["method"])
+def _prepare(config: Mapping[str, Any], folder: FinetuneFolder, checkpoint: Path | None) -> Plan:
+    folder.start_afresh(config["method"], keeps_checkpoints=checkpoint is not None)
     check_destination(config)
     checked = check(config, read_record(folder.record), in_job=True)
     config, split, findings = checked.config, checked.split, checked.findings
@@ -58,6 +62,8 @@ def _prepare(config: Mapping[str, Any], folder: FinetuneFolder) -> Plan:
         {"model": checked.model.base, "revision": checked.model.revision, "choices": asdict(checked.choices)}
         | {"check": asdict(findings)}
     )
+    if checkpoint is not None:
+        _note_resuming(config["stage"], folder, step_of(checkpoint))
     write_rows(folder.data / "train.jsonl", split.train)
     write_rows(folder.data / "validation.jsonl", split.validation)
     if split.test:
@@ -84,6 +90,14 @@ def _prepare(config: Mapping[str, Any], folder: FinetuneFolder) -> Plan:
     )
     write_arguments(folder.llamafactory / "config.yaml", arguments)
     return Plan(arguments, checked.choices, sources, {name: len(rows[:limit]) for name, rows in datasets.items()})
+
+
+def _note_resuming(stage: str, folder: FinetuneFolder, step: int) -> None:
+    folder.add_to_record({"resumed_from_steps": [*read_record(folder.record).get("resumed_from_steps", ()), step]})
+    if stage == "ppo":
+        say(f"PPO cannot resume exactly: it restarts from the adapter of step {step}, with a new optimizer.")
+    else:
+        say(f"Resuming from step {step}.")
 
 
 if __name__ == "__main__":

@@ -25,9 +25,10 @@ class FinetuneFolder:
     def result(self, method: str) -> Path:
         return self.root / ("model" if method == "full" else "adapter")
 
-    def start_afresh(self, method: str) -> None:
+    def start_afresh(self, method: str, *, keeps_checkpoints: bool) -> None:
         """Remove what an earlier attempt wrote, but for its record."""
-        for part in (self.result(method), self.checkpoints, self.data, self.llamafactory, self.merged_base):
+        checkpoints = self.checkpoints.glob(".removed-*") if keeps_checkpoints else [self.checkpoints]
+        for part in (self.result(method), *checkpoints, self.data, self.llamafactory, self.merged_base):
             if part.exists():
                 shutil.rmtree(part)
         self.data.mkdir(parents=True)
@@ -35,6 +36,10 @@ class FinetuneFolder:
 
     def add_to_record(self, entries: Mapping[str, Any]) -> None:
         write_json(self.record, read_record(self.record) | dict(entries))
+
+
+def step_of(checkpoint: Path) -> int:
+    return int(checkpoint.name.rpartition("-")[2])
 
 
 def read_record(path: Path) -> dict[str, Any]:

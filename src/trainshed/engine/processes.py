@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -36,14 +37,20 @@ def has_started_others(local_processes: int) -> bool:
         ranks |= {"LOCAL_RANK": index, "LOCAL_WORLD_SIZE": local_processes}
         child = subprocess.Popen(sys.orig_argv, env=os.environ | {name: str(value) for name, value in ranks.items()})
         children[child.pid] = child
-    # The signal reaches the children too, and how they take it decides.
-    signal.signal(signal.SIGTERM, lambda *_: None)
+
+    def signal_all(number: int) -> None:
+        for pid in list(children):
+            with suppress(ProcessLookupError):
+                os.kill(pid, number)
+
+    # How the children take it decides.
+    signal.signal(signal.SIGTERM, lambda number, _: signal_all(number))
     while children:
         pid, status = os.wait()
         children.pop(pid)
         if code := os.waitstatus_to_exitcode(status):
-            for child in children.values():
-                child.terminate()
+            # They would wait for the one that has gone, to save with it. After a save, none leaves before all may.
+            signal_all(signal.SIGKILL)
             for child in children.values():
                 child.wait()
             sys.exit(code if code > 0 else 128 - code)

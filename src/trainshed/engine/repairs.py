@@ -10,6 +10,7 @@ import sys
 import types
 from collections.abc import Callable
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 from .errors import JobError
@@ -51,6 +52,8 @@ def repair_training(stage: str, device: str, number_type: str) -> None:
         _load_weights_as(number_type)
         _keep_quantized_layers_trainable()
     _validate_last_step_once()
+    if stage == "rm":
+        _resume_reward_model()
     if stage == "ppo":
         _restore_stop_tokens()
         _name_ppo_tokenizer()
@@ -168,6 +171,25 @@ def _validate_last_step_once() -> None:
         if any("eval_loss" in entry and entry["step"] == self.state.global_step for entry in self.state.log_history):
             self.args.do_eval = False
         return result
+
+
+def load_value_head_model(model: Any, checkpoint: Path) -> None:
+    """Into the model as it is, whose weights the optimizer may hold already."""
+    from peft import set_peft_model_state_dict
+    from safetensors.torch import load_file
+
+    set_peft_model_state_dict(model.pretrained_model, load_file(checkpoint / "adapter_model.safetensors"))
+    head = load_file(checkpoint / "value_head.safetensors")
+    model.v_head.load_state_dict({name.removeprefix("v_head."): weights for name, weights in head.items()})
+
+
+def _resume_reward_model() -> None:
+    """It rewrites a reward model's checkpoints as an adapter and a value head, which its trainer cannot load."""
+    from llamafactory.train.rm.trainer import PairwiseTrainer
+
+    around(PairwiseTrainer, "_load_from_checkpoint")(
+        lambda usual, self, checkpoint, model=None: load_value_head_model(self.model, Path(checkpoint))
+    )
 
 
 def _restore_stop_tokens() -> None:

@@ -17,6 +17,7 @@ from .errors import JobError
 from .output import say, sentence
 from .output_folder import FinetuneFolder
 from .repairs import repair_training
+from .resuming import make_resumable
 from .speed import apply_choices
 from .training_arguments import Weights
 
@@ -36,15 +37,18 @@ def train(
     arguments: Mapping[str, Any],
     choices: Choices,
     row_counts: Mapping[str, int],
-    overrides: Mapping[str, Any],
+    config: Mapping[str, Any],
     folder: FinetuneFolder,
+    checkpoint: Path | None,
 ) -> int | None:
     """Returns the step of the best checkpoint, if any was validated."""
     from llamafactory.train.tuner import run_exp
 
     repair_training(arguments["stage"], choices.device, choices.number_type)
     apply_choices(choices, arguments["stage"])
-    progress, keeper = ReportProgress(), KeepBestAndLast(overrides.get("save_total_limit"))
+    overrides = config["overrides"]
+    progress, keeper = ReportProgress(), KeepBestAndLast(config["keep_checkpoints"], overrides.get("save_total_limit"))
+    make_resumable(arguments["stage"], checkpoint, keeper)
     callbacks: list[TrainerCallback] = [RequireSoundEnd(may_stop_early="early_stopping_steps" in overrides)]
     if arguments["stage"] != "ppo" and not any(overrides.get(name) for name in _RESHAPING_OVERRIDES):
         callbacks.append(RequireAllRows(row_counts["train"], row_counts.get("validation", 0)))
@@ -53,7 +57,8 @@ def train(
     with log_path.open("a", encoding="utf-8") as log, redirect_stdout(log):
         try:
             run_exp(
-                {**arguments, "save_total_limit": None},
+                # Its own way of saving on SIGTERM leaves the run looking finished.
+                {name: v for name, v in arguments.items() if name not in ("save_total_limit", "enable_jit_checkpoint")},
                 callbacks=[*callbacks, progress, SaveChatFormat(arguments), keeper],
             )
         except (ValueError, ImportError, OSError) as error:

@@ -10,9 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from trainshed.agent.beneath import open_beneath
-from trainshed.agent.shipped.whole_checkpoints import Contents, Name, holds_weights, list_files, problem_with, read_name
+from trainshed.agent.shipped.whole_checkpoints import (
+    MARKED,
+    Contents,
+    Name,
+    holds_weights,
+    list_files,
+    problem_with,
+    read_name,
+)
 from trainshed.jobfolder.layout import JobFolder
-from trainshed.spec.locations import is_plain_path
+from trainshed.spec.locations import is_plain_path, join
 from trainshed.spec.parse import JobSpec
 from trainshed.spec.training import TrainingSpec
 from trainshed.spec.tuning import FinetuneSpec
@@ -50,18 +58,30 @@ class _Candidate:
 
     @property
     def path(self) -> str:
-        return f"{self.parent}/{self.entry}"
+        return join(self.parent, self.entry)
 
 
 def find_checkpoints(folder: JobFolder, spec: JobSpec) -> list[Checkpoint]:
     """By step, the incomplete ones too. This reads many files, so the controller's loop must not call it."""
-    by_series: defaultdict[str, list[_Candidate]] = defaultdict(list)
-    for candidate in _candidates(folder, spec):
-        by_series[f"{candidate.parent}/{candidate.name.series}"].append(candidate)
-    found: list[Checkpoint] = []
-    for series, candidates in by_series.items():
-        found += _examine(folder, series, sorted(candidates, key=lambda each: each.name.step), _known_of(spec))
-    return sorted(found, key=lambda each: (each.step, each.written_at))
+    return _examine_all(folder.path, _candidates(folder, spec), _known_of(spec))
+
+
+def checkpoints_under(base: Path, root: str) -> list[Checkpoint]:
+    """Likewise for any folder. No link is followed below `base`, and `parts` start there."""
+    return _examine_all(base, _search(base, root), {})
+
+
+def cut_short(checkpoints: Iterable[Checkpoint]) -> list[Checkpoint]:
+    """Those that a kill has left unfinished, the latest first. If all of a series look so, that is their format."""
+    by_series: defaultdict[str, list[Checkpoint]] = defaultdict(list)
+    for each in checkpoints:
+        by_series[each.series].append(each)
+    found = []
+    for series in by_series.values():
+        newest, later = newest_complete(series)
+        unfinished = later if newest or len(series) == 1 else []
+        found += [each for each in series if each in unfinished or each.problem == MARKED]
+    return sorted(found, key=lambda each: each.step, reverse=True)
 
 
 def newest_complete(checkpoints: Iterable[Checkpoint]) -> tuple[Checkpoint | None, list[Checkpoint]]:
@@ -69,6 +89,16 @@ def newest_complete(checkpoints: Iterable[Checkpoint]) -> tuple[Checkpoint | Non
     by_step = sorted(checkpoints, key=lambda each: (each.step, each.written_at), reverse=True)
     newest = next((each for each in by_step if each.problem is None), None)
     return newest, [each for each in by_step if newest is None or each.step > newest.step]
+
+
+def _examine_all(base: Path, candidates: Iterable[_Candidate], known: dict[str, Any]) -> list[Checkpoint]:
+    by_series: defaultdict[str, list[_Candidate]] = defaultdict(list)
+    for candidate in candidates:
+        by_series[f"{candidate.parent}/{candidate.name.series}"].append(candidate)
+    found: list[Checkpoint] = []
+    for series, members in by_series.items():
+        found += _examine(base, series, sorted(members, key=lambda each: each.name.step), known)
+    return sorted(found, key=lambda each: (each.step, each.written_at))
 
 
 def _known_of(spec: JobSpec) -> dict[str, Any]:
@@ -79,11 +109,11 @@ def _known_of(spec: JobSpec) -> dict[str, Any]:
 
 def _candidates(folder: JobFolder, spec: JobSpec) -> Iterator[_Candidate]:
     if isinstance(spec, FinetuneSpec):
-        yield from _search(folder, folder.checkpoint(0).parent)
+        yield from _search(folder.path, folder.relative(folder.checkpoint(0).parent))
     elif isinstance(spec, TrainingSpec):
         for root in (folder.output, *folder.named_outputs(spec.outputs).values()):
-            yield from _search(folder, root)
-        if in_working_copy := list(_search(folder, folder.work)):
+            yield from _search(folder.path, folder.relative(root))
+        if in_working_copy := list(_search(folder.path, folder.relative(folder.work))):
             given = _given_with_the_code(folder)
             yield from (each for each in in_working_copy if each.path not in given)
 
@@ -96,12 +126,12 @@ def _given_with_the_code(folder: JobFolder) -> set[str]:
     return {str(path) for file in files for path in (file, file.parent)}
 
 
-def _search(folder: JobFolder, root: Path) -> Iterator[_Candidate]:
+def _search(base: Path, root: str) -> Iterator[_Candidate]:
     """Breadth first, and not inside what is found."""
-    waiting, entries_left = deque([(folder.relative(root), 0)]), _MAX_ENTRIES
+    waiting, entries_left = deque([(root, 0)]), _MAX_ENTRIES
     while waiting and entries_left > 0:
         parent, depth = waiting.popleft()
-        with suppress(OSError), _opened(folder, parent) as descriptor, os.scandir(descriptor) as entries:
+        with suppress(OSError), _opened(base, parent) as descriptor, os.scandir(descriptor) as entries:
             for entry in entries:
                 if (entries_left := entries_left - 1) < 0:
                     break
@@ -109,19 +139,17 @@ def _search(folder: JobFolder, root: Path) -> Iterator[_Candidate]:
                 if not is_folder and not entry.is_file(follow_symlinks=False):
                     continue
                 if name := read_name(entry.name, is_folder=is_folder):
-                    if is_plain_path(f"{parent}/{entry.name}"):
+                    if is_plain_path(join(parent, entry.name)):
                         yield _Candidate(parent, entry.name, is_folder, name)
                 elif is_folder and depth < _MAX_DEPTH and entry.name[0] != "." and entry.name not in _NOT_SEARCHED:
-                    waiting.append((f"{parent}/{entry.name}", depth + 1))
+                    waiting.append((join(parent, entry.name), depth + 1))
 
 
-def _examine(
-    folder: JobFolder, series: str, candidates: list[_Candidate], known: dict[str, Any]
-) -> Iterator[Checkpoint]:
+def _examine(base: Path, series: str, candidates: list[_Candidate], known: dict[str, Any]) -> Iterator[Checkpoint]:
     earlier: dict[str, os.stat_result] = {}
     for each in candidates:
         # What the job removes meanwhile is left out.
-        with suppress(OSError), _opened(folder, each.path if each.is_folder else each.parent) as descriptor:
+        with suppress(OSError), _opened(base, each.path if each.is_folder else each.parent) as descriptor:
             contents = Contents(
                 descriptor, list_files(descriptor) if each.is_folder else _loose_files(descriptor, each)
             )
@@ -133,8 +161,8 @@ def _examine(
             yield Checkpoint(
                 step=each.name.step,
                 is_epoch=each.name.is_epoch,
-                path=folder.path / each.path.removesuffix(".index"),
-                parts=(each.path,) if each.is_folder else tuple(f"{each.parent}/{name}" for name in contents.files),
+                path=base / each.path.removesuffix(".index"),
+                parts=(each.path,) if each.is_folder else tuple(join(each.parent, name) for name in contents.files),
                 series=series,
                 size_bytes=sum(status.st_size for status in earlier.values()),
                 written_at=max(status.st_mtime for status in earlier.values() or [os.fstat(descriptor)]),
@@ -150,8 +178,8 @@ def _loose_files(parent: int, candidate: _Candidate) -> dict[str, os.stat_result
 
 
 @contextmanager
-def _opened(folder: JobFolder, path: str) -> Iterator[int]:
-    descriptor = open_beneath(str(folder.path), path, is_folder=True)
+def _opened(base: Path, path: str) -> Iterator[int]:
+    descriptor = open_beneath(str(base), path, is_folder=True)
     try:
         yield descriptor
     finally:

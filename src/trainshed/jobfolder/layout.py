@@ -76,6 +76,18 @@ class JobFolder:
     def generated(self, attempt: int) -> Path:
         return self._attempt(attempt) / "generated"
 
+    def resumed_step(self, attempt: int) -> Path:
+        """Holds the step of the checkpoint that the attempt carried on from, as JSON."""
+        return self._attempt(attempt) / "resumed-from"
+
+    def incomplete(self, attempt: int) -> Path:
+        """For checkpoints that the attempt found cut short."""
+        return self._attempt(attempt) / "incomplete"
+
+    def counts(self, replica: str) -> Path:
+        """How the steps that the replica printed run on from epoch to epoch, over all attempts."""
+        return self.path / "attempts" / f"{replica}.counts.json"
+
     def cache(self, attempt: int) -> Path:
         return self._attempt(attempt) / "cache"
 

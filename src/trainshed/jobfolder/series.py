@@ -1,22 +1,28 @@
 """Joins, summarises and thins series of metric points. Pure functions."""
 
 import math
-from collections.abc import Iterable
 
 from trainshed.jobfolder.metrics import Points
 from trainshed.spec.metrics import Point, Series, direction_of
 
 
-def join_attempts(attempts: Iterable[Points]) -> Points:
-    """One line over all attempts, given oldest first: each replaces the steps that it repeats."""
-    joined = Points()
-    for points in attempts:
-        kept = [index for index, step in enumerate(joined.steps) if step < points.steps[0]]
-        joined = _select(joined, kept)
-        joined.steps += points.steps
-        joined.values += points.values
-        joined.times += points.times
-    return joined
+def carry_on(earlier: Points, later: Points, resumed_step: int | None = None) -> Points:
+    """One line over two attempts: the later replaces the steps that it repeats, and what came after its checkpoint."""
+    repeated = [step for step in later.steps if resumed_step is not None and step <= resumed_step]
+    # One early point is a validation before training. With more, the script has not used the checkpoint.
+    if resumed_step is not None and len(repeated) <= 1:
+        is_kept = [step <= resumed_step and step not in repeated for step in earlier.steps]
+    else:
+        is_kept = [not later.steps or step < later.steps[0] for step in earlier.steps]
+    kept = _select(earlier, [index for index, keeps in enumerate(is_kept) if keeps])
+    joined = Points(kept.steps + later.steps, kept.values + later.values, kept.times + later.times)
+    return _select(joined, sorted(range(len(joined.steps)), key=joined.steps.__getitem__)) if repeated else joined
+
+
+def count_on(earlier: Points, later: Points) -> Points:
+    """For values that came with no step, and were numbered from 1 in each attempt."""
+    steps = [step + max(earlier.steps, default=0) for step in later.steps]
+    return Points(earlier.steps + steps, earlier.values + later.values, earlier.times + later.times)
 
 
 def summarise(name: str, replica: str, source: str, points: Points, max_points: int | None) -> Series:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from trainshed.agent.metrics.points import Source
 from trainshed.jobfolder.metrics import Points
-from trainshed.jobfolder.series import join_attempts
+from trainshed.jobfolder.series import carry_on, count_on
 from trainshed.spec.metrics import common_name
 
 #: By source, run and name.
@@ -18,17 +18,21 @@ _STAMP = re.compile(r"\d\d[-:_.]\d\d[-:_.]\d\d|\d{6}|^version_\d+$")
 _SPLIT = re.compile(r"(?<![a-z])(train|training|val|valid|validation|eval|test)(?![a-z])", re.IGNORECASE)
 
 
-def combine(attempts: Sequence[Attempt]) -> dict[str, tuple[Source, Points]]:
+def combine(attempts: Sequence[Attempt], resumed_steps: Sequence[int | None]) -> dict[str, tuple[Source, Points]]:
     """Given oldest first. Of the sources that report one metric, under whatever name, only the best is kept."""
-    parts: defaultdict[tuple[Source, str], list[Points]] = defaultdict(list)
-    for series in _named(attempts):
-        for key, points in series.items():
-            parts[key].append(points)
+    parts: defaultdict[tuple[Source, str], Points] = defaultdict(Points)
+    for series, resumed in zip(_named(attempts), resumed_steps, strict=True):
+        # Until an attempt has gone beyond its checkpoint, it has replaced nothing but what it repeats.
+        has_gone_on = resumed is not None and any(points.steps[-1] > resumed for points in series.values())
+        for key in [*series, *(parts.keys() - series.keys() if has_gone_on else ())]:
+            later = series.get(key, Points())
+            is_counted_on = key[0] is Source.COUNTED and resumed is not None
+            parts[key] = count_on(parts[key], later) if is_counted_on else carry_on(parts[key], later, resumed)
     best: dict[str, Source] = {}
     combined = {}
     for source, name in sorted(parts, key=lambda key: _RANKS[key[0]]):
-        if best.setdefault(common_name(name), source) is source:
-            combined[name] = source, join_attempts(parts[source, name])
+        if parts[source, name].steps and best.setdefault(common_name(name), source) is source:
+            combined[name] = source, parts[source, name]
     return combined
 
 

@@ -1,9 +1,11 @@
 """`kind: finetune` -> Launch."""
 
+from dataclasses import replace
 from typing import Any
 
 from trainshed.launch.engine import common_config, launch_engine, path_for, source_for, weights_of
-from trainshed.launch.model import Launch, LaunchContext
+from trainshed.launch.model import Command, Launch, LaunchContext
+from trainshed.launch.resuming import resume_environment
 from trainshed.spec.tuning import FinetuneSpec
 
 _COMMON = {"batch_size": 8, "val_size": 0.1}
@@ -17,7 +19,14 @@ _LEARNING_RATES = {"sft": (2e-4, 2e-5), "dpo": (2e-5, 1e-6), "kto": (2e-5, 1e-6)
 
 
 def launch_finetune(spec: FinetuneSpec, context: LaunchContext) -> Launch:
-    return launch_engine(spec, context, "finetune", finetune_config(spec, context))
+    launch, env = (
+        launch_engine(spec, context, "finetune", finetune_config(spec, context)),
+        resume_environment(spec, context),
+    )
+    replicas = (
+        replace(each, command=Command(each.command.argv, {**each.command.env, **env})) for each in launch.replicas
+    )
+    return replace(launch, replicas=tuple(replicas))
 
 
 def finetune_parameters(spec: FinetuneSpec) -> dict[str, Any]:
@@ -42,5 +51,6 @@ def finetune_config(spec: FinetuneSpec, context: LaunchContext) -> dict[str, Any
         "parameters": parameters,
         "overrides": spec.overrides,
         "hold_out_test": spec.holds_out_test_rows,
+        "keep_checkpoints": spec.keep_checkpoints,
         "copy_to": spec.output_dir,
     }

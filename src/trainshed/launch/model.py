@@ -186,6 +186,8 @@ class Inputs:
     reward_model: TunedModel | None = None
     #: The models that the spec names itself, by their pinned references.
     models: Mapping[str, Weights] = field(default_factory=dict)
+    #: The newest complete checkpoint: in the job's folder, or, as text, where the job sees it on a mount.
+    resume_from: Path | str | None = None
     #: The root of a conda or virtual environment, in place of the server's or the submitter's Python.
     environment: Path | None = None
     requirements: EnvironmentBuild | None = None

@@ -20,6 +20,7 @@ from trainshed.launch.paths import seen
 from trainshed.launch.programs import any_python
 from trainshed.launch.pytorch import wire_pytorch
 from trainshed.launch.requirements import inside_environment, with_requirements
+from trainshed.launch.resuming import auto_resume_environment, resume_environment
 from trainshed.launch.tensorflow import wire_tensorflow
 from trainshed.launch.wiring import NAMES_RANK, Wiring, processes, rank_environment
 from trainshed.spec.training import TrainingSpec
@@ -41,7 +42,8 @@ def _launch(spec: TrainingSpec, context: LaunchContext) -> Launch:
     for slot, own, modelarts in zip(
         context.placement, wiring.commands, modelarts_environment(spec, context), strict=True
     ):
-        kind_env = {**modelarts, **own.env, **variables}
+        resuming = resume_environment(spec, context) | auto_resume_environment(spec, context, slot)
+        kind_env = {**modelarts, **own.env, **variables, **resuming}
         env = replica_environment(spec, context, slot, kind_env, processes(slot) if wiring.per_gpu else 1)
         confinement = replica_confinement(context, slot, folders.values())
         mounts = own_mounts(spec, context, slot)

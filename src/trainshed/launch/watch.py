@@ -19,6 +19,7 @@ def with_watch(replica: ReplicaLaunch, spec: JobSpec, context: LaunchContext) ->
             reads_output=True,
             patterns=list(spec.metric_patterns),
             own_folders=list(map(str, own)) if slot == context.placement[0] else [],
+            counts_file=str(folder.counts(slot.replica)),
             shared_folder=spec.in_place,
         )
     return replace(replica, watch=watch)

@@ -129,6 +129,14 @@ def note_progress(ctx: Context, job_id: str, message: str) -> None:
         record_event(ctx, session, job_by_id(session, job_id), "progress", message)
 
 
+def note_resumed(ctx: Context, key: AttemptKey, step: int | None, messages: Sequence[str]) -> None:
+    with ctx.db.write() as session:
+        job = job_by_id(session, key.job_id)
+        job.attempts[-1].resumed_from_step = step
+        for message in messages:
+            record_event(ctx, session, job, "progress", message)
+
+
 def _after_upload(job: JobRow, outcome: Outcome, upload: UploadResult | None) -> Outcome:
     """A job has not succeeded until its outputs have arrived. Any other end stands."""
     if upload is None:

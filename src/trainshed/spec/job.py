@@ -46,7 +46,11 @@ INHERITED_VARIABLES = (
 _SET_BY_PLATFORM = {
     "CUDA_VISIBLE_DEVICES": "Ask for GPUs with `resources.gpu`, or --gpu",
     **dict.fromkeys(
-        (f"TRAINSHED_{name}" for name in ("JOB_ID", "ATTEMPT", "OUTPUT_DIR", "CACHE_DIR", "METRICS_FILE")), "Remove it"
+        (
+            f"TRAINSHED_{name}"
+            for name in ("JOB_ID", "ATTEMPT", "OUTPUT_DIR", "CACHE_DIR", "METRICS_FILE", "RESUME_FROM")
+        ),
+        "Remove it",
     ),
 }
 

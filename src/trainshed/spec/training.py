@@ -23,11 +23,13 @@ from trainshed.spec.metrics import read_goal
 from trainshed.spec.paths import JOB_DIR, MOUNT_PATH, overlap
 from trainshed.spec.requirements import Requirements
 from trainshed.spec.shell import PLACEHOLDER, CommandLine, read_command_line
+from trainshed.spec.units import Duration
 from trainshed.spec.variables import is_per_replica, is_reserved
 
 MAX_CODE_FILES = 200_000
 MAX_CHANNELS = 64
 
+_REPLACES_PYTHONPATH = r"(?<![\w-])PYTHONPATH=(?!\S*\$\{?PYTHONPATH)"
 _BOOT_WORDS = {"mpi": ("mpirun", "python"), "deepspeed": ("deepspeed",)}
 
 
@@ -123,6 +125,10 @@ class TrainingSpec(BaseJobSpec):
     """Uploaded while the job runs and at its end, from $MA_MOUNT_PATH/outputs/NAME_N."""
     metric_patterns: MetricPatterns = Field(default_factory=list)
     """Regular expressions for printed metrics of an unusual form. Each named group is a metric, or the `step`."""
+    resume: Annotated[Literal["auto"], BeforeValidator(any_case)] | None = None
+    """`auto` has a Hugging Face Trainer save when it is stopped, and carry on from its newest complete checkpoint."""
+    checkpoint_interval: Duration | None = None
+    """Under `resume: auto`, the longest time without a checkpoint. Without it, 10 minutes or so."""
     keep_checkpoints: KeptCheckpoints | None = None
     """How many of the latest checkpoints stay, besides the best. Without it, all stay."""
     best_by: Annotated[Text, Field(max_length=200), AfterValidator(_check_goal)] | None = None
@@ -208,6 +214,15 @@ class TrainingSpec(BaseJobSpec):
         for key, names in (("env", self.env), ("secrets", self.secrets)):
             for name in filter(is_per_replica, names if self.replica_count > 1 else ()):
                 raise key_error(f"{key}.{name}", "Trainshed sets this variable for each replica of a gang. Remove it")
+        return self
+
+    @model_validator(mode="after")
+    def _check_resume(self) -> Self:
+        if self.resume is None and self.checkpoint_interval is not None:
+            raise key_error("checkpoint_interval", "only `resume: auto` makes checkpoints. Add it, or remove this")
+        if self.resume is not None and self.read_command().mentions(_REPLACES_PYTHONPATH):
+            advice = "Set it under `env`, or keep the old value, as in PYTHONPATH=$PYTHONPATH:src"
+            raise key_error("resume", f"it works through PYTHONPATH, which the command replaces. {advice}")
         return self
 
     @model_validator(mode="after")

@@ -9,6 +9,7 @@ from trainshed.spec.fields import DatasetReference, Input, Number, Text, Whole, 
 from trainshed.spec.job import AbsolutePath, BaseJobSpec, KeptCheckpoints, MountSpec
 from trainshed.spec.model_reference import ModelReference, is_hub_reference, tidy_path
 from trainshed.spec.scoring import EvaluationSettings
+from trainshed.spec.units import Duration
 
 #: By preset.
 _LORA_RANKS = {"fast": 8, "standard": 16, "quality": 32}
@@ -96,6 +97,8 @@ class FinetuneSpec(EngineJobSpec):
     method: Annotated[Literal["lora", "qlora", "full"], BeforeValidator(any_case)] = "lora"
     output_dir: Annotated[AbsolutePath, Field(max_length=1000), AfterValidator(tidy_path)] | None = None
     """A new folder on a writable mount, which gets a copy of the result."""
+    checkpoint_interval: Duration | None = None
+    """The longest time without a checkpoint to resume from. Without it, 10 minutes or so."""
     keep_checkpoints: KeptCheckpoints | None = None
     """How many of the latest checkpoints stay, besides the best. Without it, two."""
     preset: Annotated[Literal["fast", "standard", "quality"], BeforeValidator(any_case)] = "standard"

@@ -1,4 +1,4 @@
-"""Sends what is new or changed in a job's folder to a place. Nothing there is ever removed."""
+"""Sends what is new or changed in a job's folder to a place. No file of a job's is ever removed there."""
 
 import threading
 import time
@@ -18,6 +18,8 @@ _MAX_FAILURES = 8
 _SETTLED_SECONDS = 2.0
 #: A file that never settles, such as a log, is sent every so many rounds.
 _MAX_ROUNDS_WAITED = 3
+#: Those who read checkpoints take one of these as the sign that the rest is there.
+_WRITTEN_LAST = ("trainer_state.json", ".index", ".metadata")
 
 #: Raises Changed for a file that changes meanwhile, so that a torn file never replaces a whole one.
 Reader = Callable[[Item], Iterator[bytes | memoryview]]
@@ -82,7 +84,9 @@ class CopyOut:
             return cancelled.is_set()
 
         # Whatever is under way is waited for even after a failure, or it could land on top of a later version.
-        run_each(send_one, round_.due.items(), min(_WORKERS, len(round_.due)), give_up)
+        for is_last in (False, True):
+            files = [file for file in round_.due.items() if file[0].endswith(_WRITTEN_LAST) is is_last]
+            run_each(send_one, files, min(_WORKERS, len(files)), give_up)
 
 
 def files_under(source: FolderStore, path: str) -> Iterator[tuple[str, Item]]:

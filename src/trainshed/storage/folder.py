@@ -85,6 +85,21 @@ class FolderStore:
             finally:
                 _remove(draft, folder)
 
+    def remove(self, path: str) -> None:
+        parent, _, name = path.rpartition("/")
+        with self._explained("write", path), suppress(FileNotFoundError), self._open(parent) as folder:
+            _remove(name, folder)
+
+    def move(self, path: str, target: str) -> None:
+        (parent, _, name), (new_parent, _, new_name) = path.rpartition("/"), target.rpartition("/")
+        with (
+            self._explained("write", target),
+            self._explained("write", path),
+            self._open(parent) as folder,
+            self._open(new_parent, create=True) as new_folder,
+        ):
+            os.rename(name, new_name, src_dir_fd=folder, dst_dir_fd=new_folder)
+
     def try_writing(self, folder: str) -> None:
         """In the nearest folder that exists, so that none is made."""
         while self.find(folder) is None:

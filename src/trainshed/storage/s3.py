@@ -64,6 +64,10 @@ class BucketStore:
                 part_bytes = max(PART_BYTES, item.size_bytes // _MAX_PARTS)
                 self._writer.put(item.path, parts, chunk_size=part_bytes, max_concurrency=4)
 
+    def remove(self, path: str) -> None:
+        with self._explained("delete", path), suppress(FileNotFoundError):
+            self._writer.delete(path)
+
     def try_writing(self, folder: str) -> None:
         path = f"{folder}/.trainshed-trial-{secrets.token_hex(4)}".removeprefix("/")
         with self._explained("write", folder):

@@ -68,6 +68,9 @@ class Store(Protocol):
     def write(self, item: Item, parts: Iterator[bytes | memoryview]) -> None:
         """The file appears whole or not at all: also not if `parts` raises."""
 
+    def remove(self, path: str) -> None:
+        """A file, if it is there."""
+
     def try_writing(self, folder: str) -> None:
         """Writes a small file, and removes it."""
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 
+from trainshed.agent.metrics.counts import CountsFile
 from trainshed.agent.metrics.files import MetricFiles
 from trainshed.agent.metrics.output import OutputSearch
 from trainshed.agent.metrics.ownership import Ownership
@@ -29,7 +30,7 @@ class MetricFinder:
     ) -> None:
         self._watch = watch
         self._points, self._progress = PointsFile(files.found_points, masked), ProgressFile(files.progress)
-        self._output = OutputSearch(watch.patterns, self._points, self._progress)
+        self._output = OutputSearch(watch.patterns, self._points, self._progress, CountsFile(watch.counts_file))
         self._ownership = Ownership(members, takes_unclaimed=bool(watch.own_folders))
         self._files = MetricFiles(watch, self._points, self._progress, self._ownership)
         self._began = time.monotonic()

@@ -4,6 +4,7 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 
+from trainshed.agent.metrics.counts import CountsFile
 from trainshed.agent.metrics.grammar import MEASURES
 from trainshed.agent.metrics.patterns import Patterns
 from trainshed.agent.metrics.points import PointsFile
@@ -45,10 +46,11 @@ class _Queue:
 
 
 class OutputSearch:
-    def __init__(self, patterns: Sequence[str], points: PointsFile, progress: ProgressFile) -> None:
+    def __init__(self, patterns: Sequence[str], points: PointsFile, progress: ProgressFile, counts: CountsFile) -> None:
         self._points = points
         self._patterns = Patterns(patterns, points, progress)
-        self._printed = PrintedLines(points, progress)
+        self._printed = PrintedLines(points, progress, counts.read())
+        self._counts = counts
         #: What is pushed out of the backlog is set aside if it may hold a loss. So the second is the older.
         self._backlog, self._set_aside = _Queue(), _Queue()
         self._lines: Iterator[tuple[float, bytes]] = iter(())
@@ -78,6 +80,7 @@ class OutputSearch:
             if self._patterns or _has_sign(text):
                 self._lines = iter([(at, line) for line in text.splitlines()])
             yield
+        self._counts.keep(self._printed.landmarks)
         if not self._has_peeked and time.time() > self._unfinished_at + _QUIET_SECONDS:
             self._has_peeked = True
             if self._unfinished.rstrip().endswith((b"]", b"\x1b[A")) and b"%|" in self._unfinished:
@@ -94,6 +97,7 @@ class OutputSearch:
         if self._set_aside or self._backlog or any(self._lines):
             self._warn_of_skipping()
         self._printed.settle()
+        self._counts.keep(self._printed.landmarks, is_last=True)
 
     def _take(self, at: float, line: bytes) -> None:
         if len(line) <= _MAX_LINE_BYTES:

@@ -1,11 +1,12 @@
 """Follows what a job prints, line by line, and gives the values in it their steps."""
 
 import re
+from collections.abc import Mapping
 
 from trainshed.agent.metrics.grammar import HELD_OUT, Bar, Count, Report, name_parts, read_bar, read_keras, read_line
 from trainshed.agent.metrics.points import MAX_SERIES, PointsFile, Source
 from trainshed.agent.metrics.progress import ProgressFile
-from trainshed.agent.metrics.steps import Steps
+from trainshed.agent.metrics.steps import Landmark, Steps
 
 _ESCAPE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x08+")
 #: tqdm moves the cursor back up after it has drawn a bar that is inside another.
@@ -18,9 +19,11 @@ def without_escapes(line: str) -> str:
 
 
 class PrintedLines:
-    def __init__(self, points: PointsFile, progress: ProgressFile) -> None:
+    def __init__(self, points: PointsFile, progress: ProgressFile, earlier: Mapping[str, Landmark]) -> None:
+        """`earlier` is the `landmarks` of the attempts before."""
+        self._earlier = earlier
         self._points, self._progress = points, progress
-        self._line_steps, self._keras_steps = Steps(), Steps(first_epoch=1)
+        self._line_steps, self._keras_steps = Steps(earlier=earlier.get("lines")), Steps(first_epoch=1)
         #: By their totals, which is all that tells one bar from another.
         self._bar_steps: dict[int | None, Steps] = {}
         self._heading: Count | None = None
@@ -32,6 +35,11 @@ class PrintedLines:
         self._awaiting_bar: tuple[float, dict[str, float]] | None = None
         self._last_steps: dict[str, int] = {}
         self._last_postfix: dict[str, float] = {}
+
+    @property
+    def landmarks(self) -> dict[str, Landmark]:
+        counts = {"lines": self._line_steps, **{str(total): steps for total, steps in self._bar_steps.items()}}
+        return {**self._earlier, **{name: mark for name, steps in counts.items() if (mark := steps.landmark)}}
 
     def take(self, time: float, raw_line: str) -> None:
         line = without_escapes(raw_line).rstrip()
@@ -64,7 +72,8 @@ class PrintedLines:
         if total not in self._bar_steps or (bar.is_lightning and self._training_total != total):
             if len(self._bar_steps) >= _MAX_BARS:
                 del self._bar_steps[next(iter(self._bar_steps))]
-            self._bar_steps[total] = Steps(is_bar=True, first_epoch=0 if bar.is_lightning else None)
+            earlier = self._earlier.get(str(total))
+            self._bar_steps[total] = Steps(is_bar=True, first_epoch=0 if bar.is_lightning else None, earlier=earlier)
         step = self._bar_steps[total].place(bar.step, bar.report.epoch or self._heading)
         # A postfix stays until it is set anew, which for a validation is a whole epoch later.
         fresh = {name: value for name, value in values.items() if self._is_fresh(name, value, bar)}

@@ -7,9 +7,12 @@ import os
 import sys
 
 #: Modules of this folder, each with an `install()`. Every Python of every job pays for what they import.
-HOOKS = ("diagnosis_hook",)  # type: tuple[str, ...]
+HOOKS = ("diagnosis_hook", "trainer_hook")  # type: tuple[str, ...]
 #: What those import, by relative imports.
-HOOK_LIBRARIES = ()  # type: tuple[str, ...]
+HOOK_LIBRARIES = (
+    *("trainer_auto", "trainer_patches", "trainer_random", "trainer_run", "trainer_saves", "trainer_signal"),
+    "whole_checkpoints",
+)  # type: tuple[str, ...]
 PACKAGE = "trainshed_hooks"
 _OLDEST_PYTHON = (3, 8)
 

@@ -9,6 +9,7 @@ import json
 import os
 import re
 import stat
+from contextlib import suppress
 from typing import NamedTuple
 
 _WEIGHT_SUFFIXES = r"\.(pt|pth|pth\.tar|ckpt|bin|safetensors|keras|h5|weights\.h5|hdf5|npz|pkl|msgpack|pdparams|index)"
@@ -21,7 +22,10 @@ _NUMBERS = [
 _UNFINISHED_NAME = re.compile(r"^\.|(?<![a-z])(tmp|temp|partial|part)(?![a-z])", re.IGNORECASE)
 _TRAINER_STATE = "trainer_state.json"
 _TRAINER_FILES = {_TRAINER_STATE, "training_args.bin"}
-_INCOMPLETE_MARK = "checkpoint-is-incomplete.txt"
+INCOMPLETE_MARK = "checkpoint-is-incomplete.txt"
+#: What takes the place of the mark's text in a storage that lets nothing be deleted.
+LIFTED_MARK = b"This checkpoint has arrived, and is complete.\n"
+MARKED = f"it holds {INCOMPLETE_MARK}"
 _MODEL = re.compile(r"(adapter_model|model|pytorch_model)(_fsdp.*)?(\.safetensors|\.bin|/.*)(\.index\.json)?")
 _MAX_FILES = 20_000
 _MAX_DEPTH = 4
@@ -99,8 +103,9 @@ def problem_with(
     whether Hugging Face's Trainer wrote it, and `ranks` in how many processes, where the caller knows.
     """
     files, earlier = contents.files, earlier or {}
-    if _INCOMPLETE_MARK in files:
-        return f"it holds {_INCOMPLETE_MARK}"
+    with suppress(OSError):  # it was removed just now
+        if INCOMPLETE_MARK in files and _read(contents, INCOMPLETE_MARK, 0, len(LIFTED_MARK)) != LIFTED_MARK:
+            return MARKED
     if not files:
         return "it is empty"
     if is_trainer is None:
