@@ -1,11 +1,13 @@
 """torchrun in containers. The image's torch is the engine's, on a mount."""
 
+import json
 import re
 from pathlib import Path
 
 import pytest
 
 from tests.harness import ROOT, eventually
+from tests.resume.runs import HERE, OFFLINE, TERM, steps_begun
 from trainshed.launch.model import Mount
 
 pytestmark = [pytest.mark.containers, pytest.mark.engine, pytest.mark.slow]
@@ -37,3 +39,15 @@ def test_two_containers_train_one_model_and_a_stop_reaches_their_workers(rig, to
     weights = dict(re.findall(r"rank (\d) of 2 ends with weights (\w+)", run.log))
     assert len(weights) == 2 and weights["0"] == weights["1"], run.log
     assert run.log.count("saved\n") == 2
+
+
+@pytest.mark.timeout(900)
+def test_a_trainer_script_resumes_though_the_image_has_a_pythonpath_and_it_saves_in_tmp(rig, torch_image):
+    image, packages = torch_image
+    inputs = rig.confined(image=image, mounts=(packages, Mount(HERE, "/script", True)))
+    env = OFFLINE | {"PLAN": json.dumps([("step", 13, TERM)])}
+    train = "python /script/train.py --output_dir=/tmp/out"
+    forget = """python -c 'import shutil; shutil.rmtree("/tmp/out")'"""
+    run = rig.start(f"{train} || {forget} && {train}", inputs, env=env, resume="auto")
+    assert "Stopped by SIGTERM at step 13 of 24" in run.output(seconds=800)
+    assert steps_begun(run.folder.output) == list(range(1, 25))

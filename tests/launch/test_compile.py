@@ -69,14 +69,14 @@ def test_a_named_environment_wins_over_the_submitters(tmp_path):
 
 
 def test_a_members_finetune_has_its_own_cache_and_only_its_build_is_not_confined():
-    inputs = Inputs(user_home=Path("/homes/ada"), confined=True, environment=Path("/project"), secrets={"A": "value"})
+    inputs = Inputs(user_home=Path("/homes/ada"), confined=True, environment=Path("/project"), secrets={"A": "s3cret"})
     compiled = launch(inputs, kind="finetune", model="a/b", dataset="d")
     (replica,) = compiled.replicas
     assert replica.command.env["HOME"] == "/homes/ada"
     assert not {"HF_HOME", "HF_TOKEN", "VIRTUAL_ENV"} & set(replica.command.env)
     assert (replica.confinement.interpreters, replica.confinement.environments) == ((HOST.engine.python,), ())
     assert replica.setup.env["HF_HOME"] == "/server/hf"
-    assert "value" not in repr(compiled)
+    assert "s3cret" not in repr(compiled)
 
 
 def test_an_engine_job_in_an_image_needs_no_set_up_and_sees_its_files_at_the_containers_paths():

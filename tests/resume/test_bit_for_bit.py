@@ -104,7 +104,9 @@ def test_a_lora_finetune(site, tiny_model, tmp_path):
         return {str(file.relative_to(job.output_dir)): hash(file.read_bytes()) for file in files}
 
     assert weights(job) == weights(plain)
-    assert {"adapter/adapter_model.safetensors", "checkpoints/checkpoint-24/adapter_model.safetensors"} <= {*weights(job)}
+    assert {"adapter/adapter_model.safetensors", "checkpoints/checkpoint-24/adapter_model.safetensors"} <= {
+        *weights(job)
+    }
     assert steps_begun(job.output_dir) == steps
     assert chart(site, job) == chart(site, plain)
     assert (job.progress.step, job.progress.total_steps) == (STEPS, STEPS)

@@ -109,5 +109,7 @@ def test_ppo_restarts_from_its_adapter_and_says_so(run, tiny_model):
     assert list(rates) == [1, 2, 3]
     assert rates[1] > rates[2] > rates[3]
     # The last attempt took no step, so its result is what it loaded.
-    result, saved = (job.output / part / "adapter_model.safetensors" for part in ("adapter", "checkpoints/checkpoint-3"))
+    result, saved = (
+        job.output / part / "adapter_model.safetensors" for part in ("adapter", "checkpoints/checkpoint-3")
+    )
     assert result.read_bytes() == saved.read_bytes()

@@ -50,14 +50,16 @@ class Pace(TrainerCallback):
 
 
 settings = {
-    **{"num_train_epochs": 3, "per_device_train_batch_size": 2, "gradient_accumulation_steps": 2, "use_cpu": True},
-    **{"learning_rate": 0.05, "logging_steps": 2, "eval_strategy": "steps", "eval_steps": 5, "save_steps": 10},
-    **{"report_to": "none", "dataloader_pin_memory": False},
+    "num_train_epochs": 3, "per_device_train_batch_size": 2, "gradient_accumulation_steps": 2, "use_cpu": True,
+    "learning_rate": 0.05, "logging_steps": 2, "eval_strategy": "steps", "eval_steps": 5, "save_steps": 10,
+    "report_to": "none", "dataloader_pin_memory": False,
 }
 for fold in range(given.folds):
     set_seed(fold)
     rows = [{"x": x, "labels": x.sum(0, keepdim=True)} for x in torch.randn(48, 4)]
-    arguments = TrainingArguments(datetime.now().strftime(os.path.expandvars(given.output_dir)), **settings | given.settings)
+    arguments = TrainingArguments(
+        datetime.now().strftime(os.path.expandvars(given.output_dir)), **settings | given.settings
+    )
     callbacks = [Pace()] + [EarlyStoppingCallback(given.patience)] * bool(given.patience)
     trainer = Trainer(Model(), arguments, collate, rows[:32], rows[32:], callbacks=callbacks)
     try:

@@ -30,7 +30,7 @@ from trainshed.storage.folder import FolderStore
 from trainshed.storage.ledger import Ledger
 from trainshed.storage.listing import some_of
 from trainshed.storage.snapshots import Cancelled
-from trainshed.storage.store import Item, Kind, read_parts
+from trainshed.storage.store import Item, Kind, Unreachable, read_parts
 from trainshed.storage.workers import in_background
 
 logger = logging.getLogger(__name__)
@@ -156,9 +156,10 @@ class Upload:
                 self._narrator.progress("Uploaded", round_.sent_bytes, total_bytes)
 
         copy.send(round_, self._cancelled, show_progress, final=final)
+        if not any(isinstance(failure, Unreachable) for failure in round_.failures):
+            marks.lift(checkpoints, {name: item for name, item in files if item.kind is Kind.FILE})
         if round_.failures:
             raise round_.failures[0]
-        marks.lift(checkpoints, {name: item for name, item in files if item.kind is Kind.FILE})
 
     def _checkpoints(self, destination: Destination) -> list[CheckpointFolder]:
         """Those that are one file need no care, as a file arrives whole or not at all."""

@@ -57,18 +57,23 @@ class CopyOut:
     def send(self, round_: Round, cancelled: threading.Event, on_tick: Callable[[], None], *, final: bool) -> None:
         """One file's failure does not keep the others back. Raises Cancelled."""
 
+        short_folders: set[str] = set()
+
         def has_failed() -> bool:
             failures = round_.failures
             return len(failures) >= _MAX_FAILURES or any(isinstance(failure, Unreachable) for failure in failures)
 
         def send_one(file: tuple[str, Item]) -> None:
             name, item = file
+            if name.endswith(_WRITTEN_LAST) and name.rpartition("/")[0] in short_folders:
+                return
             is_sure = final or _is_settled(item)
             try:
                 if not has_failed():
                     self._place.store.write(replace(item, path=self._place.below(name)), parts(item))
                     self._ledger.record({name: item.version if is_sure else "unsure"})
             except StorageError as error:
+                short_folders.add(name.rpartition("/")[0])
                 if final or not isinstance(error, Changed):
                     round_.failures.append(error)
 

@@ -49,7 +49,9 @@ class ResumableRun:
         self._checkpoint = checkpoint
         self._earlier = earlier = read_record(Path(checkpoint), self._args.process_index) if checkpoint else {}
         self._order = DataOrder(earlier)
-        self._loss: Any = None
+        #: The sum of the losses since the last log: the Trainer's own, and what is still to be added to that.
+        self._loss: Any = 0.0
+        self._carried_loss = 0.0
         self._saved_step: int | None = None
         self._due: tuple[bool, bool] | None = None
         self._rotation: Callable[[], None] | None = None
@@ -108,9 +110,9 @@ class ResumableRun:
 
     def _between_steps(self, usual: Any, loss: Any, *arguments: Any, **options: Any) -> None:
         """The Trainer logs, validates and saves here, after each step and again after each epoch."""
-        if self._loss is not loss:
-            loss += self._earlier.get("loss", 0.0) if self._loss is None else self._loss
-            self._loss = loss
+        if self._carried_loss:
+            loss += self._carried_loss
+        self._loss, self._carried_loss = loss, 0.0
         act, control = partial(usual, loss, *arguments, **options), self._trainer.control
         self._order.is_paused = True
         must_stop, is_time = any_process(self._args, self._stop.has_come, self._saves.is_due)
@@ -179,7 +181,7 @@ class ResumableRun:
             "due": self._due or (False, False),
             "epoch_over": self._is_epoch_over,
             "last_of": self._length if trainer.control.should_training_stop else None,
-            "loss": 0.0 if self._loss is None else float(self._loss),
+            "loss": float(self._loss),
             "logged": (trainer._globalstep_last_logged, trainer._total_loss_scalar),
             "seconds": self._earlier.get("seconds", 0.0) + time.monotonic() - self._began,
         }
@@ -217,15 +219,16 @@ class ResumableRun:
             stored = state.stateful_callbacks.get(type(callback).__name__)
             for name, value in stored.get("attributes", {}).items() if isinstance(stored, dict) else ():
                 setattr(callback, name, value)
-        self._saved_step = self._step
+        self._loaded_step = self._step
         if self._had_ended:
             # It works out the epochs that are left from this, and would otherwise take a step beyond the last.
             state.global_step = sys.maxsize**2
 
     def _on_train_begin(self, usual: Any, args: Any, state: Any, control: Any) -> Any:
         trainer = self._trainer
-        if self._saved_step is not None:
-            state.global_step = self._saved_step
+        self._saved_step = self._loaded_step if self._checkpoint else None
+        if self._checkpoint:
+            state.global_step = self._loaded_step
             trainer._globalstep_last_logged, trainer._total_loss_scalar = self._earlier.get("logged", (self._step, 0.0))
         trainer.control = usual(args, state, control)
         if self._checkpoint:
@@ -241,7 +244,7 @@ class ResumableRun:
                 callback.on_step_end(args, state, trainer.control)
         if not self._earlier:
             return
-        given = {"tr_loss": torch.tensor(0.0, device=args.device), "model": trainer.model_wrapped}
+        given = {"tr_loss": torch.tensor(self._earlier["loss"], device=args.device), "model": trainer.model_wrapped}
         given.update(epoch=int(state.epoch), start_time=time.time())
         names = list(inspect.signature(library.Trainer._maybe_log_save_evaluate).parameters)[1:]
         settle = partial(trainer._maybe_log_save_evaluate, *(given.get(name) for name in names if name in _POSITIONAL))
@@ -261,6 +264,10 @@ class ResumableRun:
                 self._save_extra(settle)
             any_process(args)
             raise _EndedWhileCatchingUp
+        if self._had_ended:
+            trainer._total_loss_scalar += float(self._loss)
+        else:
+            self._carried_loss = float(self._loss)
 
     def _log(self, usual: Any, logs: dict[str, float], *arguments: Any, **options: Any) -> None:
         if self._earlier and (seconds := logs.get("train_runtime")):
