@@ -82,6 +82,7 @@ def world(tmp_path_factory, program):
     owner.client.datasets.add(MARK, folder / "rows.csv")
     admin.registries.create(MARK, tenants=[MARK], address="127.0.0.1:1")
     owner.client.images.add(MARK, archive=write_archive(folder / "image.tar", [layer({"/a": b""})]).path)
+    admin.judges.create(MARK, tenants=[MARK], url="http://127.0.0.1:1/v1", model=MARK)
     admin.notifiers.create(MARK, tenants=[MARK], url="json://127.0.0.1:1")
     owner.client.topics.create(MARK)
     (folder / "model").mkdir()

@@ -10,7 +10,10 @@ from types import SimpleNamespace
 import openai
 import pytest
 
+from tests.engine.jobs import chat, write_lines
 from tests.harness import Site, eventually, until_exists
+from tests.judges.stand_in import StandInJudge
+from trainshed.engine.rubric import Rubric
 from trainshed.spec.errors import InvalidInput
 
 pytestmark = [pytest.mark.engine, pytest.mark.slow, pytest.mark.timeout(900)]
@@ -25,19 +28,26 @@ def world(tmp_path_factory, tiny_model, program):
     site = Site(tmp_path_factory.mktemp("inference")).start("--cpus=2", "--gpus=0")
     member = site.colleague()
     site.client.storages.create("models", path=str(tiny_model))
-    rows = [f"{number} {thing},{colour}" for thing, colour in COLOURS.items() for number in range(40)]
-    (site.cwd / "colours.csv").write_text("\n".join(["prompt,completion", *rows]))
-    member.client.datasets.add("colours", site.cwd / "colours.csv")
+    rows = [chat(f"{number} {thing}", colour) for thing, colour in COLOURS.items() for number in range(40)]
+    rows += [chat(Rubric.of("{answer}").prompt({"answer": str(number)}), "[[4]]") for number in range(20)]
+    member.client.datasets.add("colours", write_lines(site.cwd / "colours.jsonl", rows))
+    judge = StandInJudge()
+    judge.respond = lambda call: "[[5]]" if call.texts["answer"] == call.texts["reference"] else "[[1]]"
+    site.client.judges.create("strict", url=judge.url, model="big")
     mounts = {"mounts": [{"storage": "models", "path": "/models/tiny"}]}
     settings = {"model": "/models/tiny", "dataset": "colours", "name": "colours", **mounts, **SMALL}
     parameters = {"epochs": 2, "learning_rate": 1e-2, "batch_size": 4, "val_size": 0}
+    settings["evaluate"] = {"judge": {"model": "strict", "template": "correctness"}, "max_new_tokens": 8}
     tuning = member.client.jobs.create({"kind": "finetune", "parameters": parameters, **settings})
     assert member.client.jobs.wait(tuning.id).status == "succeeded"
     spec = {"finetune_job": "colours", "hang_timeout": "60s", **mounts, **SMALL}
     job = member.client.inference.wait(member.client.inference.start(**spec).job.id).job
     url = member.client.inference.base_url(job.id)
-    yield SimpleNamespace(site=site, member=member, spec=spec, job=job, url=url, api=connect(url, member.token))
+    yield SimpleNamespace(
+        site=site, member=member, spec=spec, job=job, url=url, judge=judge, api=connect(url, member.token)
+    )
     site.close()
+    judge.close()
 
 
 def connect(url, token):
@@ -175,6 +185,28 @@ def test_what_cannot_be_served_is_refused_before_it_is_queued(world):
             world.member.client.inference.start(**world.spec | changes)
 
 
+def test_the_finetunes_own_evaluation_was_judged(world):
+    jobs = world.member.client.jobs
+    assert jobs.wait(evaluation := jobs.find("colours").evaluation_job).status == "succeeded"
+    report = jobs.report(evaluation)
+    assert (list(report.metrics), report.verdict) == (["judge_score"], "better")
+    assert (report.baseline["judge_score"].value, len(world.judge.calls)) == (1, 2 * report.samples)
+
+
+def test_a_model_of_the_hub_can_be_the_judge(world):
+    client = world.member.client
+    client.models.save(client.jobs.find("colours").id, name="lenient")
+    lines = [{"prediction": text} for text in (*map(str, range(10)), "word " * 600)]
+    spec = {"kind": "evaluation", "predictions": write_lines(world.site.cwd / "answers.jsonl", lines), **SMALL}
+    job = client.jobs.create(
+        spec | {"judge": {"model": "lenient", "template": "{answer}"}, "mounts": world.spec["mounts"]}
+    )
+    assert client.jobs.wait(job.id).status == "succeeded", world.member.lines(job)
+    report = client.jobs.report(job.id)
+    assert (report.judge.name, report.metrics["judge_score"].value) == ("lenient@1", 4)
+    assert (report.judge.ungraded, report.judge.failures) == (1, {"too long for the judge": 1})
+
+
 def test_the_service_outlives_the_server(world):
     port = world.site.address.url.rpartition(":")[2]
     world.site.kill()
@@ -186,7 +218,7 @@ def test_a_service_waits_its_turn_stops_for_those_who_leave_and_ends_when_idle(w
     site, inference = world.site, world.member.client.inference
     blocker = site.submit(until_exists(site.cwd / "go"))
     eventually(lambda: site.status(blocker) == "running")
-    arguments = ("model", "compare", "colours", "/models/tiny", "--checkpoint=54", "--cpu=1", "--idle-timeout=10s")
+    arguments = ("model", "compare", "colours", "/models/tiny", "--checkpoint=64", "--cpu=1", "--idle-timeout=10s")
     process = site.popen(*arguments, "--serve", "--json", env=world.member.env)
     job_id = process.stderr.readline().split()[1]
     assert process.stderr.readline().startswith("Waiting.")

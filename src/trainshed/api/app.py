@@ -17,6 +17,7 @@ from trainshed.api import (
     inference,
     job_page,
     jobs,
+    judges,
     login,
     logs,
     models,
@@ -75,7 +76,7 @@ def create_app(ctx: Context) -> FastAPI:
         api.include_router(module.router)
     for module in (account, *work, *resources, tenants, projects, users, tokens, secrets, audit):
         api.include_router(module.router)
-    for module in (models, usage, stacks, tensorboards, topics, server, inference, openai_chat):
+    for module in (models, usage, stacks, tensorboards, topics, server, inference, openai_chat, judges):
         api.include_router(module.router)
     app.include_router(api)
     app.include_router(terminal.router, prefix=api.prefix)

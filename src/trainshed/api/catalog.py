@@ -1,4 +1,4 @@
-"""Pools, queues, flavors, environments, storages and registries: the same five routes for each."""
+"""Pools, queues, flavors, environments, storages, registries and judges: the same five routes for each."""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ from trainshed.api.schemas import json_body, json_changes
 from trainshed.services import catalog
 from trainshed.services.entries import NOUNS
 from trainshed.spec.catalog import KINDS, Entry, EntrySpec
+from trainshed.spec.judge import Judge, JudgeSpec
 from trainshed.spec.replies import Page
 from trainshed.spec.units import plural
 
@@ -46,5 +47,5 @@ def _add_routes(kind: type[EntrySpec], reply: type[Entry]) -> None:
         return catalog.delete_entry(ctx, caller, kind, name)
 
 
-for _kind, _reply in KINDS.items():
+for _kind, _reply in (KINDS | {JudgeSpec: Judge}).items():
     _add_routes(_kind, _reply)

@@ -1,5 +1,6 @@
 """One run of `model compare`: waiting for the inference job, and a conversation with each of its models."""
 
+import os
 import time
 from collections import deque
 from collections.abc import Mapping
@@ -14,6 +15,7 @@ from trainshed.client.client import Client
 from trainshed.client.connection import Disconnected
 from trainshed.spec.errors import InvalidInput, NotFound, TrainshedError
 from trainshed.spec.inference import Answers, InferenceService
+from trainshed.spec.model_reference import is_hub_reference
 
 #: A job that is still queued after this long is really waiting.
 _START_SECONDS = 0.5
@@ -30,12 +32,22 @@ def subject(client: Client, model: str | None, job: str | None, project: str | N
     except NotFound:
         if job is not None:
             raise
+        _require_in_hub(client, model or "")
         return {"model": model}
     if found.kind != "finetune" and job is None and found.id != model:
         return {"model": model}
     is_own = found.owner == client.whoami().user
     needed = (*_FOR_OWN_BASE, "mounts") if is_own else ("mounts",)
     return {"finetune_job": found.id} | {key: found.spec[key] for key in needed if found.spec.get(key)}
+
+
+def _require_in_hub(client: Client, name: str) -> None:
+    """For a word that could as well be a misspelt job. A folder here is a model too."""
+    try:
+        if is_hub_reference(name) and not os.path.isdir(name):
+            client.models.get(name)
+    except NotFound as error:
+        raise NotFound(f"No job is called {name!r}. {error.message}", code=error.code, field="model") from None
 
 
 class Comparison:

@@ -29,6 +29,7 @@ from trainshed.cli import (
     job_results,
     job_scheduling,
     job_shell,
+    judge,
     login,
     model,
     model_compare,
@@ -74,7 +75,7 @@ for module in (
 ):
     job.app.add_typer(module.app)
 model.app.add_typer(model_compare.app)
-_RESOURCES = (queue, pool, node, flavor, environment, storage, registry, image, policy)
+_RESOURCES = (queue, pool, node, flavor, environment, storage, registry, image, judge, policy)
 for module in (
     job,
     checkpoint,

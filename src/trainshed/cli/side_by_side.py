@@ -55,4 +55,7 @@ def _column(console: Console, answer: Answer, title: str, width: int) -> list[st
     text = answer.text + ("\n[cut off]" if answer.finish_reason == "length" else "")
     harmless = "\n".join(plain(line) for line in _DIRECTION_MARKS.sub("", text).expandtabs(4).splitlines())
     lines = Text(harmless).wrap(console, width, overflow="fold")
-    return [plain(f"{answer.model.upper()}: {title}"), "-" * width, *(line.plain for line in lines)]
+    label, title = f"{answer.model.upper()}: ", plain(title)
+    if len(label + title) > width:  # names of models differ at their ends
+        title = "..." + title[len(label + title) - width + 3 :]
+    return [plain(label) + title, "-" * width, *(line.plain for line in lines)]

@@ -12,6 +12,7 @@ from trainshed.client.datasets import Datasets
 from trainshed.client.images import Images
 from trainshed.client.inference import Inference
 from trainshed.client.jobs import Jobs
+from trainshed.client.judges import Judges
 from trainshed.client.logs import Logs
 from trainshed.client.models import Models
 from trainshed.client.outputs import Outputs
@@ -64,6 +65,7 @@ class Client:
         self.environments = Catalog(self._connection, "/environments", Environment)
         self.storages = Catalog(self._connection, "/storages", Storage)
         self.registries = Catalog(self._connection, "/registries", Registry)
+        self.judges = Judges(self._connection)
         self.images = Images(self._connection)
         self.nodes = Nodes(self._connection)
         self.policies = Policies(self._connection)

@@ -76,7 +76,16 @@ class Draft:
             is_folder = os.path.isdir(path) if "/" in text else os.path.isfile(os.path.join(path, "config.json"))
             if name in _PATH_FIELDS or text.startswith((".", "~", "/")) or is_folder:
                 data[name] = os.path.normpath(path)
-        return data
+        return _with_judges_folder(data, base)
+
+
+def _with_judges_folder(settings: dict[str, Any], base: Path) -> dict[str, Any]:
+    if isinstance(evaluate := settings.get("evaluate"), Mapping):
+        return settings | {"evaluate": _with_judges_folder(dict(evaluate), base)}
+    judge = {"model": given} if isinstance(given := settings.get("judge"), str) else given
+    if isinstance(judge, Mapping) and isinstance(model := judge.get("model"), str) and model.startswith((".", "~")):
+        return settings | {"judge": {**judge, "model": os.path.normpath(base / os.path.expanduser(model))}}
+    return settings
 
 
 def as_sent(spec: JobSpec) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from trainshed.controller.assess import assess, deadline
 from trainshed.controller.courier import Courier
 from trainshed.controller.hang_watch import HangWatch
 from trainshed.controller.housekeeping import keep_house
+from trainshed.controller.judging import Judging
 from trainshed.controller.pruner import Pruner
 from trainshed.controller.resuming import take_trainers_report
 from trainshed.controller.starter import Starter
@@ -50,6 +51,7 @@ class Controller:
         self._hang_watch = HangWatch(ctx)
         self._pruner = Pruner(ctx)
         self._courier = Courier(ctx)
+        self._judging = Judging(ctx)
         self._doorbell = open_doorbell(ctx.home.doorbell)
         self._thread = threading.Thread(target=self._run, name="controller", daemon=True)
         self._admission = Admission(ctx, backend)
@@ -78,6 +80,7 @@ class Controller:
         self._uploader.close()
         self._pruner.close()
         self._courier.close()
+        self._judging.close()
         os.close(self._doorbell)
 
     def run_pass(self, *, rang: bool = True) -> float | None:
@@ -91,6 +94,7 @@ class Controller:
         ended = {attempt.key for attempt in settled if self._try_advance(attempt, observed[attempt.key])}
         active = [attempt for attempt in active if attempt.key not in ended]
         self._hang_watch.attend(active)
+        self._judging.attend(active)
         nodes = self._backend.nodes()
         is_retry_due = self._ctx.clock() >= (self._admission.next_round_at or math.inf)
         if rang or ended or is_retry_due or nodes != self._nodes:

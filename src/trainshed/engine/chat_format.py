@@ -73,6 +73,10 @@ class ChatFormat:
         prompt, answer = self._encode(self.template.encode_oneturn, row)
         return prompt, answer
 
+    def prompt_ids(self, messages: list[dict[str, str]]) -> list[int]:
+        """For a conversation that is no row of a dataset."""
+        return self.last_exchange(Row(0, {"messages": [*messages, {"role": "assistant", "content": ""}]}))[0]
+
     def reference(self, row: Row) -> str:
         """The text that the model should answer with. For tool calls, that is the template's way of writing them."""
         turn = self.conversation(row).turns[-1]

@@ -11,7 +11,6 @@ from .generation import Candidate
 from .hardware import Hardware
 from .model_source import Source
 from .output import say
-from .records import Row
 
 
 @dataclass(frozen=True)
@@ -25,20 +24,17 @@ class Served:
     def context_tokens(self) -> int | None:
         return getattr(self.model.config.get_text_config(), "max_position_embeddings", None)
 
-    def prompt_ids(self, messages: list[dict[str, str]]) -> list[int]:
-        return self.chat.last_exchange(Row(0, {"messages": [*messages, {"role": "assistant", "content": ""}]}))[0]
-
 
 def load_served(config: Mapping[str, Any], hardware: Hardware) -> dict[str, Served]:
-    given, is_start = config["models"], config["baseline_is_start"]
+    given = config["models"]
     sources = {name: Source.read(each, trust_remote_code=config["trust_remote_code"]) for name, each in given.items()}
     bits = {name: each.get("quantization_bit") for name, each in given.items()}
     after = Candidate(sources["after"], bits["after"])
     if "before" not in given:
         return {"after": Served(after.load(hardware), after.chat)}
-    if is_start:
+    if config["baseline_is_start"]:
         bits["before"] = bits["after"]
-    before = Candidate(sources["before"], bits["before"], after if is_start else None)
+    before = Candidate(sources["before"], bits["before"], after if config["same_template"] else None)
     model = after.load(hardware)
     # The folder of a repository's files is named by their revision.
     bases = {(source.fetch(weights=False)[0], bits[name]) for name, source in sources.items()}

@@ -74,7 +74,7 @@ class Streamer:
 
 def _prompt(served: Served, messages: list[dict[str, str]]) -> list[int]:
     try:
-        prompt_ids = served.prompt_ids(messages)
+        prompt_ids = served.chat.prompt_ids(messages)
     except JobError as error:
         raise Refusal("invalid_messages", f"they do not fit the model's chat template ({error.__cause__}).") from error
     if served.context_tokens and len(prompt_ids) >= served.context_tokens:

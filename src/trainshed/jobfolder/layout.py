@@ -7,6 +7,7 @@ output/                          TRAINSHED_OUTPUT_DIR, shared by replicas and at
 inputs/mounts/, outputs/mounts/  copies of the buckets under `mounts`, read-only and writable
 transfers/                       what the storages already have, and which files came with the code
 trash/                           checkpoints that are being deleted
+judge-replies.v1.jsonl           what a registered judge has answered, kept by the server
 attempts/N/generated/            configuration and engine code, as they were when the attempt started
 attempts/N/cache/REPLICA/        scratch space, removed when the attempt ends
 attempts/N/cache/REPLICA.tmp/    a confined replica's /tmp, likewise
@@ -36,6 +37,7 @@ class JobFolder:
         self.transfers = self.path / "transfers"
         self.trash = self.path / "trash"
         self.code_record = self.transfers / "code.v1.json"
+        self.judge_replies = self.path / "judge-replies.v1.jsonl"
         # What the engine writes into the output folder.
         self.adapter = self.output / "adapter"
         self.full_model = self.output / "model"

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from trainshed.engine.judge_records import JUDGMENTS_FILE
 from trainshed.launch.engine import common_config, launch_engine, path_for, source_for, weights_of
 from trainshed.launch.model import Launch, LaunchContext
 from trainshed.spec.evaluation import UPLOADED_FIELDS, EvaluationSpec
+from trainshed.spec.judge import JudgeChoice
 from trainshed.spec.scoring import EvaluationSettings
 
 
@@ -21,8 +23,17 @@ def launch_evaluation(spec: EvaluationSpec, context: LaunchContext) -> Launch:
         "trained_files": [path_for(context, folder.trained_rows) for folder in tuned.lineage] if tuned else [],
         **{f"{field}_file": path_for(context, context.inputs.predictions.get(field)) for field in UPLOADED_FIELDS},
         **scoring_config(spec),
+        "judge": spec.judge and _judge_config(spec.judge, context),
     }
     return launch_engine(spec, context, "evaluate", config)
+
+
+def _judge_config(judge: JudgeChoice, context: LaunchContext) -> dict[str, Any]:
+    return judge.model_dump(include={"template", "scale"}) | {
+        "name": judge.model,
+        "source": None if judge.is_registered else source_for(context, weights_of(context, judge.model)),
+        "judgments_file": path_for(context, context.folder.generated(context.attempt) / JUDGMENTS_FILE),
+    }
 
 
 def scoring_config(settings: EvaluationSettings) -> dict[str, Any]:

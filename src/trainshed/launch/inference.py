@@ -24,6 +24,7 @@ def launch_inference(spec: InferenceSpec, context: LaunchContext) -> Launch:
     config = common_config(spec, context) | {
         "models": {name: source_for(context, each) for name, each in ((AFTER, after), (BEFORE, before)) if each},
         "baseline_is_start": spec.baseline is None,
+        "same_template": spec.baseline is None or spec.same_template,
         # A replica with an address of its own listens on all of its interfaces.
         "listener": reached | {"host": context.addresses.master_host or ""},
         "ready_file": path_for(context, context.folder.output / READY_FILE),

@@ -1,4 +1,4 @@
-"""Creating, changing and showing pools, queues, flavors, environments and storages. They differ only in details."""
+"""Creating, changing and showing pools, queues, flavors, storages, judges and the like. They differ only in details."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from trainshed.db.jobs import JobRow
 from trainshed.db.people import TenantRow
 from trainshed.db.resources import EntryRow, PolicyRow
 from trainshed.scheduler.model import Cluster, Node
-from trainshed.services import amounts, notifiers, storages
+from trainshed.services import amounts, judges, notifiers, storages
 from trainshed.services.audit import audit
 from trainshed.services.cluster import load_busy_cluster, node_settings
 from trainshed.services.context import Caller, Context
@@ -33,6 +33,7 @@ from trainshed.spec.catalog import (
 )
 from trainshed.spec.errors import Conflict, InvalidInput, NotFound
 from trainshed.spec.fields import suggest
+from trainshed.spec.judge import JudgeSpec
 from trainshed.spec.parse import parse_input
 from trainshed.spec.roles import Role
 from trainshed.spec.status import ENDED, Status
@@ -41,6 +42,8 @@ from trainshed.spec.units import plural
 Kind = type[EntrySpec]
 #: An entry as its reply type takes it.
 Shown = dict[str, Any]
+
+_KEYS = (*storages.KEYS, "api_key")
 
 
 def list_entries(ctx: Context, caller: Caller, kind: Kind) -> list[Shown]:
@@ -67,8 +70,7 @@ def create_entry(ctx: Context, caller: Caller, kind: Kind, data: object) -> Show
             raise Conflict(message, code="name_taken", field="name")
         _check(ctx, session, spec)
         session.add(row := new_row(spec))
-        storages.store_keys(ctx, session, row, spec)
-        notifiers.store_destination(ctx, session, row, spec)
+        _store_keys(ctx, session, row, spec)
         check_policies(session)
         audit(ctx, session, caller, f"{noun}.create", spec.name, tenant_id=None, detail=_audited(data))
     ctx.wake()
@@ -91,8 +93,7 @@ def update_entry(ctx: Context, caller: Caller, kind: Kind, name: str, changes: o
         spec = _read(kind, {**row.settings, **changes})
         _check(ctx, session, spec)
         row.settings = spec.model_dump(mode="json")
-        storages.store_keys(ctx, session, row, spec)
-        notifiers.store_destination(ctx, session, row, spec)
+        _store_keys(ctx, session, row, spec)
         check_policies(session)
         audit(ctx, session, caller, f"{noun}.update", name, tenant_id=None, detail=_audited(changes))
     ctx.wake()
@@ -116,13 +117,36 @@ def _read(kind: type[SpecT], data: object) -> SpecT:
     """A folder is stored by its real path, since the sandbox follows no link that a job could have made."""
     if kind is NotifierSpec:
         return parse_input(kind, notifiers.unquotable(data))
-    spec = parse_input(kind, storages.unquotable(data) if kind is StorageSpec else data)
+    spec = parse_input(kind, _unquotable(kind, data) if kind in (StorageSpec, JudgeSpec) else data)
     path = getattr(spec, "path", None)
     return spec if path is None else spec.model_copy(update={"path": os.path.realpath(path)})
 
 
+def _unquotable(kind: Kind, settings: object) -> object:
+    """Refuses what parsing would refuse by showing a key."""
+    if not isinstance(settings, Mapping):
+        raise InvalidInput(f"Send the {NOUNS[kind]}'s settings as a JSON object.")
+    for key in _KEYS:
+        value = settings.get(key)
+        if value is not None and not (isinstance(value, str) and value.isprintable()):
+            raise InvalidInput(f"{key}: is not one line of text. Put it in quotes, with no line break.", field=key)
+    known = {key: value if key in kind.model_fields else None for key, value in settings.items()}
+    # A null restores the default, which is no key.
+    return known | {"api_key": ""} if kind is JudgeSpec and settings.get("api_key", "") is None else known
+
+
+def _store_keys(ctx: Context, session: Session, row: EntryRow, spec: EntrySpec) -> None:
+    match spec:
+        case StorageSpec():
+            storages.store_keys(ctx, session, row, spec)
+        case NotifierSpec():
+            notifiers.store_destination(ctx, session, row, spec)
+        case JudgeSpec():
+            judges.store_key(ctx, session, row, spec)
+
+
 def _audited(settings: Any) -> str:
-    hidden = (*storages.KEYS, *notifiers.KEYS)
+    hidden = (*_KEYS, *notifiers.KEYS)
     return json.dumps({key: "(hidden)" if key in hidden else value for key, value in settings.items()})
 
 
@@ -171,6 +195,8 @@ def _user_of(session: Session, spec: EntrySpec) -> str | None:
 
 
 def _names(settings: Mapping[str, Any], noun: str, name: str) -> bool:
+    if noun == "judge":
+        return bool(((settings.get("evaluate") or settings).get("judge") or {}).get("model") == name)
     return any(each.get(noun) == name for each in (settings, *settings.get("mounts", ())))
 
 
@@ -199,4 +225,6 @@ def _state(session: Session, cluster: Cluster, spec: EntrySpec) -> Shown:
             return {"used": used, "running": len(holders), "waiting": session.scalar(waiting)}
         case StorageSpec():
             return {"type": spec.type, "read_only": not spec.is_writable}
+        case JudgeSpec():
+            return {"has_key": getattr(entry_row(session, "judge", spec.name), "encrypted", None) is not None}
     return {}

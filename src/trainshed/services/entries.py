@@ -19,6 +19,7 @@ from trainshed.spec.catalog import (
 )
 from trainshed.spec.errors import InvalidInput
 from trainshed.spec.fields import STORED, suggest
+from trainshed.spec.judge import JudgeSpec
 
 SpecT = TypeVar("SpecT", bound=EntrySpec)
 
@@ -31,6 +32,7 @@ NOUNS: dict[type[EntrySpec], str] = {
     EnvironmentSpec: "environment",
     StorageSpec: "storage",
     RegistrySpec: "registry",
+    JudgeSpec: "judge",
 }
 
 

@@ -5,7 +5,9 @@ from typing import Any
 
 from trainshed.engine.auto_metrics import auto_scorers
 from trainshed.engine.errors import JobError
+from trainshed.engine.judging import needs_of, require_prompts
 from trainshed.engine.records import TrainedPrompts
+from trainshed.engine.rubric import Rubric
 from trainshed.engine.samples import read_samples, usable_samples
 from trainshed.launch.evaluation import scoring_config
 from trainshed.launch.model import Inputs
@@ -61,5 +63,10 @@ def _check(settings: EvaluationSettings, inputs: Inputs, dataset: Path | None, r
     config |= {f"{field}_file": inputs.predictions.get(field) for field in UPLOADED_FIELDS}
     config |= {role: {"is_reward": role in rewarding} for role in ("model", "baseline")}
     samples = read_samples(config)
+    if settings.judge is not None:
+        if rewarding:
+            raise JobError("judge: a reward model writes no text to grade. Remove the judge.", "judge")
+        rubric = Rubric.of(settings.judge.template, settings.judge.scale)
+        require_prompts(rubric, usable_samples(config, samples, needs_of(rubric), TrainedPrompts(()))[0])
     for scorer in auto_scorers(config, samples) if settings.mode == "auto" or settings.metrics else ():
         scorer.check(usable_samples(config, samples, scorer.needs, TrainedPrompts(()))[0], ["model"])

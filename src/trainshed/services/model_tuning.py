@@ -78,9 +78,9 @@ def trained_dataset(session: Session, caller: Caller, model: str) -> str | None:
 def tuned_from(session: Session, caller: Caller, model: str) -> str | None:
     """What one of the tenant's whole models was first built on, if any job of the caller's can load that."""
     row = _in_hub(session, caller, model)
-    if row is None or row.is_adapter or row.tenant_id != caller.tenant_id or not row.origin.get("lineage"):
+    if row is None or row.is_adapter or row.folder is None or row.tenant_id != caller.tenant_id:
         return None
-    root = row.origin["lineage"][-1]
+    root = (row.origin.get("lineage") or [{"kind": None}])[-1]
     usable = root["kind"] == "repository" or (root["kind"] == "model" and _in_hub(session, caller, root["reference"]))
     return str(root["reference"]) if usable else None
 

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -13,7 +13,7 @@ from trainshed.db.resources import EntryRow
 from trainshed.services.context import Context
 from trainshed.services.secret_key import SecretKey
 from trainshed.services.secrets import key_for_encrypting
-from trainshed.spec.catalog import EntrySpec, StorageSpec
+from trainshed.spec.catalog import StorageSpec
 from trainshed.spec.errors import InvalidInput, Unavailable
 from trainshed.storage.fence import Fence
 from trainshed.storage.folder import FolderStore
@@ -56,25 +56,12 @@ def try_storage(ctx: Context, spec: StorageSpec, row: EntryRow | None = None) ->
             raise InvalidInput(f"{field}: {as_clause(error.message)}", code=error.code, field=field) from None
 
 
-def store_keys(ctx: Context, session: Session, row: EntryRow, spec: EntrySpec) -> None:
-    if not isinstance(spec, StorageSpec):
-        return
+def store_keys(ctx: Context, session: Session, row: EntryRow, spec: StorageSpec) -> None:
     if spec.anonymous or spec.bucket is None:
         row.encrypted = None
     elif spec.access_key:
         keys = json.dumps({key: getattr(spec, key) for key in KEYS})
         row.encrypted = key_for_encrypting(ctx, session).encrypt(keys, _label(row))
-
-
-def unquotable(settings: object) -> object:
-    """Refuses what parsing would refuse by showing a key."""
-    if not isinstance(settings, Mapping):
-        raise InvalidInput("Send the storage's settings as a JSON object.")
-    for key in KEYS:
-        value = settings.get(key)
-        if value is not None and not (isinstance(value, str) and value.isprintable()):
-            raise InvalidInput(f"{key}: is not one line of text. Put it in quotes, with no line break.", field=key)
-    return {key: value if key in StorageSpec.model_fields else None for key, value in settings.items()}
 
 
 def within(seconds: float, work: Callable[[], T]) -> T:

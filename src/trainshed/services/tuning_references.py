@@ -14,6 +14,7 @@ from trainshed.services.context import Caller, Context
 from trainshed.services.datasets import find_dataset
 from trainshed.services.field_errors import about
 from trainshed.services.jobs import resolve_job
+from trainshed.services.judges import pin_judge
 from trainshed.services.model_exports import pin_export
 from trainshed.services.model_references import pin_model
 from trainshed.services.model_tuning import keep_adapter_shape, pin_reward_model, pin_start, trained_dataset, tuned_from
@@ -66,6 +67,7 @@ def _pin_finetune(ctx: Context, session: Session, caller: Caller, spec: Finetune
     if spec.evaluate is not None:
         changes["evaluate"] = spec.evaluate.model_copy(
             update=_pin_test_set(session, caller, spec.evaluate, "evaluate.dataset", dataset)
+            | pin_judge(session, caller, spec.evaluate, "evaluate.judge")
         )
     if spec.continue_from is not None:
         changes |= _pin_continuation(ctx, session, caller, spec, spec.continue_from)
@@ -106,22 +108,26 @@ def _pin_continuation(
 
 def _pin_evaluation(session: Session, caller: Caller, spec: EvaluationSpec) -> dict[str, Any]:
     named = spec.model_references.items()
-    models = {field: pin_model(session, caller, model, field, reward=True) for field, model in named}
+    models = {
+        field: pin_model(session, caller, model, field, reward=True) for field, model in named if "." not in field
+    }
+    judge = pin_judge(session, caller, spec, "judge")
     if spec.finetune_job is None:
         trained = trained_dataset(session, caller, models.get("model", ""))
-        return models | _pin_test_set(session, caller, spec, "dataset", trained)
+        return models | judge | _pin_test_set(session, caller, spec, "dataset", trained)
     with about("finetune_job"):
         job, tuned = _earlier_finetune(session, caller, spec.finetune_job)
         _require_result(job)
         if spec.dataset is None and not tuned.holds_out_test_rows:
             raise InvalidInput(f"{job.id} held out no rows with answers. Add a `dataset`.")
-    return models | {"finetune_job": job.id} | _pin_test_set(session, caller, spec, "dataset", tuned.dataset)
+    return models | judge | {"finetune_job": job.id} | _pin_test_set(session, caller, spec, "dataset", tuned.dataset)
 
 
 def _pin_inference(ctx: Context, session: Session, caller: Caller, spec: InferenceSpec) -> dict[str, Any]:
     models = {field: pin_model(session, caller, model, field) for field, model in spec.model_references.items()}
     if spec.finetune_job is None:
-        return {"baseline": tuned_from(session, caller, models["model"])} | models
+        start = None if spec.baseline else tuned_from(session, caller, models["model"])
+        return models | ({"baseline": start, "same_template": True} if start else {})
     with about("finetune_job"):
         job, tuned = _earlier_finetune(session, caller, spec.finetune_job)
         if tuned.stage == "rm":
@@ -138,7 +144,9 @@ def _pin_test_set(
 ) -> dict[str, Any]:
     if settings.dataset is None:
         return {}
-    dataset = _pin_dataset(session, caller, settings.dataset, field, "sft", "dpo", "kto")
+    # A judge may need only prompts. Whether its template does is checked with the rows.
+    stages = ("ppo",) if settings.mode == "judge" else ("sft", "dpo", "kto")
+    dataset = _pin_dataset(session, caller, settings.dataset, field, *stages)
     if dataset == trained and not settings.include_trained_rows:
         raise InvalidInput(
             f"{field}: {dataset} is the dataset that is trained on. Leave it out to evaluate on its held-out rows, "

@@ -46,7 +46,7 @@ def job_view(ctx: Context, caller: Caller, job: JobRow) -> Job:
         released_at=moment(job.released_at) if job.released_at else None,
         purge_at=moment(job.released_at) + ctx.settings.recycle_bin_retention if job.released_at else None,
         run_seconds=round(job.run_seconds + (ctx.clock() - running_since if running_since else 0), 3),
-        progress=_progress(ctx, job, attempt) if attempt else None,
+        progress=_progress(ctx, job, attempt) if attempt and job.spec["kind"] != "inference" else None,
         replicas=replica_views(load_placement(attempt.placement)) if attempt else [],
         evaluation_job=job.evaluation_job_id,
         output_dir=str(folder.output) if caller.local else None,

@@ -27,6 +27,10 @@ class EvaluationSpec(EngineJobSpec, EvaluationSettings):
     """The baseline's answers to the same questions, in the same order."""
 
     @property
+    def model_references(self) -> dict[str, str]:
+        return super().model_references | ({"judge.model": self.judge_model} if self.judge_model else {})
+
+    @property
     def runs_a_model(self) -> bool:
         """One that does not needs one CPU, and no GPU."""
         return self.predictions is None or bool(self.model_references)

@@ -25,6 +25,8 @@ class InferenceSpec(EngineJobSpec):
     """Served as `after`. A tuned model of the hub brings its base as the baseline."""
     baseline: ModelReference | None = None
     """Served as `before`."""
+    same_template: bool = False
+    """Prompt a named baseline with the model's tokenizer and chat template, as one that the model brings is."""
     idle_timeout: Duration = timedelta(minutes=5)
     """The job ends, as a success, when it has had nothing to answer for this long."""
 

@@ -114,6 +114,25 @@ class Decoding(Reply):
     max_new_tokens: int | None
 
 
+class Judging(Reply):
+    """How the judge fared."""
+
+    name: str
+    template: str
+    """A built-in one's name, or `own`."""
+    scale: list[int] | None
+    """Null where pairs are compared."""
+    cases: Count
+    """The different things that it was asked to grade. A pair is two, one for each order."""
+    ungraded: Count
+    failures: dict[str, Count]
+    """Calls by why they failed, whether or not a later one succeeded."""
+    pairs: Count | None = None
+    """Of different answers, judged in both orders."""
+    order_disagreements: Count | None = None
+    """Those of them whose verdict changed with the order."""
+
+
 class Report(Reply):
     """An evaluation's result. BLEU, ROUGE, accuracy and F1 run from 0 to 100."""
 
@@ -130,6 +149,7 @@ class Report(Reply):
     warnings: list[str]
     about: dict[str, MetricFacts] = Field(default_factory=dict)
     """By metric."""
+    judge: Judging | None = None
     regressions: list[Sample] = Field(default_factory=list)
     """Where the model fell furthest behind its baseline, by the first metric. Long texts are shortened."""
     confusion: dict[str, ConfusionMatrix] = Field(default_factory=dict)

@@ -1,10 +1,11 @@
 """How a model is evaluated: the settings that `kind: evaluation` shares with a fine-tune's `evaluate`."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from trainshed.spec.fields import DatasetReference, Input, Text, Whole, any_case
+from trainshed.spec.fields import DatasetReference, Input, Text, Whole, any_case, key_error
+from trainshed.spec.judge import NamedJudge
 
 _MOST_LABELS, _MOST_LABEL_CHARS = 1000, 100
 _OTHER_SPELLINGS = {"f1": "macro_f1", "macro-f1": "macro_f1", "ppl": "perplexity"}
@@ -41,12 +42,12 @@ _Positive = Annotated[Whole, Field(ge=1, le=10_000_000)]
 
 
 class EvaluationSettings(Input):
-    unsupported_keys = frozenset({"judge"})
-
     dataset: DatasetReference | None = None
     """Without it, the rows that the fine-tune held out."""
-    mode: Annotated[Literal["auto"], BeforeValidator(any_case)] = "auto"
-
+    mode: Annotated[Literal["auto", "judge"], BeforeValidator(any_case)] = "auto"
+    """`judge`, the default where there is one, leaves out the automatic metrics that are not named."""
+    judge: NamedJudge = None
+    """Has a language model grade the answers."""
     metrics: Annotated[list[MetricName], Field(min_length=1), BeforeValidator(_one_or_several)] | None = None
     """Without them, those that suit the data. The first ranks the regressions."""
     lowercase: bool = False
@@ -65,4 +66,21 @@ class EvaluationSettings(Input):
     @property
     def only_ranks_pairs(self) -> bool:
         """Whether it suits a reward model."""
-        return self.mode == "auto" and set(self.metrics or ()) <= {"preference"}
+        return self.judge is None and set(self.metrics or ()) <= {"preference"}
+
+    @property
+    def judge_model(self) -> str | None:
+        """The judge, where the job loads it itself."""
+        return None if self.judge is None or self.judge.is_registered else self.judge.model
+
+    @model_validator(mode="before")
+    @classmethod
+    def _follow_judge(cls, data: Any) -> Any:
+        is_implied = isinstance(data, dict) and data.get("judge") is not None and data.get("mode") is None
+        return data | {"mode": "judge"} if is_implied else data
+
+    @model_validator(mode="after")
+    def _check_mode(self) -> Self:
+        if self.mode == "judge" and self.judge is None:
+            raise key_error("judge", "is required in this mode. Add `judge: {model: NAME}`; see `trainshed judge list`")
+        return self

@@ -72,7 +72,7 @@ class EngineJobSpec(BaseJobSpec):
         fields = (
             ("output_dir",) if getattr(self, "continue_from", None) else ("model", "base", "baseline", "output_dir")
         )
-        paths = (getattr(self, field, None) or "" for field in fields)
+        paths = (*(getattr(self, field, None) or "" for field in fields), *self.model_references.values())
         return any(path.startswith("/") and self.mount_around(path) is None for path in paths)
 
     def mount_around(self, path: str) -> MountSpec | None:
@@ -121,6 +121,7 @@ class FinetuneSpec(EngineJobSpec):
     def model_references(self) -> dict[str, str]:
         named = {"model": None if self.continue_from else self.model}
         named["reward_model"] = None if self.reward_job else self.reward_model
+        named["evaluate.judge.model"] = self.evaluate.judge_model if self.evaluate else None
         return {field: model for field, model in named.items() if model}
 
     @property
