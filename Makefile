@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/ready
 PYTEST := $(BIN)/pytest -q -n 2 --dist worksteal
 
-.PHONY: compiled demo test test-postgresql test-containers test-gpu check lint format bench chaos
+.PHONY: compiled demo test test-postgresql test-containers test-cluster test-gpu check lint format bench chaos
 
 demo: $(READY)
 	PATH="$(CURDIR)/$(BIN):$$PATH" TRAINSHED_HOME="$(CURDIR)/.demo" TRAINSHED_URL= TRAINSHED_TOKEN= bash examples/demo.sh
@@ -26,6 +26,11 @@ test-containers: compiled
 
 test-gpu: compiled
 	TEST_GPU=1 $(BIN)/pytest -q -m gpu tests/gpu
+
+# The cluster has no route out, so the engine, the frameworks and a tokenizer are fetched first.
+test-cluster: compiled
+	$(BIN)/python -m tests.cluster.prepare
+	tests/cluster/with_cluster.sh $(BIN)/pytest -q -m cluster
 
 check: lint compiled
 	$(PYTEST) -m "not slow and not engine"

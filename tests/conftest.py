@@ -8,7 +8,7 @@ from hypothesis import settings
 from tests.harness import ROOT, Site
 from trainshed.backends.local.sandbox import try_sandbox
 
-pytest_plugins = ["tests.containers.fixtures", "tests.engine.fixtures", "tests.minio"]
+pytest_plugins = ["tests.cluster.fixtures", "tests.containers.fixtures", "tests.engine.fixtures", "tests.minio"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -79,7 +79,7 @@ def own_site(tmp_path):
 
 
 def pytest_collection_modifyitems(config, items):
-    for marker in ("containers", "gpu"):
+    for marker in ("containers", "cluster", "gpu"):
         if not os.environ.get(f"TEST_{marker.upper()}"):
             config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(marker)])
             items[:] = [item for item in items if not item.get_closest_marker(marker)]

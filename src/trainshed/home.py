@@ -42,6 +42,8 @@ class Home:
         self.secret_key_file = self.path / "secrets.key"
         #: The flags of the last server that was started on purpose, for one that starts by itself.
         self.flags_file = self.path / "server.flags"
+        #: Holds the name by which a cluster tells this server's objects from another's.
+        self.installation_file = self.path / "installation"
         self.jobs = self.path / "jobs"
         self.datasets = self.path / "datasets"
         self.models = self.path / "models"

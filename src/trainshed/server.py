@@ -20,6 +20,7 @@ import uvicorn
 from trainshed.agent.records import ring
 from trainshed.api.app import create_app
 from trainshed.api.tls import load_certificate, serve_encrypted
+from trainshed.backends.kubernetes.opening import host_for_pods, open_cluster
 from trainshed.backends.local.backend import LocalBackend
 from trainshed.backends.local.node import detect_node
 from trainshed.backup.saving import back_up_before_upgrade
@@ -89,8 +90,9 @@ def open_platform(
 ) -> Iterator[tuple[Context, Controller]]:
     """Everything but the API. The controller is not started yet."""
     with ExitStack() as stack:
-        node = detect_node(settings.cpus, settings.memory, settings.gpus, home.jobs)
-        backend = stack.enter_context(closing(LocalBackend(node, home.jobs, home.doorbell, settings.container_engine)))
+        wake = partial(ring, home.doorbell)
+        cluster = open_cluster(home, settings.kubernetes, wake) if settings.kubernetes else None
+        backend = stack.enter_context(closing(cluster or _local_backend(home, settings)))
         place = settings.database_url or home.database_file
         finish_swap(home, place)
         db = stack.enter_context(closing(Database(place)))
@@ -104,9 +106,10 @@ def open_platform(
             backend.confinement_problem,
             backend.container_problem,
             backend.open_terminal,
-            wake=partial(ring, home.doorbell),
+            wake=wake,
             input_cache=InputCache(home.input_cache, settings.input_cache_size),
-            host=_host(),
+            host=host_for_pods(_host(), home) if cluster else _host(),
+            cluster=cluster,
             clock=clock,
         )
         stack.callback(ctx.index_relays.close)
@@ -147,6 +150,11 @@ class _Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._ctx.changes.close()  # or uvicorn would wait for those who follow a job
         await super().shutdown(sockets)
+
+
+def _local_backend(home: Home, settings: Settings) -> LocalBackend:
+    node = detect_node(settings.cpus, settings.memory, settings.gpus, home.jobs)
+    return LocalBackend(node, home.jobs, home.doorbell, settings.container_engine)
 
 
 def _host() -> Host:

@@ -12,6 +12,7 @@ from pydantic import AfterValidator, Field, model_validator
 from trainshed.spec.errors import InvalidInput
 from trainshed.spec.fields import Input, Number, Whole, key_error
 from trainshed.spec.jobfile import JobFile, read_job_file
+from trainshed.spec.kubernetes import KubernetesSettings
 from trainshed.spec.network import Networks, PublicUrl
 from trainshed.spec.parse import parse_input
 from trainshed.spec.units import Duration, Size
@@ -58,6 +59,8 @@ class Settings(Input):
     """What runs jobs that have an `image`. `auto` takes podman if it works, and else Docker."""
     image_pull_timeout: Annotated[Duration, AfterValidator(_check_pause)] = timedelta(hours=1)
     """For one try at pulling an image. A registry that stalls would otherwise hold the job's resources for good."""
+    kubernetes: KubernetesSettings | None = None
+    """With it, jobs run as pods of a cluster, and not on this machine."""
     database_url: str | None = Field(default=None, repr=False)
     """A PostgreSQL database, as postgresql://USER:PASSWORD@HOST/NAME, in place of SQLite in the home."""
     metrics_token: str | None = Field(default=None, repr=False)
@@ -90,6 +93,13 @@ class Settings(Input):
         return self
 
     @model_validator(mode="after")
+    def _check_cluster(self) -> Self:
+        for key in ("cpus", "memory", "gpus") if self.kubernetes else ():
+            if getattr(self, key) is not None:
+                raise key_error(key, "on a cluster, resources are those of its nodes. Remove it, or limit a queue")
+        return self
+
+    @model_validator(mode="after")
     def _check_tls(self) -> Self:
         if (self.tls_cert is None) != (self.tls_key is None):
             raise key_error("tls_key" if self.tls_cert else "tls_cert", "is missing. TLS needs tls_cert and tls_key")
@@ -99,6 +109,7 @@ class Settings(Input):
 def load_settings(flags: Mapping[str, Any], config_file: Path | None) -> Settings:
     file = _read(config_file) if config_file else JobFile("", data={})
     variables = {name: os.environ.get(f"TRAINSHED_{name.upper()}") or None for name in Settings.model_fields}
+    del variables["kubernetes"]  # a mapping, which only the file can give
 
     def locate(field: str) -> str:
         if flags.get(field) is not None:
@@ -119,4 +130,6 @@ def _read(path: Path) -> JobFile:
     for name in ("tls_cert", "tls_key"):
         if isinstance(file.data.get(name), str):
             file.data[name] = str(path.parent / os.path.expanduser(file.data[name]))
+    if isinstance(cluster := file.data.get("kubernetes"), dict) and isinstance(cluster.get("kubeconfig"), str):
+        cluster["kubeconfig"] = str(path.parent / os.path.expanduser(cluster["kubeconfig"]))
     return file

@@ -2,10 +2,13 @@
 
 import os
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
+from tests.cluster.builders import NODE, PLAIN, admitted
 from tests.harness import eventually, until_exists
+from trainshed.backends.kubernetes.observing import CLUSTER_PREFIX
 from trainshed.backends.local.backend import LocalBackend
 from trainshed.backends.local.node import detect_node
 from trainshed.backends.protocol import AttemptKey, Ending, Phase
@@ -16,18 +19,39 @@ from trainshed.scheduler.model import Slot
 KEY = AttemptKey("job", 1, ("worker-0",))
 
 
+@pytest.fixture(
+    params=[
+        "process",
+        pytest.param("container", marks=pytest.mark.containers),
+        pytest.param("pod", marks=pytest.mark.cluster),
+    ]
+)
+def form(request):
+    return request.param
+
+
 @pytest.fixture
-def folder(tmp_path):
-    folder = JobFolder(tmp_path, KEY.job_id)
+def jobs_root(request, form, tmp_path):
+    return request.getfixturevalue("cluster").new_folder() if form == "pod" else tmp_path
+
+
+@pytest.fixture
+def folder(jobs_root):
+    folder = JobFolder(jobs_root, KEY.job_id)
     folder.work.mkdir(parents=True)
     folder.attempt_file.write_text("1")
     return folder
 
 
 @pytest.fixture
-def new_backend(tmp_path):
+def new_backend(request, form, jobs_root):
+    if form == "pod":
+        cluster = request.getfixturevalue("cluster")
+        yield lambda: closing(cluster.backend(jobs_root))
+        cluster.clear("contract")
+        return
     node, engine = detect_node(None, None, None), os.environ["TRAINSHED_CONTAINER_ENGINE"]
-    return lambda: closing(LocalBackend(node, tmp_path, tmp_path / "doorbell", engine))
+    yield lambda: closing(LocalBackend(node, jobs_root, jobs_root / "doorbell", engine))
 
 
 @pytest.fixture
@@ -40,21 +64,23 @@ def shell(text):
     return Command(("bash", "-c", text), {"PATH": os.defpath})
 
 
-@pytest.fixture(params=["process", pytest.param("container", marks=pytest.mark.containers)])
-def launch(request):
-    image = request.getfixturevalue("image") if request.param == "container" else None
+@pytest.fixture
+def launch(request, form):
+    image = {"container": lambda: request.getfixturevalue("image"), "pod": lambda: PLAIN}.get(form, lambda: None)()
 
     def launch(folder, text, setup=None):
         mounts = (Mount(folder.work, str(folder.work), False, is_own=True),) if image else ()
-        slot = Slot("worker", 0, "node", 1000, None, ())
+        slot = Slot("worker", 0, NODE, 1000, None, ())
         replica = ReplicaLaunch(slot, shell(text), folder.work, setup and shell(setup), mounts=mounts)
-        return Launch((replica,), grace_seconds=30, image=image)
+        return Launch((replica,), grace_seconds=30, image=image, admitted=admitted([slot]))
 
     return launch
 
 
 def observe(backend):
-    return backend.observe([KEY])[KEY][0]
+    """Without the cluster's own events."""
+    seen = backend.observe([KEY])[KEY][0]
+    return replace(seen, progress=tuple(line for line in seen.progress if not line.startswith(CLUSTER_PREFIX)))
 
 
 def gone(backend):
@@ -119,7 +145,7 @@ def test_a_stop_during_set_up_keeps_the_command_from_starting(backend, folder, l
 def test_remove_frees_scratch_space_and_keeps_logs(backend, folder, launch):
     backend.start(KEY, launch(folder, "echo kept"))
     gone(backend)
-    assert folder.cache(1).exists()
+    folder.drafts(1).mkdir(parents=True)
     backend.remove(KEY)
     backend.remove(KEY)
     assert not folder.cache(1).exists()

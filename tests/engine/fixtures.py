@@ -6,11 +6,12 @@ import pytest
 
 from trainshed.engine.environment import default_root, detect_accelerator, ensure
 
-MAKE_TINY_MODEL = """
+TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MAKE_TINY_MODEL = f"""
 import sys, torch
 from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
 
-tokenizer = AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
+tokenizer = AutoTokenizer.from_pretrained("{TOKENIZER}")
 torch.manual_seed(0)
 model = LlamaForCausalLM(LlamaConfig(
     vocab_size=len(tokenizer), hidden_size=64, intermediate_size=128, num_hidden_layers=2, num_attention_heads=4,

@@ -22,7 +22,7 @@ print(json.dumps(dict(seen, env=dict(env))))
 """
 
 
-def check_reports(user, job, job_dir):
+def check_reports(user, job, job_dir, hosts=("127.0.0.1",) * 2):
     """For two replicas of demo-code/tools/report.py. Returns their reports."""
     assert job.status == "succeeded", (job.message, user.lines(job))
     reports = sorted(map(json.loads, user.lines(job)), key=lambda report: report["env"]["VC_TASK_INDEX"])
@@ -32,5 +32,5 @@ def check_reports(user, job, job_dir):
         assert (env["MA_JOB_DIR"], report["cwd"]) == (job_dir, f"{job_dir}/demo-code/tools")
         assert (env["VC_TASK_INDEX"], env["MA_NUM_HOSTS"], env["MA_NUM_GPUS"]) == (str(rank), "2", "0")
         assert env["VC_WORKER_HOSTS"].split(",")[1] == "{MA_VJ_NAME}-{MA_TASK_NAME}-1.{MA_VJ_NAME}".format(**env)
-        assert (report["cache"], report["hosts"]) == ([str(rank)], ["127.0.0.1"] * 2)
+        assert (report["cache"], report["hosts"]) == ([str(rank)], list(hosts))
     return reports

@@ -85,9 +85,7 @@ class Init:
         self._is_stopping = True
 
     def _start(self, order: Mapping[str, Any], output: int) -> None:
-        env = {**_image_environment(), **order["env"]}
-        if HOOKS_VARIABLE in env:
-            env["PYTHONPATH"] = os.pathsep.join(filter(None, (env[HOOKS_VARIABLE], env.get("PYTHONPATH"))))
+        env = with_hooks({**image_environment(), **order["env"]})
         try:
             self._child = subprocess.Popen(
                 order["argv"],
@@ -97,12 +95,12 @@ class Init:
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
-                preexec_fn=_offer_to_kernel,
+                preexec_fn=offer_to_kernel,
             )
         except (OSError, ValueError) as error:
             self._line.send(Kind.FAILED, describe_failure(error))
         else:
-            self._terminals = Terminals(env, order["cwd"], _offer_to_kernel)
+            self._terminals = Terminals(env, order["cwd"], offer_to_kernel)
             self._line.send(Kind.STARTED)
         os.close(output)
 
@@ -122,7 +120,13 @@ class Init:
                 self._line.send(Kind.EXITED, self.exit_code)
 
 
-def _image_environment() -> dict[str, str]:
+def with_hooks(env: dict[str, str]) -> dict[str, str]:
+    if HOOKS_VARIABLE not in env:
+        return env
+    return {**env, "PYTHONPATH": os.pathsep.join(filter(None, (env[HOOKS_VARIABLE], env.get("PYTHONPATH"))))}
+
+
+def image_environment() -> dict[str, str]:
     # Not os.environ, to which Python may have added a locale.
     pairs = (os.fsdecode(pair).partition("=") for pair in Path("/proc/self/environ").read_bytes().split(b"\0"))
     env = {name: value for name, _, value in pairs if name and name not in _NOT_THE_IMAGES}
@@ -142,7 +146,7 @@ def _is_known_user() -> bool:
     return False
 
 
-def _offer_to_kernel() -> None:
+def offer_to_kernel() -> None:
     """At the memory limit the kernel is to kill one of the job's processes, and not the init that reports it."""
     with contextlib.suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")

@@ -142,10 +142,11 @@ class State:
 RecordT = TypeVar("RecordT", Plan, State)
 
 
-def write_record(path: Path, record: Plan | State) -> None:
+def write_record(path: Path, record: Plan | State, *, mode: int | None = None) -> None:
     draft = path.with_suffix(".draft")
-    # Private, since a plan holds the job's environment.
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w", encoding="utf-8") as file:
+    # A plan holds the job's environment. A state may be written by another user than the server's.
+    mode = mode or (0o600 if isinstance(record, Plan) else 0o644)
+    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "w", encoding="utf-8") as file:
         file.write(_as_json(record))
     os.replace(draft, path)
 
@@ -154,7 +155,7 @@ def set_room_aside(path: Path) -> None:
     """For `write_last_record`. A job that has filled the disk could not end otherwise, and so not be removed."""
     with (
         contextlib.suppress(OSError),
-        open(os.open(path.with_suffix(".spare"), os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file,
+        open(os.open(path.with_suffix(".spare"), os.O_WRONLY | os.O_CREAT, 0o644), "wb") as file,
     ):
         os.posix_fallocate(file.fileno(), 0, _SPARE_BYTES)
 
@@ -162,7 +163,7 @@ def set_room_aside(path: Path) -> None:
 def write_last_record(path: Path, record: State) -> None:
     """Durably, and into the room that was set aside: freeing that first would let another writer take it."""
     spare = path.with_suffix(".spare")
-    with open(os.open(spare, os.O_WRONLY | os.O_CREAT, 0o600), "w", encoding="utf-8") as file:
+    with open(os.open(spare, os.O_WRONLY | os.O_CREAT, 0o644), "w", encoding="utf-8") as file:
         file.write(_as_json(record))
         file.truncate()
         os.fsync(file.fileno())

@@ -6,7 +6,7 @@ import os
 import shlex
 import signal
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from trainshed.agent import stacks
@@ -32,7 +32,7 @@ from trainshed.agent.records import (
 )
 from trainshed.agent.stack_door import StackDoor
 from trainshed.agent.start_errors import explain_start_error
-from trainshed.agent.terminal_door import TerminalDoor
+from trainshed.agent.terminal_door import Door, TerminalDoor
 from trainshed.agent.tree import ProcessTree, Tree
 from trainshed.agent.view import SandboxError
 
@@ -63,7 +63,7 @@ class Supervisor:
         self._partial_progress = b""
         self._kernel_kills = KernelKills()
         #: These are set while the command runs, and not for its set-up.
-        self._door: TerminalDoor | None = None
+        self._door: Door | None = None
         self._memory: MemoryLimit | None = None
         self._stack_door: StackDoor | None = None
 
@@ -124,15 +124,13 @@ class Supervisor:
                 self._memory = MemoryLimit(limit_bytes, plan.cgroup_parent, tree.pids, has_own_shm=has_own_shm)
                 stack.callback(self._memory.close)
             try:
-                pid = tree.start(
-                    plan.argv, env, plan.cwd, self._memory.enter if self._memory and plan.cgroup_parent else None
-                )
+                pid = tree.start(plan.argv, env, plan.cwd, self._preparation())
             except Interrupted:
                 return
             except (OSError, ValueError, SandboxError, ContainerError) as error:
                 self._fail_to_start(error, plan.argv[0])
                 return
-            self._door = TerminalDoor(self._files.terminal, self._pump, tree)
+            self._door = self._open_door(tree)
             stack.callback(self._door.close)
             self._stack_door = StackDoor(self._files, tree, self._recorder.masked)
             self._note_start(tree, pid)
@@ -140,6 +138,12 @@ class Supervisor:
             self._state.exit_code = tree.exit_code
             if problem := tree.start_error():
                 self._fail_to_start(problem, plan.argv[0])
+
+    def _preparation(self) -> Callable[[], None] | None:
+        return self._memory.enter if self._memory and self._plan.cgroup_parent else None
+
+    def _open_door(self, tree: Tree) -> Door:
+        return TerminalDoor(self._files.terminal, self._pump, tree)
 
     def _new_tree(self) -> Tree:
         plan, on_output = self._plan, self._recorder.job_output

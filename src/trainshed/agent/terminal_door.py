@@ -3,10 +3,15 @@
 import contextlib
 import socket
 from pathlib import Path
+from typing import Protocol
 
 from trainshed.agent.line import listen
 from trainshed.agent.pump import Pump
 from trainshed.agent.tree import Tree
+
+
+class Door(Protocol):
+    def close(self) -> None: ...
 
 
 class TerminalDoor:

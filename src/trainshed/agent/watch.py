@@ -22,3 +22,5 @@ class Watch:
     gpus: list[int] = field(default_factory=list)
     #: Other jobs may be on those cards too.
     shares_gpus: bool = False
+    #: As in a pod, where NVML numbers them from 0 and `gpus` only labels them.
+    sees_only_own_gpus: bool = False

@@ -38,9 +38,9 @@ def create_job(ctx: Ctx, caller: Who, spec: JsonBody, request_key: RequestKey = 
 
 
 @router.post("/check", openapi_extra=json_body(*KINDS.values()))
-def check_job(ctx: Ctx, caller: Who, spec: JsonBody) -> JobCheck:
+def check_job(ctx: Ctx, caller: Who, spec: JsonBody, manifests: bool = False) -> JobCheck:
     """Makes every check that submission makes, and queues nothing."""
-    return submission.check_job(ctx, caller, spec)
+    return submission.check_job(ctx, caller, spec, manifests=manifests)
 
 
 @router.get("")

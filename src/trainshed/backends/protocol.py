@@ -2,12 +2,23 @@
 
 import socket
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Protocol
+from typing import Any, Protocol
 
 from trainshed.launch.model import Addresses, Launch
-from trainshed.scheduler.model import Node
+from trainshed.scheduler.model import Node, Queue
+from trainshed.spec.errors import Unavailable
+
+
+class Unreachable(Unavailable):
+    """The cluster cannot be asked just now. That says nothing about any job."""
+
+    default_code = "cluster_unreachable"
+
+
+class NodeGone(Unavailable):
+    """A node left the cluster between the plan and the start."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +49,12 @@ class Ending(Enum):
     ABANDONED = auto()
     #: It was killed for using more memory than its limit.
     OUT_OF_MEMORY = auto()
+    #: On a cluster, `detail` says how, and likewise for the next two.
     NODE_LOST = auto()
+    #: The cluster took its pod away.
+    EVICTED = auto()
+    #: The cluster found no node for it in time.
+    UNPLACED = auto()
 
 
 @dataclass(frozen=True)
@@ -58,6 +74,8 @@ class Observation:
     #: All progress lines of its set-up so far.
     progress: tuple[str, ...] = ()
     started_at: float | None = None
+    #: Where a cluster has put it, which need not be where it was planned.
+    node: str | None = field(default=None, kw_only=True)
     #: These are set together, at the latest when the phase is GONE.
     ending: Ending | None = None
     ended_at: float | None = None
@@ -101,3 +119,25 @@ class Backend(Protocol):
 
     def remove(self, key: AttemptKey) -> None:
         """Frees what an ended attempt no longer needs. Logs and outputs stay."""
+
+
+class ClusterBackend(Backend, Protocol):
+    """None of these further methods waits for the cluster, nor does `nodes`."""
+
+    def reconcile(self, active: Collection[AttemptKey], queues: Collection[Queue]) -> None:
+        """Begins to remove this installation's objects of all other attempts, and to mirror the queues."""
+
+    def problem(self) -> str | None:
+        """Why the cluster cannot be used just now."""
+
+    def caveats(self) -> list[str]:
+        """What is not guaranteed on this cluster."""
+
+    def reasons(self, key: AttemptKey) -> list[str]:
+        """The cluster's own words for why the attempt's pods have not started."""
+
+    def manifests(self, key: AttemptKey, launch: Launch) -> list[dict[str, Any]]:
+        """What `start` would make, with secrets hidden."""
+
+    def address_of(self, key: AttemptKey, replica: str) -> str | None:
+        """Where the server reaches a running replica."""

@@ -28,7 +28,7 @@ class Terminal:
     @classmethod
     async def start(cls, connection: socket.socket, request: ShellRequest) -> Self:
         """`connection` is from `Backend.open_terminal`. Returns once the command runs."""
-        terminal = cls(*await asyncio.open_unix_connection(sock=connection))
+        terminal = cls(*await asyncio.open_connection(sock=connection))
         try:
             screen = request.screen and request.screen.model_dump()
             await terminal._send(Kind.RUN, {"argv": request.command, "screen": screen})

@@ -27,15 +27,18 @@ class ShownJob:
     folder: JobFolder
     #: Those of each attempt.
     replicas: Mapping[int, Sequence[str]]
+    in_place: str | None = None
 
     @property
     def files(self) -> list[ReplicaFiles]:
         return [self.folder.replica(number, name) for number, names in self.replicas.items() for name in names]
 
+    def event_files(self) -> list[tuple[str, str]]:
+        return [file for each in self.files for file in read_event_files(each.found_points, self.folder, self.in_place)]
+
     @property
     def is_empty(self) -> bool:
-        has_event_files = any(read_event_files(each.found_points) for each in self.files)
-        return not has_event_files and not read_metrics(self.folder, self.replicas, 2).series
+        return not self.event_files() and not read_metrics(self.folder, self.replicas, 2).series
 
 
 class Copies:
@@ -59,7 +62,7 @@ class Copies:
             sizes = [size_of(path) for each in files for path in (each.metrics, each.found_points)]
             if job.label not in self._known or self._known[job.label][0] != sizes:
                 self._write_other_metrics(job, runs)
-                self._known[job.label] = sizes, [file for each in files for file in read_event_files(each.found_points)]
+                self._known[job.label] = sizes, job.event_files()
             for folder, path in self._known[job.label][1]:
                 with contextlib.suppress(OSError):  # the job has removed it, or put something else there
                     self._copy(folder, path, runs)

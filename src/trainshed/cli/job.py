@@ -19,7 +19,7 @@ from trainshed.cli.options import (
     given,
     read_changes,
 )
-from trainshed.cli.output import local_time, plain, print_json, print_table, say
+from trainshed.cli.output import local_time, plain, print_json, print_table, print_yaml, say
 from trainshed.cli.run import announce
 from trainshed.spec.errors import InvalidInput
 from trainshed.spec.status import Status
@@ -63,6 +63,7 @@ def check(
     file: Annotated[Path | None, typer.Option("--file", "-f", help="A job file: YAML or JSON.")] = None,
     algorithm: AlgorithmOption = None,
     settings: Settings = None,
+    manifests: Annotated[bool, typer.Option("--manifests", help="Print the Kubernetes objects, as YAML.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Make every check that submission makes, and queue nothing."""
@@ -71,9 +72,14 @@ def check(
     if not (file or algorithm):
         raise InvalidInput("Give -f JOB_FILE or --algorithm.")
     draft = Draft.from_file(file) if file else Draft({})
-    checked = connect().jobs.check(draft.with_changes(given({"algorithm": algorithm}) | read_changes(settings)))
+    draft = draft.with_changes(given({"algorithm": algorithm}) | read_changes(settings))
+    checked = connect().jobs.check(draft, manifests=manifests)
     if as_json:
         print_json(checked)
+    elif checked.manifests is not None:
+        print_yaml(checked.manifests)
+        for warning in checked.warnings:
+            say(f"Warning: {warning}")
     else:
         print(f"{file or 'The job'} would be accepted.")
         print_table((f"{replica.name}:", describe.resources(replica)) for replica in checked.replicas)

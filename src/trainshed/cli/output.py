@@ -66,3 +66,14 @@ class StatusLine:
 
     def clear(self) -> None:
         self.show("")
+
+
+def print_yaml(documents: Iterable[object]) -> None:
+    """As YAML 1.1, which Kubernetes reads: there a bare `no` is false."""
+    from ruamel.yaml import YAML
+    from ruamel.yaml.resolver import Resolver
+
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Resolver, yaml.default_flow_style, yaml.width = Resolver, False, 2**16
+    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+    yaml.dump_all(documents, sys.stdout)

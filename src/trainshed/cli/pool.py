@@ -26,7 +26,8 @@ def save(
     name: Name,
     tenants: Tenants = None,
     region: Annotated[str | None, typer.Option(help="A label for where it is.")] = None,
+    image: Annotated[str | None, typer.Option(help="On a cluster, the image for jobs that name none.")] = None,
     unset: Unset = None,
     as_json: AsJson = False,
 ) -> None:
-    noun.save(ctx, name, {"tenants": tenants, "region": region}, unset, as_json)
+    noun.save(ctx, name, {"tenants": tenants, "region": region, "image": image}, unset, as_json)

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 def _where(storage: "Storage") -> str:
     if storage.bucket is not None:
         return f"s3://{storage.bucket}/{storage.prefix or ''} at {storage.endpoint}"
-    return f"{storage.export} at {storage.path}" if storage.export else str(storage.path)
+    source = storage.export or storage.claim
+    return f"{source} at {storage.path}" if source else str(storage.path)
 
 
 noun = Noun(
@@ -40,6 +41,7 @@ def save(
     export: Annotated[
         str | None, typer.Option(metavar="HOST:/PATH", help="The NFS export that is mounted at --path.")
     ] = None,
+    claim: Annotated[str | None, typer.Option(help="On a cluster, the claim that the server has at --path.")] = None,
     bucket: Annotated[str | None, typer.Option(help="An S3 bucket, in place of --path.")] = None,
     endpoint: Annotated[str | None, typer.Option(metavar="URL", help="The bucket's server.")] = None,
     region: Annotated[str | None, typer.Option(help="The bucket's region, if not us-east-1.")] = None,
@@ -54,7 +56,7 @@ def save(
 ) -> None:
     settings: dict[str, Any] = {"tenants": tenants, "read_only": read_only, "path": path, "export": export}
     settings |= {"bucket": bucket, "endpoint": endpoint, "region": region, "prefix": prefix}
-    settings |= {"addressing": addressing, "anonymous": anonymous}
+    settings |= {"claim": claim, "addressing": addressing, "anonymous": anonymous}
     if access_key is not None:
         warn_if_in_the_clear(connect().url, "secret key")
         settings |= {"access_key": access_key, "secret_key": read_hidden("secret key"), "anonymous": bool(anonymous)}

@@ -51,10 +51,11 @@ class Jobs:
         with prepared_job(self._connection, Draft.of(job)) as body:
             return self._connection.call(Job, "POST", "/jobs", body=body, headers=_once(request_key))
 
-    def check(self, job: JobLike) -> JobCheck:
+    def check(self, job: JobLike, *, manifests: bool = False) -> JobCheck:
         """Raises whatever `create` would raise, and queues nothing."""
         with prepared_job(self._connection, Draft.of(job)) as body:
-            return self._connection.call(JobCheck, "POST", "/jobs/check", body=body, patience_seconds=None)
+            path = "/jobs/check" + "?manifests=true" * manifests
+            return self._connection.call(JobCheck, "POST", path, body=body, patience_seconds=None)
 
     def resubmit(self, job_id: str, changes: Mapping[str, Any] | None = None) -> Job:
         """A new job with the same spec, snapshot and dataset versions, but for `changes`, which go by dotted path."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 
 from trainshed.diagnosis.outcome import (
     Outcome,
@@ -12,6 +11,7 @@ from trainshed.diagnosis.outcome import (
     natural_outcome,
     outside_interference,
 )
+from trainshed.diagnosis.disruption import disruption
 from trainshed.jobfolder.activity import Divergence
 from trainshed.backends.protocol import Ending, Observation, Phase
 from trainshed.services.attempts import ActiveAttempt, Update
@@ -35,8 +35,11 @@ def assess(
     replicas = [_finished_anyway(attempt, replica) for replica in replicas]
     starts = [replica.started_at for replica in replicas if replica.started_at is not None]
     started_at = min(starts) if len(starts) == len(replicas) else None
-    natural = partial(natural_outcome, replicas, log_end, now, serving_replicas(attempt), find_divergence)
     progress = replicas[0].progress
+
+    def natural() -> Outcome | None:
+        found = natural_outcome(replicas, log_end, now, serving_replicas(attempt), find_divergence)
+        return found if found and found.reason is EndReason.COMPLETED else disruption(replicas) or found
 
     # Once an attempt is stopping, a replica that never started never will.
     over = (Phase.GONE,) if attempt.stop_outcome is None else (Phase.GONE, Phase.ABSENT)

@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import partial
 
 from trainshed.agent.records import open_doorbell
-from trainshed.backends.protocol import AttemptKey, Backend, Observation, Phase
+from trainshed.backends.protocol import AttemptKey, Backend, Observation, Phase, Unreachable
 from trainshed.controller.admission import Admission
 from trainshed.controller.assess import assess, deadline
 from trainshed.controller.courier import Courier
@@ -29,8 +29,10 @@ from trainshed.launch.model import Host
 from trainshed.scheduler.model import Node
 from trainshed.services import attempts
 from trainshed.services.attempts import ActiveAttempt, Update
+from trainshed.services.cluster import all_queues
 from trainshed.services.context import Context
 from trainshed.services.health import keep_watch, timed_pass
+from trainshed.services.relocation import note_nodes
 from trainshed.services.views import recorded_progress
 from trainshed.storage.workers import in_background
 
@@ -38,6 +40,8 @@ logger = logging.getLogger(__name__)
 
 #: Only what cannot ring waits for this: a killed supervisor, a GPU that others have let go, or a pass that failed.
 _FALLBACK_SECONDS = 1.0
+#: For a removal or a change of a queue that the cluster did not take.
+_CLUSTER_TICK_SECONDS = 10.0
 #: `select` refuses a wait of weeks.
 _LONGEST_WAIT_SECONDS = 3600.0
 _LOG_END_BYTES = 2**17
@@ -55,6 +59,7 @@ class Controller:
         self._doorbell = open_doorbell(ctx.home.doorbell)
         self._thread = threading.Thread(target=self._run, name="controller", daemon=True)
         self._admission = Admission(ctx, backend)
+        self._is_cut_off = False
         self._nodes: Sequence[Node] = ()
         self._closing = threading.Event()
 
@@ -103,10 +108,14 @@ class Controller:
                 self._starter.begin(attempt)
             self._nodes = nodes
             self._uploader.attend_ended_jobs()
+        if self._ctx.cluster is not None:
+            self._ctx.cluster.reconcile([attempt.key for attempt in active], all_queues(self._ctx))
         deadlines = (self._admission.next_round_at, *map(deadline, active))
         waits = [due - self._ctx.clock() for due in deadlines if due is not None]
         if active or any(node.busy_gpus for node in nodes):
             waits.append(_FALLBACK_SECONDS)
+        if self._ctx.cluster is not None:
+            waits.append(_CLUSTER_TICK_SECONDS)
         return min(max(min(waits), 0.01), _LONGEST_WAIT_SECONDS) if waits else None
 
     def _run(self) -> None:
@@ -117,12 +126,21 @@ class Controller:
                 try:
                     with timed_pass(self._ctx):
                         wait_seconds, rang = self.run_pass(rang=rang), False
+                    self._note_outage(None)
+                except Unreachable as error:
+                    self._note_outage(error.message)
+                    wait_seconds, rang = _FALLBACK_SECONDS, True
                 except Exception:
                     logger.exception("A pass of the controller failed, and will be tried again")
                     wait_seconds, rang = _FALLBACK_SECONDS, True
                 if selector.select(wait_seconds):
                     os.read(self._doorbell, 2**16)  # all rings so far call for one pass
                     rang = True
+
+    def _note_outage(self, problem: str | None) -> None:
+        if (problem is not None) != self._is_cut_off:
+            logger.warning("%s", f"{problem} No job changes meanwhile." if problem else "The cluster answers again.")
+        self._is_cut_off = problem is not None
 
     def _is_being_started(self, attempt: ActiveAttempt) -> bool:
         start = self._starter.get(attempt.key)
@@ -141,6 +159,7 @@ class Controller:
     def _advance(self, attempt: ActiveAttempt, replicas: Sequence[Observation]) -> bool:
         """Returns whether the attempt has ended, and so freed its resources."""
         key = attempt.key
+        note_nodes(self._ctx, attempt, {each.replica: each.node for each in replicas if each.node})
         update = self._assess(attempt, replicas)
         if update is not None and update.ended_at is not None:
             return self._conclude(attempt, update)

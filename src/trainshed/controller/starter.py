@@ -3,8 +3,9 @@
 import logging
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
-from trainshed.backends.protocol import AttemptKey, Backend
+from trainshed.backends.protocol import AttemptKey, Backend, NodeGone, Unreachable
 from trainshed.controller.fetching import Fetch
 from trainshed.diagnosis.outcome import failed_start
 from trainshed.launch.compile import compile_launch
@@ -19,6 +20,8 @@ from trainshed.storage.staging import stage
 from trainshed.storage.working_copy import record_code
 
 logger = logging.getLogger(__name__)
+
+_OUTAGE_PAUSE_SECONDS = 1.0
 
 
 class Start:
@@ -73,6 +76,8 @@ class Starter:
             sit_out(self._ctx, lambda: self._start(attempt, start), start.cancelled)
         except Cancelled:
             pass
+        except NodeGone as error:
+            start.failure = Outcome(EndReason.NODE_LOST, error.message)
         except TrainshedError as error:
             start.failure = failed_start(f"Could not start. {error.message}")
         except Exception as error:
@@ -92,5 +97,8 @@ class Starter:
         launch = compile_launch(attempt.spec, context)
         stage(folder, key.number, inputs.snapshot, launch.files, cancelled, getattr(attempt.spec, "code_name", ""))
         record_code(folder)
-        if not cancelled.is_set():
-            self._backend.start(key, launch)
+        while not cancelled.is_set():
+            with suppress(Unreachable):  # an outage of the cluster is no failure of the job's
+                self._backend.start(key, launch)
+                return
+            cancelled.wait(_OUTAGE_PAUSE_SECONDS)

@@ -11,7 +11,9 @@ judge-replies.v1.jsonl           what a registered judge has answered, kept by t
 attempts/N/generated/            configuration and engine code, as they were when the attempt started
 attempts/N/cache/REPLICA/        scratch space, removed when the attempt ends
 attempts/N/cache/REPLICA.tmp/    a confined replica's /tmp, likewise
-attempts/N/replicas/REPLICA/     logs, metrics and the supervisor's records; the job writes only to inbox/ in it
+attempts/N/replicas/REPLICA/     logs, metrics and the supervisor's records; outside a pod, a job sees only inbox/
+attempts/N/orders/REPLICA/       on a cluster, what the server tells the pod's supervisor
+attempts/N/cluster.json          on a cluster, what the server has seen of the pods
 """
 
 import contextlib
@@ -23,6 +25,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
 
+from trainshed.agent.pod.places import OrderFiles
 from trainshed.agent.records import ReplicaFiles
 
 
@@ -102,16 +105,26 @@ class JobFolder:
     def replica(self, attempt: int, name: str) -> ReplicaFiles:
         return ReplicaFiles(self._attempt(attempt) / "replicas" / name)
 
+    def orders(self, attempt: int, replica: str) -> OrderFiles:
+        return OrderFiles(self._attempt(attempt) / "orders" / replica)
+
+    def cluster_journal(self, attempt: int) -> Path:
+        return self._attempt(attempt) / "cluster.json"
+
     def _attempt(self, attempt: int) -> Path:
         return self.path / "attempts" / str(attempt)
 
 
 def open_plain_file(path: Path) -> BinaryIO | None:
-    """Opens a file that a job could have replaced. None if it is missing, a link, or not a regular file."""
+    """Opens a file that a job could have replaced. None unless it is a regular file, and its folder no link."""
     try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        folder = os.open(path.parent, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW)
+        try:
+            descriptor = os.open(path.name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+        finally:
+            os.close(folder)
     except OSError as error:
-        if isinstance(error, FileNotFoundError) or not path.is_file() or path.is_symlink():
+        if isinstance(error, FileNotFoundError | NotADirectoryError) or not path.is_file() or path.is_symlink():
             return None
         raise
     if not stat.S_ISREG(os.fstat(descriptor).st_mode):
@@ -138,7 +151,7 @@ def size_of(path: Path) -> int:
 
 def remove_tree(folder: Path) -> None:
     """Removes what it can, read-only folders included, and follows no link. No job may be running in it."""
-    for parent, names, _ in os.walk(folder):
+    for parent, names, _ in () if os.path.islink(folder) else os.walk(folder):
         for path in (os.path.join(parent, name) for name in names):
             if not os.path.islink(path):
                 with contextlib.suppress(OSError):

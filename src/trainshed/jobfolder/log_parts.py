@@ -43,7 +43,7 @@ def list_parts(log: Path) -> list[Part]:
     # Names before sizes: a part is complete by the time that the next one has a name.
     names = []
     with contextlib.suppress(OSError):
-        names = os.listdir(parts_folder(log))
+        names = [] if parts_folder(log).is_symlink() else os.listdir(parts_folder(log))
     places = sorted((int(match[1]), int(match[2]), match[0]) for match in map(_PLACE.fullmatch, names) if match)
     # A supervisor that crashes writes its traceback to the log's own file.
     parts = [Part(log, 0, min(size_of(log), places[0][0]) if places else size_of(log), 0)]
@@ -82,4 +82,5 @@ def log_end(log: Path, max_bytes: int) -> bytes:
 
 def remove_log(log: Path) -> None:
     remove_tree(parts_folder(log))
-    log.unlink(missing_ok=True)
+    with contextlib.suppress(IsADirectoryError):  # which a pod can put there
+        log.unlink(missing_ok=True)

@@ -48,5 +48,5 @@ def _found(path: Path) -> Progress | None:
     try:
         found = json.loads(read_end(path, _WINDOW_BYTES))
         return Progress(step=found["step"], total_steps=found["total_steps"], seconds_left=found["seconds_left"])
-    except (ValueError, KeyError):
+    except (ValueError, LookupError, TypeError, RecursionError):
         return None

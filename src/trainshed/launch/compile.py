@@ -30,6 +30,8 @@ def compile_launch(spec: JobSpec, context: LaunchContext) -> Launch:
         annotations=spec.annotations,
         secrets=inputs.secrets,
         user_home=inputs.user_home,
+        admitted=inputs.admitted,
+        volumes=inputs.volumes,
     )
 
 

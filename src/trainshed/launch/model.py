@@ -7,7 +7,7 @@ from secrets import token_hex
 
 from trainshed.agent.watch import DEFAULT_MAX_LOG_BYTES, Watch
 from trainshed.jobfolder.layout import JobFolder
-from trainshed.scheduler.model import Placement, Slot
+from trainshed.scheduler.model import Placement, Queue, Request, Slot
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,30 @@ class Image:
     insecure: bool = False
     #: A copy that the machine has will do. Otherwise the registry is asked, as the copy may be another tenant's.
     may_use_local: bool = False
+    #: On a cluster: an administrator chose it, for jobs that name none.
+    is_default: bool = False
     pull_timeout_seconds: float | None = None
+
+
+@dataclass(frozen=True)
+class Volume:
+    """A storage as a cluster knows it. Without a claim or an export, it is a folder of every node."""
+
+    #: Where the server sees it.
+    path: Path
+    claim: str | None = None
+    export: str | None = None
+
+
+@dataclass(frozen=True)
+class Admitted:
+    """What a cluster's scheduler is told of ours' decision."""
+
+    request: Request
+    queue: Queue
+    node_scores: Mapping[str, float] = field(default_factory=dict)
+    #: Cordoned in Trainshed, which the cluster does not know.
+    closed_nodes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -95,6 +118,9 @@ class Launch:
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     #: The back end creates it.
     user_home: Path | None = None
+    #: These two are for a cluster.
+    admitted: Admitted | None = None
+    volumes: tuple[Volume, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -202,6 +228,9 @@ class Inputs:
     confined: bool = False
     #: Whether a job without a container can be given mounts here.
     can_mount: bool = False
+    #: As in `Launch`.
+    admitted: Admitted | None = None
+    volumes: tuple[Volume, ...] = ()
 
 
 @dataclass(frozen=True)

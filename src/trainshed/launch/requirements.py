@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from trainshed.agent.pod.places import PATH_VARIABLE
 from trainshed.launch.model import Command, Confinement, EnvironmentBuild, Launch, LaunchContext, ReplicaLaunch
 from trainshed.launch.paths import seen
 from trainshed.launch.programs import generated_path, program_argv, source
@@ -31,6 +32,10 @@ def _set_up(replica: ReplicaLaunch, context: LaunchContext, build: EnvironmentBu
     replica = replace(replica, setup=Command((*program_argv(context, _BUILDER, python), *words), build.env))
     if (shown := replica.confinement) is None:
         return replica
+    if context.inputs.image is not None:  # only in a pod, where the set-up and the command have one container
+        env = {**replica.command.env, "VIRTUAL_ENV": f"{folder}/venv", PATH_VARIABLE: f"{folder}/venv/bin"}
+        confinement = replace(shown, writable=(*shown.writable, build.folder))
+        return replace(replica, command=replace(replica.command, env=env), confinement=confinement)
     # The whole folder, and nothing that is found through it: a package's build may have left links there.
     confinement = replace(shown, readable=(*shown.readable, build.folder), environments=(), interpreters=(python,))
     for_setup = Confinement(

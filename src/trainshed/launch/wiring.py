@@ -27,11 +27,21 @@ def processes(slot: Slot) -> int:
 
 def domain(context: LaunchContext) -> str:
     """From the id, since a job's name may be in any script."""
-    return f"job-{context.job_id}"
+    is_shared = context.addresses.master_host is not None
+    return f"job-{context.job_id}" if is_shared else attempt_domain(context.job_id, context.attempt)
+
+
+def attempt_domain(job_id: str, attempt: int) -> str:
+    """Where each replica has its own address. DNS caches would lead a new attempt to the last one's."""
+    return f"job-{job_id}-{attempt}"
+
+
+def replica_host(domain: str, rank: int) -> str:
+    return f"{domain}-{TASK_NAME}-{rank}"
 
 
 def short_name(context: LaunchContext, rank: int) -> str:
-    return f"{domain(context)}-{TASK_NAME}-{rank}"
+    return replica_host(domain(context), rank)
 
 
 def host_name(context: LaunchContext, rank: int) -> str:

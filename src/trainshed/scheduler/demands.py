@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from trainshed.scheduler.model import Demand, Gang, Node
+from trainshed.scheduler.model import Demand, Gang, Node, Toleration
 from trainshed.spec.catalog import FlavorSpec
 from trainshed.spec.evaluation import EvaluationSpec
 from trainshed.spec.frameworks import WORKER
 from trainshed.spec.job import Resources
+from trainshed.spec.kubernetes import TolerationSpec
 from trainshed.spec.parse import JobSpec
 from trainshed.spec.training import RoleSpec, TrainingSpec
 
@@ -37,9 +38,10 @@ def gang_for(
     max_cpu: float | None = None,
     cpu_per_gpu: float | None = None,
     may_use_gpu: bool = True,
+    common_tolerations: Sequence[TolerationSpec] = (),
 ) -> Gang:
     """The limits bound only the defaults, so that no job is refused for what it never asked."""
-    node = max(nodes, key=lambda node: (len(node.gpus), node.millicpus))
+    node = max(map(_usable_part, nodes), key=lambda node: (len(node.gpus), node.millicpus))
     roles = _roles(spec)
     is_modest = spec.kind in ("training", "export") or (isinstance(spec, EvaluationSpec) and not spec.runs_a_model)
     default_gpus = int(not is_modest and may_use_gpu and len(node.gpus) > len(node.reserved_gpus))
@@ -68,9 +70,21 @@ def gang_for(
             architecture=flavor.architecture,
             vendor=flavor.vendor,
             accelerator=flavor.accelerator,
+            node_selector=tuple(sorted(spec.node_selector.items())),
+            tolerations=tuple(map(_toleration, (*common_tolerations, *spec.tolerations))),
         )
 
     return tuple(map(demand, roles))
+
+
+def _usable_part(node: Node) -> Node:
+    """A default that counted on what other workloads hold would wait for ever."""
+    left = max(node.millicpus - node.busy_millicpus, min(1000, node.millicpus))
+    return replace(node, millicpus=left) if node.busy_millicpus else node
+
+
+def _toleration(spec: TolerationSpec) -> Toleration:
+    return Toleration(spec.key, (spec.value or "") if spec.operator == "Equal" else spec.value, spec.effect)
 
 
 def _roles(spec: JobSpec) -> list[_Role]:

@@ -11,6 +11,7 @@ from trainshed.scheduler.ledger import Kind, Ledger
 from trainshed.scheduler.line import QueueLine, seniority
 from trainshed.scheduler.model import TRAINING, Cluster, Holder, Node, Request
 from trainshed.scheduler.refusal import refusal
+from trainshed.scheduler.room import without_outside_use
 from trainshed.scheduler.schedule import after_starts, decide
 from trainshed.scheduler.shape import Job, Shape
 from trainshed.scheduler.shortage import fits_now, least_shortage, may_see, who_holds
@@ -100,7 +101,7 @@ class _Inquiry:
             if node.scenario != TRAINING:
                 lines.append(f"Node '{node.name}' is marked for {node.scenario}, not for training.")
             elif node.cordoned:
-                lines.append(f"Node '{node.name}' is cordoned.")
+                lines.append(f"Node '{node.name}' is {node.trouble or 'cordoned'}.")
             elif self._shape.need.gpu_percent:
                 lines += (f"On node '{node.name}', {cards}." for cards in withheld_cards(node))
         return _capped(lines)
@@ -131,11 +132,16 @@ class _Inquiry:
             return None
         if fits(replace(node, busy_gpus=frozenset()) for node in self._open):
             return _Finding("gpu_used_outside", "It needs a GPU that a process outside the platform is using.")
+        if fits(map(without_outside_use, self._open)):
+            return _Finding("used_outside", "It needs CPUs or memory that other workloads of the cluster hold.")
         if ever or fits(node for node in self._nodes if node.scenario == TRAINING):
-            return _Finding("node_cordoned", "It needs a node that is cordoned.")
+            return _Finding("node_cordoned", f"It needs a node that is {self._closure()}.")
         if fits(replace(node, reserved_gpus=frozenset()) for node in self._open):
             return _Finding("gpu_reserved", "It needs a GPU that is reserved for other uses.")
         return None
+
+    def _closure(self) -> str:
+        return " or ".join(sorted({node.trouble or "cordoned" for node in self._nodes if node.cordoned})) or "cordoned"
 
     def _quota(self) -> _Finding | None:
         name = self._request.queue

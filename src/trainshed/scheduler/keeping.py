@@ -11,7 +11,8 @@ import heapq
 from dataclasses import dataclass, field
 
 from trainshed.scheduler.amounts import NOTHING, Amount, gang_need
-from trainshed.scheduler.ledger import Kind, Ledger, has_scratch
+from trainshed.scheduler.barriers import can_host
+from trainshed.scheduler.ledger import Kind, Ledger
 from trainshed.scheduler.model import Demand, Gang
 from trainshed.scheduler.placement import largest_first, place, slot_for
 from trainshed.scheduler.room import Card, Room, room_of
@@ -52,7 +53,7 @@ def _keep_on(kind: Kind, gang: Gang, ledger: Ledger, idle: Ledger) -> Keep:
         heap = sorted(
             _distance(demand, name, keep.rooms.get(name, ledger.rooms[name]))
             for name in names
-            if has_scratch(ledger.nodes[name], demand)
+            if can_host(ledger.nodes[name], demand)
         )
         replicas = demand.replicas
         while heap and replicas:

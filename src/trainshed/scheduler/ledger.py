@@ -34,11 +34,6 @@ class Kind(NamedTuple):
         return not any(self.mismatch(demand) for demand in gang)
 
 
-def has_scratch(node: Node, demand: Demand) -> bool:
-    """A disk of unknown size is given the benefit of the doubt."""
-    return demand.scratch_bytes is None or node.scratch_bytes is None or demand.scratch_bytes <= node.scratch_bytes
-
-
 _Entry = tuple[int, int, int, str]
 
 

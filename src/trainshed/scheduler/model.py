@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from trainshed.spec.units import describe_resources
 
@@ -11,6 +12,20 @@ WHOLE_CARD_PERCENT = 100
 
 def replica_name(role: str, index: int) -> str:
     return f"{role}-{index}"
+
+
+class Taint(NamedTuple):
+    key: str
+    value: str
+    effect: str
+    spares_gpu_jobs: bool = False
+
+
+class Toleration(NamedTuple):
+    key: str
+    #: None takes any, and likewise below.
+    value: str | None = None
+    effect: str | None = None
 
 
 @dataclass(frozen=True)
@@ -30,6 +45,16 @@ class Node:
     gpu_memory_bytes: int | None = None
     #: Cards that a process outside the platform is using just now.
     busy_gpus: frozenset[int] = frozenset()
+    #: What a cluster's other workloads hold just now.
+    busy_millicpus: int = 0
+    busy_memory_bytes: int = 0
+    #: Why its cluster gives it no new pod, as in "it is not ready". It is then `cordoned` too.
+    trouble: str | None = None
+    #: A node of a cluster always has labels, and this machine has none.
+    labels: tuple[tuple[str, str], ...] = ()
+    taints: tuple[Taint, ...] = ()
+    #: Whether a replica can be given a part of a card.
+    shares_cards: bool = True
 
     # The rest is an administrator's choice.
     pool: str = "default"
@@ -57,6 +82,8 @@ class Demand:
     architecture: str | None = None
     vendor: str | None = None
     accelerator: str | None = None
+    node_selector: tuple[tuple[str, str], ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterator, Mapping
 from itertools import chain, islice
 
 from trainshed.scheduler.amounts import Amount, gang_need, replica_need
-from trainshed.scheduler.ledger import Kind, Ledger, has_scratch
+from trainshed.scheduler.barriers import can_host
+from trainshed.scheduler.ledger import Kind, Ledger
 from trainshed.scheduler.model import WHOLE_CARD_PERCENT, Demand, Gang, Node, Placement, Slot
 from trainshed.scheduler.room import Room
 from trainshed.scheduler.shape import Shape, first_ranks
@@ -125,14 +126,14 @@ class _Draft:
         return slots
 
     def _changed(self, demand: Demand) -> list[str]:
-        return [name for name in self._rooms if has_scratch(self._ledger.nodes[name], demand)]
+        return [name for name in self._rooms if can_host(self._ledger.nodes[name], demand)]
 
     def _unchanged(self, demand: Demand, spread: bool) -> Iterator[str]:
         gpu_percent = demand.gpus * min(demand.gpu_compute_percent, demand.gpu_memory_percent)
         least = Amount(gpu_percent, demand.millicpus, demand.memory_bytes or 0)
         walk = self._ledger.emptiest_first if spread else self._ledger.fullest_first
         for name in walk(self._kind, least):
-            if name not in self._rooms and name not in self._avoid and has_scratch(self._ledger.nodes[name], demand):
+            if name not in self._rooms and name not in self._avoid and can_host(self._ledger.nodes[name], demand):
                 yield name
 
     def _room(self, name: str) -> Room:

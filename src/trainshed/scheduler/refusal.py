@@ -15,10 +15,11 @@ from trainshed.scheduler.amounts import (
     replica_need,
     total,
 )
-from trainshed.scheduler.ledger import Kind, Ledger, has_scratch
+from trainshed.scheduler.barriers import barrier, has_scratch
+from trainshed.scheduler.ledger import Kind, Ledger
 from trainshed.scheduler.model import TRAINING, WHOLE_CARD_PERCENT, Cluster, Demand, Node, Placement, Refusal, Request
 from trainshed.scheduler.placement import place, place_most
-from trainshed.scheduler.room import idle_room
+from trainshed.scheduler.room import idle_room, without_outside_use
 from trainshed.scheduler.shape import Shape
 from trainshed.spec.units import count, describe_size
 
@@ -56,7 +57,7 @@ def preview(cluster: Cluster, request: Request) -> Placement:
 def _idle_nodes(cluster: Cluster, request: Request) -> list[Node]:
     pools = pools_for(cluster, request)
     nodes = (node for node in cluster.nodes if node.pool in pools and node.scenario == TRAINING)
-    return [replace(node, busy_gpus=frozenset()) if node.busy_gpus else node for node in nodes]
+    return [without_outside_use(node) for node in nodes]
 
 
 def _fits(shape: Shape, nodes: Iterable[Node]) -> bool:
@@ -128,6 +129,11 @@ def _no_such_node(shape: Shape, nodes: Sequence[Node]) -> Refusal | None:
                 message = f"None of the nodes that this job may use has the {key} '{getattr(demand, key)}'. {advice}"
                 return Refusal("no_such_node", "flavor", message)
             nodes = matching
+    for demand in shape.core:
+        barriers = [barrier(node, demand) if node.labels else None for node in nodes]
+        if all(barriers) and (first := barriers[0]):
+            message = f"No node that this job may use takes it. The node '{nodes[0].name}' {first[1]}."
+            return Refusal("no_such_node", first[0], f"{message} Change `{first[0]}`.")
     return None
 
 

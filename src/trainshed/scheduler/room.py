@@ -1,6 +1,7 @@
 """What is left of one node."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 from trainshed.scheduler.model import WHOLE_CARD_PERCENT, Demand, Node, Slot
@@ -71,10 +72,16 @@ def room_of(millicpus: int, memory_bytes: int, cards: Iterable[Card]) -> Room:
 
 
 def idle_room(node: Node) -> Room:
-    """With no job on the node. Reserved and busy cards are left out."""
+    """With no job on the node. What is reserved, or used outside the platform, is left out."""
     usable = [gpu for gpu in node.gpus if gpu not in node.reserved_gpus and gpu not in node.busy_gpus]
     cards = tuple(Card(gpu, WHOLE_CARD_PERCENT, WHOLE_CARD_PERCENT) for gpu in usable)
-    return Room(len(cards) * WHOLE_CARD_PERCENT, node.millicpus, node.memory_bytes, cards)
+    millicpus, memory_bytes = node.millicpus - node.busy_millicpus, node.memory_bytes - node.busy_memory_bytes
+    return Room(len(cards) * WHOLE_CARD_PERCENT, max(millicpus, 0), max(memory_bytes, 0), cards)
+
+
+def without_outside_use(node: Node) -> Node:
+    is_used = node.busy_gpus or node.busy_millicpus or node.busy_memory_bytes
+    return replace(node, busy_gpus=frozenset(), busy_millicpus=0, busy_memory_bytes=0) if is_used else node
 
 
 def rooms_left(rooms: dict[str, Room], slots: Iterable[Slot]) -> dict[str, Room]:

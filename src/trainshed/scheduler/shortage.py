@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from trainshed.scheduler.access import by_pool
 from trainshed.scheduler.amounts import NOTHING, Amount, held_by, total
+from trainshed.scheduler.barriers import can_host
 from trainshed.scheduler.keeping import fitting_kinds
-from trainshed.scheduler.ledger import Kind, Ledger, has_scratch
+from trainshed.scheduler.ledger import Kind, Ledger
 from trainshed.scheduler.model import Cluster, Gang, Holder, Node, Request
 from trainshed.scheduler.placement import largest_first, place, slot_for
 from trainshed.scheduler.room import Room
@@ -46,9 +47,7 @@ def _missing(gang: Gang, free: Ledger, idle: Ledger) -> Amount:
     rooms, unplanned, missing = dict(free.rooms), dict(idle.rooms), NOTHING
     for position in largest_first(gang):
         demand = gang[position]
-        lacks = {
-            name: missing_for(demand, room) for name, room in rooms.items() if has_scratch(free.nodes[name], demand)
-        }
+        lacks = {name: missing_for(demand, room) for name, room in rooms.items() if can_host(free.nodes[name], demand)}
         replicas = demand.replicas
         while replicas and lacks:
             name = min(lacks, key=lacks.__getitem__)

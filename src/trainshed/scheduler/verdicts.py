@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterable
 
 from trainshed.scheduler.access import by_pool, may_use_pool, pools_for, takes_jobs
 from trainshed.scheduler.amounts import Amount, card_percent
-from trainshed.scheduler.ledger import Kind, has_scratch, largest_node
+from trainshed.scheduler.barriers import barrier, can_host, has_scratch
+from trainshed.scheduler.ledger import Kind, largest_node
 from trainshed.scheduler.model import TRAINING, Cluster, Demand, Gang, Node, NodeVerdict, Request
 from trainshed.scheduler.placement import score
 from trainshed.scheduler.room import Room, idle_room, rooms_left
@@ -59,7 +60,7 @@ def _closed(node: Node, pools: Collection[str]) -> str | None:
         return f"in the pool '{node.pool}', which this job does not use"
     if node.scenario != TRAINING:
         return f"marked for {node.scenario}, not for training"
-    return "cordoned" if node.cordoned else None
+    return (node.trouble or "cordoned") if node.cordoned else None
 
 
 def _unsuited(node: Node, gang: Gang) -> str | None:
@@ -71,9 +72,11 @@ def _unsuited(node: Node, gang: Gang) -> str | None:
 
 
 def _short(node: Node, room: Room, gang: Gang) -> str | None:
-    if any(has_scratch(node, demand) and room.cards_for(demand) is not None for demand in gang):
+    if any(can_host(node, demand) and room.cards_for(demand) is not None for demand in gang):
         return None
     demand = min(gang, key=lambda demand: (demand.gpus, demand.millicpus))
+    if node.labels and (found := barrier(node, demand)):
+        return f"it {found[1]}"
     if not has_scratch(node, demand):
         return f"short of {describe_size((demand.scratch_bytes or 0) - (node.scratch_bytes or 0))} of scratch space"
     missing = missing_for(demand, room)

@@ -61,7 +61,7 @@ def authenticate(ctx: Context, token: str | None, *, same_machine: bool, tenant:
                 "This server does not know that token; it may have expired or been revoked. "
                 "Run `trainshed login URL`, or ask a manager for a new one."
             )
-        caller = as_caller(stored.owner, token_id=stored.id, same_machine=same_machine)
+        caller = as_caller(stored.owner, token_id=stored.id, same_machine=same_machine and ctx.cluster is None)
         if tenant:
             caller = replace(caller, tenant_id=find_tenant(session, caller, tenant).id, tenant=tenant)
     return caller

@@ -30,8 +30,8 @@ def free(cluster: Cluster, node: Node) -> Amount:
     cards = set(node.gpus) - node.reserved_gpus - node.busy_gpus
     left = (1 - sum(_card_share(slot) for slot in slots if card in slot.gpus) for card in cards)
     return Amount(
-        cpu=round(max(node.millicpus / 1000 - used.cpu, 0), 3),
-        memory_bytes=max(node.memory_bytes - used.memory_bytes, 0),
+        cpu=round(max((node.millicpus - node.busy_millicpus) / 1000 - used.cpu, 0), 3),
+        memory_bytes=max(node.memory_bytes - node.busy_memory_bytes - used.memory_bytes, 0),
         gpu=round(sum(max(share, 0) for share in left), 2),
     )
 

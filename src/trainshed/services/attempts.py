@@ -10,7 +10,7 @@ from trainshed.db.jobs import AttemptRow, JobRow
 from trainshed.diagnosis.outcome import Outcome, why_not_again
 from trainshed.launch.model import Addresses
 from trainshed.scheduler.model import Eviction, Holder, NodeVerdict, Start, describe_placement
-from trainshed.services.backoff import backoff_seconds
+from trainshed.services.backoff import backoff_seconds, pause_after_rejection
 from trainshed.services.cluster import ACTIVE_ATTEMPTS, holder_of, request_of
 from trainshed.services.context import Context
 from trainshed.services.jobs import job_by_id
@@ -174,6 +174,8 @@ def _conclude(ctx: Context, session: Session, job: JobRow, outcome: Outcome, upl
         message += f" Queued again: retry {job.retries_spent} of {retries}{pause}."
     elif status is Status.QUEUED:
         message += " Queued again, with no retry spent."
+        if ctx.cluster is not None and outcome.reason is EndReason.EVICTED and job.attempts[-1].started_at is None:
+            job.retry_at = ctx.clock() + pause_after_rejection(ctx.settings, job)
     elif status is Status.STOPPED and outcome.reason not in (EndReason.STOPPED, EndReason.TIMEOUT):
         message += " It is not tried again, because a stop was requested."
     elif status is Status.SUCCEEDED:

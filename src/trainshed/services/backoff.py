@@ -20,6 +20,13 @@ def backoff_seconds(settings: Settings, job: JobRow) -> float:
     return float(min(settings.retry_backoff.total_seconds() * 2**doublings, settings.max_retry_backoff.total_seconds()))
 
 
+def pause_after_rejection(settings: Settings, job: JobRow) -> float:
+    """For a job that a cluster did not start. Tried again at once, it would keep its place from every other job."""
+    series = list(takewhile(lambda attempt: attempt.started_at is None, reversed(job.attempts)))
+    seconds = settings.retry_backoff.total_seconds() * 2 ** min(len(series), 64)
+    return float(min(seconds, settings.max_retry_backoff.total_seconds()))
+
+
 def next_retry_at(session: Session, now: float) -> float | None:
     """When the first of the back-offs that are under way ends."""
     return session.scalar(select(func.min(JobRow.retry_at)).where(JobRow.retry_at > now))

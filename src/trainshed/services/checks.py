@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from trainshed.services.cluster_checks import check_job_fits_back_end
 from trainshed.services.context import Caller, Context
 from trainshed.services.launching import is_confined
 from trainshed.services.runtime import check_runtime
@@ -20,6 +21,7 @@ def check_sandbox(ctx: Context, caller: Caller, spec: JobSpec) -> None:
 
 
 def check_files(ctx: Context, caller: Caller, spec: JobSpec) -> None:
+    check_job_fits_back_end(ctx, caller, spec)
     if spec.submitter_env:
         _require_local(caller, "submitter_env", "Name the variables under `env`.")
     if isinstance(spec, TrainingSpec):

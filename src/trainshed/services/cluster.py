@@ -1,6 +1,6 @@
 """The database's and the back end's facts, in the scheduler's terms."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -9,7 +9,19 @@ from sqlalchemy.orm import Session
 
 from trainshed.db.jobs import AttemptRow, JobRow
 from trainshed.db.resources import EntryRow
-from trainshed.scheduler.model import TRAINING, Cluster, Demand, Holder, Node, Placement, Pool, Queue, Request, Slot
+from trainshed.scheduler.model import (
+    TRAINING,
+    Cluster,
+    Demand,
+    Holder,
+    Node,
+    Placement,
+    Pool,
+    Queue,
+    Request,
+    Slot,
+    Toleration,
+)
 from trainshed.services.context import Context
 from trainshed.services.entries import DEFAULT, entries, outgrown_default_queue
 from trainshed.spec.catalog import PoolSpec, QueueSpec
@@ -47,11 +59,13 @@ def load_cluster(
     """`nodes` come from the back end, which is asked before the transaction begins."""
     chosen, queues = node_settings(session) if chosen is None else chosen, entries(session, QueueSpec)
     closed_to = {DEFAULT: outgrown_default_queue(queues)}
+    holders = tuple(holders)
+    held = {(slot.node, card) for holder in holders for slot in holder.placement for card in slot.gpus}
     return Cluster(
-        nodes=tuple(_with_settings(node, chosen.get(node.name, NodeSettings())) for node in nodes),
+        nodes=tuple(_with_settings(node, chosen.get(node.name, NodeSettings()), held) for node in nodes),
         pools={name: Pool(name, frozenset(pool.tenants)) for name, pool in entries(session, PoolSpec).items()},
-        queues={name: _queue(queue, closed_to.get(name, ())) for name, queue in queues.items()},
-        holders=tuple(holders),
+        queues={name: queue_of(queue, closed_to.get(name, ())) for name, queue in queues.items()},
+        holders=holders,
         served=ctx.memory.served,
         claimants=ctx.memory.claimants,
         overtaken=ctx.memory.overtaken,
@@ -62,6 +76,11 @@ def load_busy_cluster(ctx: Context, session: Session, nodes: Sequence[Node]) -> 
     """With the jobs that hold resources."""
     holders = [holder_of(job, attempt, ctx.clock()) for job, attempt in session.execute(ACTIVE_ATTEMPTS)]
     return load_cluster(ctx, session, nodes, holders)
+
+
+def all_queues(ctx: Context) -> list[Queue]:
+    with ctx.db.read() as session:
+        return [queue_of(queue) for queue in entries(session, QueueSpec).values()]
 
 
 def waiting_requests(session: Session, now: float) -> list[Request]:
@@ -100,11 +119,21 @@ def load_placement(stored: list[Any]) -> Placement:
 
 
 def _request(job_id: str, serial: int, queue: str, priority: int, stored: Mapping[str, Any]) -> Request:
-    rest: dict[str, Any] = {**stored, "gang": tuple(Demand(**demand) for demand in stored["gang"])}
+    rest: dict[str, Any] = {**stored, "gang": tuple(map(_demand, stored["gang"]))}
     return Request(job_id=job_id, serial=serial, queue=queue, priority=priority, **rest)
 
 
-def _with_settings(node: Node, chosen: NodeSettings) -> Node:
+def _demand(stored: Mapping[str, Any]) -> Demand:
+    selector = tuple((key, value) for key, value in stored.get("node_selector", ()))
+    tolerations = tuple(Toleration(*each) for each in stored.get("tolerations", ()))
+    return Demand(**{**stored, "node_selector": selector, "tolerations": tolerations})
+
+
+def _with_settings(node: Node, chosen: NodeSettings, held: Container[tuple[str, int]]) -> Node:
+    if node.labels:  # they give its pool and scenario. A cluster tells how many cards others have, but not which
+        spare = sorted(node.gpus, key=lambda card: ((node.name, card) in held, -card))
+        busy = frozenset(spare[: len(node.busy_gpus)])
+        return replace(node, cordoned=node.cordoned or chosen.cordoned or chosen.draining, busy_gpus=busy)
     return replace(
         node,
         pool=chosen.pool,
@@ -114,7 +143,7 @@ def _with_settings(node: Node, chosen: NodeSettings) -> Node:
     )
 
 
-def _queue(spec: QueueSpec, closed_to: Iterable[str]) -> Queue:
+def queue_of(spec: QueueSpec, closed_to: Iterable[str] = ()) -> Queue:
     return Queue(
         name=spec.name,
         weight=spec.weight,

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from trainshed.backends.protocol import AttemptKey
+from trainshed.backends.protocol import AttemptKey, ClusterBackend
 from trainshed.boards.pool import Boards
 from trainshed.db.database import Database
 from trainshed.home import Home
@@ -46,6 +46,8 @@ class Context:
     wake: Callable[[], None]
     input_cache: InputCache
     host: Host
+    #: None where jobs run on this machine.
+    cluster: ClusterBackend | None = None
     changes: Changes = field(default_factory=Changes)
     #: Wakes the courier.
     outbox_changed: threading.Event = field(default_factory=threading.Event)

@@ -6,6 +6,7 @@ from trainshed.diagnosis.diagnose import describe_divergence
 from trainshed.jobfolder.activity import read_divergence
 from trainshed.scheduler.explain import explain
 from trainshed.services.cluster import load_busy_cluster, load_placement, waiting_requests
+from trainshed.services.cluster_explanations import with_cluster_reasons
 from trainshed.services.context import Caller, Context
 from trainshed.services.holds import explain_full_disk, explain_hold
 from trainshed.services.jobs import find_job
@@ -21,6 +22,10 @@ _EARLIER_ATTEMPTS = 3
 
 
 def explain_job(ctx: Context, caller: Caller, job_id: str) -> Explanation:
+    return with_cluster_reasons(ctx, caller, job_id, _our_explanation(ctx, caller, job_id))
+
+
+def _our_explanation(ctx: Context, caller: Caller, job_id: str) -> Explanation:
     """The full reasons for a wait are worked out only here, when someone asks."""
     nodes = ctx.nodes()
     with ctx.db.read() as session:

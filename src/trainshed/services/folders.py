@@ -4,6 +4,7 @@ import os
 
 from sqlalchemy.orm import Session
 
+from trainshed.services.cluster_checks import check_entry_fits_back_end
 from trainshed.services.context import Context
 from trainshed.services.entries import NOUNS, entries
 from trainshed.spec.catalog import EnvironmentSpec, StorageSpec
@@ -14,6 +15,7 @@ Folder = StorageSpec | EnvironmentSpec
 
 
 def check_folder(ctx: Context, session: Session, spec: Folder) -> None:
+    check_entry_fits_back_end(ctx, spec)
     if (problem := _problem(ctx, session, spec)) is not None:
         field = "bucket" if spec.path is None else "path"
         raise InvalidInput(f"{field}: {problem}.", field=field)

@@ -5,7 +5,7 @@ from trainshed.services.context import Context
 from trainshed.services.health import has_room
 from trainshed.services.views import moment
 from trainshed.spec.explanation import Explanation
-from trainshed.spec.status import UploadStatus
+from trainshed.spec.status import EndReason, UploadStatus
 from trainshed.spec.units import describe_duration
 
 
@@ -25,6 +25,9 @@ def explain_hold(job: JobRow, now: float) -> Explanation | None:
         return Explanation(cause="uploading", summary=summary, evidence=evidence, advice=[])
     if job.retry_at is None or job.retry_at <= now:
         return None
+    if job.attempts and job.attempts[-1].end_reason == EndReason.EVICTED:
+        summary = f"The cluster did not start it. It is in line again in {describe_duration(job.retry_at - now)}."
+        return Explanation(cause="not_placed", summary=summary, evidence=evidence, advice=[])
     summary = (
         f"It backs off after a fault. Retry {job.retries_spent} of {job.spec['retries']} may start at "
         f"{moment(job.retry_at):%Y-%m-%d %H:%M:%S} UTC, in {describe_duration(job.retry_at - now)}."

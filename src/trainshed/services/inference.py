@@ -6,6 +6,7 @@ from contextlib import suppress
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from trainshed.backends.protocol import AttemptKey
 from trainshed.db.jobs import JobRow
 from trainshed.jobfolder.layout import read_end
 from trainshed.launch.inference import ADDRESS_FILE, READY_FILE
@@ -14,7 +15,7 @@ from trainshed.services.context import Caller, Context
 from trainshed.services.jobs import find_job
 from trainshed.services.permissions import require, require_owner
 from trainshed.services.submission import submit_job
-from trainshed.services.views import job_view
+from trainshed.services.views import job_view, replica_names
 from trainshed.spec.chat import ChatRequest, ServedModel
 from trainshed.spec.errors import Conflict, InvalidInput, NotFound, Unavailable
 from trainshed.spec.inference import AFTER, BEFORE, InferenceService
@@ -58,10 +59,15 @@ def admit_chat(ctx: Context, caller: Caller, job_id: str, body: object) -> tuple
         # The model may be its owner's private one.
         require_owner(caller, job.owner_id, "use an inference job")
         request, names = parse_input(ChatRequest, body), [each.id for each in _ready_models(ctx, _inference_job(job))]
+        key = AttemptKey(job.id, job.attempt, replica_names(job.attempts[-1]))
     if request.model not in names:
         message = f"model: this job serves {' and '.join(map(repr, names))}, not {request.model[:100]!r}."
         raise NotFound(message, code="model_not_found", field="model")
     reached = json.loads((ctx.folder(job.id).generated(job.attempt) / ADDRESS_FILE).read_bytes())
+    if ctx.cluster is not None:  # a pod's name resolves only in its own namespace
+        reached["host"] = ctx.cluster.address_of(key, key.replicas[0])
+        if reached["host"] is None:
+            raise Unavailable(f"The pod of the inference job {job.id} has ended.", code="service_lost")
     return ServiceAddress(job.id, **reached), request
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sqlalchemy.orm import Session
 
-from trainshed.db.jobs import JobRow
+from trainshed.db.jobs import AttemptRow, JobRow
 from trainshed.launch.model import Inputs
 from trainshed.services.channels import storage_mounts
 from trainshed.services.context import Context
@@ -13,7 +13,8 @@ from trainshed.services.entries import usable_entry
 from trainshed.services.job_images import image_to_run
 from trainshed.services.jobs import job_by_id
 from trainshed.services.model_access import ModelUser
-from trainshed.services.requirements import environment_build
+from trainshed.services.pod_inputs import for_pods
+from trainshed.services.requirements import build_in_pod, environment_build
 from trainshed.services.secrets import reveal_secrets
 from trainshed.services.tuning_inputs import tuning_inputs
 from trainshed.spec.catalog import EnvironmentSpec
@@ -42,31 +43,44 @@ def launch_inputs(ctx: Context, job_id: str, spec: JobSpec) -> Inputs:
     """Rights are checked afresh: a storage may have been withdrawn, or a role changed, while the job waited."""
     with ctx.db.read() as session:
         job = job_by_id(session, job_id)
-        if job.owner.disabled or not Role(job.owner.role).includes(Role.MEMBER):
-            raise Unavailable(f"Its owner, {job.owner.name}, may no longer run jobs.")
-        role = Role(job.owner.role) if job.trusted else Role.MEMBER
-        values = reveal_secrets(
-            ctx, session, owner_id=job.owner_id, project_id=job.project_id, names=spec.secrets.values()
-        )
-        inputs = replace(
-            _files(ctx, session, job, spec),
-            image=image_to_run(ctx, session, job, spec, role),
-            mounts=tuple(storage_mounts(ctx, session, job, spec)),
-            secrets={variable: values[name] for variable, name in spec.secrets.items()},
-            max_log_bytes=ctx.settings.max_log_size,
-            user_home=ctx.home.user_home(job.owner_id) if _needs_home(spec, role) else None,
-        )
+        inputs = stored_inputs(ctx, session, job, job.attempts[-1], spec)
+    return finish_inputs(ctx, job, spec, inputs)
+
+
+def stored_inputs(ctx: Context, session: Session, job: JobRow, attempt: AttemptRow, spec: JobSpec) -> Inputs:
+    if job.owner.disabled or not Role(job.owner.role).includes(Role.MEMBER):
+        raise Unavailable(f"Its owner, {job.owner.name}, may no longer run jobs.")
+    role = _role(job)
+    values = reveal_secrets(ctx, session, owner_id=job.owner_id, project_id=job.project_id, names=spec.secrets.values())
+    inputs = replace(
+        _files(ctx, session, job, spec),
+        image=image_to_run(ctx, session, job, spec, role),
+        mounts=tuple(storage_mounts(ctx, session, job, spec)),
+        secrets={variable: values[name] for variable, name in spec.secrets.items()},
+        max_log_bytes=ctx.settings.max_log_size,
+    )
+    inputs = for_pods(ctx, session, job, attempt, spec, inputs)
+    # In an image, the engine keeps its models there even for an administrator.
+    needs_home = role is not Role.ADMIN or (isinstance(spec, EngineJobSpec) and inputs.image is not None)
+    return replace(inputs, user_home=ctx.home.user_home(job.owner_id) if needs_home else None)
+
+
+def finish_inputs(ctx: Context, job: JobRow, spec: JobSpec, inputs: Inputs) -> Inputs:
+    """The part that touches files and the back end, and so comes after the transaction."""
+    role = _role(job)
     if role is not Role.ADMIN and names_host_paths(spec):
         raise Unavailable("It names paths of the server's machine, and its owner is no longer an administrator.")
-    if isinstance(spec, TrainingSpec) and spec.requirements is not None:
-        build = environment_build(ctx, job.owner_id, spec.requirements, trusted=role is Role.ADMIN)
+    if isinstance(spec, TrainingSpec) and (lines := spec.requirements) is not None:
+        if inputs.image is None:
+            build = environment_build(ctx, job.owner_id, lines, trusted=role is Role.ADMIN)
+        else:
+            build = build_in_pod(ctx, job.owner_id, lines, inputs.image.address, spec.user)
         inputs = replace(inputs, requirements=build)
     return replace(inputs, confined=is_confined(ctx, role, spec), can_mount=ctx.confinement_problem() is None)
 
 
-def _needs_home(spec: JobSpec, role: Role) -> bool:
-    """In an image, the engine keeps its models there even for an administrator."""
-    return role is not Role.ADMIN or (isinstance(spec, EngineJobSpec) and spec.image is not None)
+def _role(job: JobRow) -> Role:
+    return Role(job.owner.role) if job.trusted else Role.MEMBER
 
 
 def names_host_paths(spec: JobSpec) -> bool:

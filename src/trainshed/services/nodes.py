@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, replace
 
+from trainshed.backends.kubernetes.names import POOL, SCENARIO
 from trainshed.db.resources import EntryRow
 from trainshed.scheduler.model import Cluster, Node
 from trainshed.services import amounts
@@ -24,7 +25,7 @@ def list_nodes(ctx: Context, caller: Caller) -> Page[NodeStatus]:
     with ctx.db.read() as session:
         cluster, chosen = load_busy_cluster(ctx, session, nodes), node_settings(session)
         pools = entries(session, PoolSpec, visible_tenant(caller))
-    visible = [node for node in cluster.nodes if node.pool in pools]
+    visible = [node for node in cluster.nodes if node.pool in pools or caller.role is Role.ADMIN]
     return Page[NodeStatus](items=[_view(cluster, node, chosen.get(node.name, NodeSettings())) for node in visible])
 
 
@@ -40,6 +41,8 @@ def update_node(ctx: Context, caller: Caller, name: str, data: object) -> NodeSt
     cards = [card.index for card in get_node(ctx, caller, name).gpus]
     require(caller, Role.ADMIN, "change nodes")
     change = parse_input(NodeChange, data)
+    if ctx.cluster is not None:
+        _refuse_what_labels_say(name, change)
     for index in {*(change.reserve_gpus or ()), *(change.reclaim_gpus or ())}.difference(cards):
         present = f"Its GPUs are 0 to {max(cards)}" if cards else "It has none"
         raise InvalidInput(f"The node {name} has no GPU {index}. {present}.", code="unknown_gpu")
@@ -55,10 +58,24 @@ def update_node(ctx: Context, caller: Caller, name: str, data: object) -> NodeSt
     return get_node(ctx, caller, name)
 
 
+def _refuse_what_labels_say(name: str, change: NodeChange) -> None:
+    for field, label, value in (("pool", POOL, change.pool), ("scenario", SCENARIO, change.scenario)):
+        if value is not None:
+            message = f"{field}: on a cluster it is a label. Run: kubectl label node {name} {label}={value} --overwrite"
+            raise InvalidInput(message, code="not_on_cluster", field=field)
+    if change.reserve_gpus:
+        message = "reserve_gpus: on a cluster the node chooses a pod's cards. Limit a queue, or taint the node."
+        raise InvalidInput(message, code="not_on_cluster", field="reserve_gpus")
+
+
 def _apply(chosen: NodeSettings, change: NodeChange) -> NodeSettings:
     reserved = {*chosen.reserved_gpus, *(change.reserve_gpus or ())}.difference(change.reclaim_gpus or ())
     chosen = replace(chosen, reserved_gpus=sorted(reserved), draining=chosen.draining and change.cordoned is not False)
     return replace(chosen, **change.model_dump(exclude_none=True, exclude={"reserve_gpus", "reclaim_gpus"}))
+
+
+def _availability(node: Node) -> str:
+    return "ready" if not node.cordoned else "cordoned" if node.trouble in (None, "cordoned") else "unavailable"
 
 
 def _view(cluster: Cluster, node: Node, chosen: NodeSettings) -> NodeStatus:
@@ -68,7 +85,7 @@ def _view(cluster: Cluster, node: Node, chosen: NodeSettings) -> NodeStatus:
         name=node.name,
         pool=node.pool,
         scenario=node.scenario,
-        state="draining" if chosen.draining else "cordoned" if chosen.cordoned else "ready",
+        state="draining" if chosen.draining else _availability(node),
         architecture=node.architecture,
         vendor=node.vendor or None,
         accelerator=node.accelerator or None,

@@ -15,7 +15,7 @@ from trainshed.services.context import Caller, Context
 from trainshed.services.entries import DEFAULT, entries, usable_entry
 from trainshed.services.policies import policy_for
 from trainshed.spec.catalog import EnvironmentSpec, FlavorSpec, PoolSpec, QueueSpec, StorageSpec
-from trainshed.spec.errors import InvalidInput
+from trainshed.spec.errors import InvalidInput, Unavailable
 from trainshed.spec.fields import Priority
 from trainshed.spec.job import MountSpec
 from trainshed.spec.parse import JobSpec
@@ -50,11 +50,22 @@ def plan_job(
             raise InvalidInput(message, code="over_policy", field="grace_period")
         spec = spec.model_copy(update={"grace_period": longest})
 
+    if not nodes:
+        problem = ctx.cluster and ctx.cluster.problem()
+        raise Unavailable(problem or "The cluster has no node yet. Try again once it has.", code="no_nodes")
     cluster = load_cluster(ctx, session, nodes)
     flavors = {name: usable_entry(session, FlavorSpec, name, tenant, "flavor") for name in flavors_named(spec)}
     max_cpu, max_gpu = _least(queue.max_cpu, policy.max_cpu), _least(queue.max_gpu, policy.max_gpu)
     cpu_per_gpu = queue.max_cpu / queue.max_gpu if queue.max_cpu and queue.max_gpu else None
-    gang = gang_for(spec, cluster.nodes, flavors, max_cpu=max_cpu, cpu_per_gpu=cpu_per_gpu, may_use_gpu=max_gpu != 0)
+    gang = gang_for(
+        spec,
+        cluster.nodes,
+        flavors,
+        max_cpu=max_cpu,
+        cpu_per_gpu=cpu_per_gpu,
+        may_use_gpu=max_gpu != 0,
+        common_tolerations=ctx.settings.kubernetes.tolerations if ctx.settings.kubernetes else (),
+    )
     _check_limits(policy, gang)
     request = Request(
         job_id="",

@@ -40,6 +40,8 @@ class NotChecked(Exception):
 
 def run_preflight(ctx: Context, spec: FinetuneSpec, context: LaunchContext, config: Mapping[str, Any]) -> Findings:
     """`context` has a folder for the check alone. Raises JobError as the job would."""
+    if ctx.cluster is not None:
+        raise NotChecked("the engine is only in the pods")
     if reason := _obstacle(spec, context, config):
         raise NotChecked(reason)
     if not _turns.acquire(timeout=_MOST_WAIT_SECONDS):

@@ -29,17 +29,30 @@ _lock = threading.Lock()
 
 def environment_build(ctx: Context, owner_id: int, lines: Sequence[str], *, trusted: bool) -> EnvironmentBuild:
     """Counts as a use."""
-    folder = _folder(ctx, owner_id, lines, trusted)
-    with _lock:
-        folder.mkdir(parents=True, exist_ok=True)
-        _last_use(folder).touch()
-        os.utime(_last_use(folder), (ctx.clock(), ctx.clock()))
+    folder = _use(ctx, _folder(ctx, owner_id, lines, trusted))
     if trusted:
         return EnvironmentBuild(folder, {name: v for name, v in os.environ.items() if not name.startswith(_FOREIGN)})
     settings = read_pip_settings(os.environ)
     certificate = settings.get("cert") or os.environ.get("REQUESTS_CA_BUNDLE")
     env, paths = shareable_settings(settings, os.environ, partial(ctx.index_relays.conceal, certificate=certificate))
     return EnvironmentBuild(folder, env | {"PATH": SYSTEM_PATH, "LANG": "C.UTF-8"}, tuple(paths))
+
+
+def build_in_pod(ctx: Context, owner_id: int, lines: Sequence[str], image: str, user: str | None) -> EnvironmentBuild:
+    """A pod reaches neither the server's files nor its relay, so an index that needs a password is set in the image."""
+    folder = _use(ctx, _folder(ctx, owner_id, lines, trusted=False))
+    env, paths = shareable_settings(read_pip_settings(os.environ), os.environ, lambda word: word * ("@" not in word))
+    env = {name: value for name, value in env.items() if not any(str(path) in value for path in paths)}
+    env = {name: value for name, value in env.items() if value.strip() and name != "PIP_CONFIG_FILE"}
+    return EnvironmentBuild(folder / hashlib.sha256(f"{image} {user}".encode()).hexdigest()[:12], env)
+
+
+def _use(ctx: Context, folder: Path) -> Path:
+    with _lock:
+        folder.mkdir(parents=True, exist_ok=True)
+        _last_use(folder).touch()
+        os.utime(_last_use(folder), (ctx.clock(), ctx.clock()))
+    return folder
 
 
 def remove_unused_environments(ctx: Context) -> None:

@@ -10,6 +10,8 @@ from trainshed.spec.parse import JobSpec
 def check_runtime(ctx: Context, spec: JobSpec) -> None:
     if spec.shared_memory == 0:
         raise InvalidInput("shared_memory: 0 is no size. Give one such as 1Gi, or leave it out.", field="shared_memory")
+    if ctx.cluster is not None:
+        return
     if spec.image is not None:
         for field, user in (("image", None), ("user", spec.user)):
             if (problem := ctx.container_problem(user)) is not None:

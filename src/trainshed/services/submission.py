@@ -19,11 +19,13 @@ from trainshed.services.audit import audit
 from trainshed.services.channels import pin_channels
 from trainshed.services.checks import check_files, check_sandbox
 from trainshed.services.cluster import request_columns, request_of
+from trainshed.services.cluster_checks import check_plan_fits_back_end
 from trainshed.services.context import Caller, Context
 from trainshed.services.health import require_room
 from trainshed.services.job_images import check_pullable, pin_image
 from trainshed.services.jobs import find_job
 from trainshed.services.lifecycle import record_event
+from trainshed.services.manifests import preview_manifests
 from trainshed.services.permissions import require
 from trainshed.services.planning import Plan, plan_job
 from trainshed.services.projects import named_project
@@ -52,7 +54,7 @@ _ID_CHARACTERS = _ID_LETTERS + "23456789"
 _ID_LENGTH = 8
 
 
-def check_job(ctx: Context, caller: Caller, data: object) -> JobCheck:
+def check_job(ctx: Context, caller: Caller, data: object, *, manifests: bool = False) -> JobCheck:
     spec, nodes = _read_spec(ctx, caller, data, is_whole=False), ctx.nodes()
     with ctx.db.read() as session:
         plan, project_id = _resolve(ctx, session, caller, spec, nodes)
@@ -61,8 +63,14 @@ def check_job(ctx: Context, caller: Caller, data: object) -> JobCheck:
     found = check_storages(ctx, caller, plan.spec, thorough=True)
     replicas = replica_views(preview(plan.idle_cluster, plan.request))
     finetune = check_tuning(ctx, caller, plan, project_id, whole=True)
+    caveats = ctx.cluster.caveats() if ctx.cluster and len(replicas) > 1 else []
     return JobCheck(
-        spec=dump_spec(plan.spec), replicas=replicas, notes=found.notes, warnings=found.warnings, finetune=finetune
+        spec=dump_spec(plan.spec),
+        replicas=replicas,
+        notes=found.notes,
+        warnings=[*found.warnings, *caveats],
+        finetune=finetune,
+        manifests=preview_manifests(ctx, caller, plan, project_id) if manifests else None,
     )
 
 
@@ -184,7 +192,9 @@ def _resolve(ctx: Context, session: Session, caller: Caller, spec: JobSpec, node
     spec = pin_channels(session, caller.tenant_id, spec)
     plan = plan_job(ctx, session, caller, project_id, pin_references(ctx, session, caller, spec), nodes)
     check_resources(session, caller, plan)
-    return pin_image(session, caller, plan), project_id
+    plan = pin_image(session, caller, plan)
+    check_plan_fits_back_end(ctx, session, caller, plan)
+    return plan, project_id
 
 
 def _earlier_job(

@@ -77,6 +77,7 @@ def _shown_jobs(ctx: Context, job_ids: frozenset[str]) -> list[ShownJob]:
                 f"{job.name} ({job.id})",
                 ctx.folder(job.id),
                 {attempt.number: replica_names(attempt) for attempt in job.attempts},
+                job.spec.get("in_place"),
             )
             for job in session.scalars(select(JobRow).where(JobRow.id.in_(job_ids)))
         ]

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from trainshed.spec.fields import EntryName, Input, Text, Whole, any_case, key_error, matching
 from trainshed.spec.image_address import check_registry_address
 from trainshed.spec.job import AbsolutePath, Cpus, Gpus
+from trainshed.spec.kubernetes import ImageAddress, ObjectName
 from trainshed.spec.locations import check_path
 from trainshed.spec.replies import Reply
 from trainshed.spec.topic import AddressPattern
@@ -28,6 +29,8 @@ class PoolSpec(EntrySpec):
     """A group of nodes. It is public, or dedicated to its `tenants`."""
 
     region: Label | None = None
+    image: ImageAddress | None = None
+    """On a cluster, the address of the image for training jobs that name none."""
 
 
 class QueueSpec(EntrySpec):
@@ -93,6 +96,8 @@ class StorageSpec(EntrySpec):
     """A folder on the server's machine."""
     export: Export | None = None
     """The NFS export that must be mounted there."""
+    claim: ObjectName | None = None
+    """On a cluster, the PersistentVolumeClaim that pods mount, and that the server has at `path`."""
     bucket: Bucket | None = None
     """In place of `path`. The settings below go with it."""
     endpoint: Endpoint | None = None
@@ -111,7 +116,7 @@ class StorageSpec(EntrySpec):
 
     @property
     def type(self) -> str:
-        return "s3" if self.bucket else "nfs" if self.export else "host"
+        return "s3" if self.bucket else "nfs" if self.export else "claim" if self.claim else "host"
 
     @property
     def is_writable(self) -> bool:
@@ -122,8 +127,10 @@ class StorageSpec(EntrySpec):
         if (self.path is None) == (self.bucket is None):
             raise key_error("path", "give either `path`, for a host folder or NFS, or `bucket`, for S3")
         of_s3 = ("endpoint", "region", "prefix", "addressing", "anonymous", "access_key", "secret_key")
-        for key in filter(partial(getattr, self), ("export",) if self.bucket else of_s3):
+        for key in filter(partial(getattr, self), ("export", "claim") if self.bucket else of_s3):
             raise key_error(key, f"does not go with `{'bucket' if self.bucket else 'path'}`. Remove it")
+        if self.export and self.claim:
+            raise key_error("claim", "give either `export` or `claim`, not both")
         if self.bucket and self.endpoint is None:
             raise key_error("endpoint", "is required. For AWS it is https://s3.REGION.amazonaws.com")
         if bool(self.access_key) != bool(self.secret_key):
@@ -175,6 +182,7 @@ class Entry(Reply):
 
 class Pool(Entry):
     region: str | None
+    image: str | None = None
     nodes: list[str]
     total: Amount
     free: Amount
@@ -211,10 +219,11 @@ class Environment(Entry):
 
 class Storage(Entry):
     type: str
-    """`host`, `nfs` or `s3`."""
+    """`host`, `nfs`, `claim` or `s3`."""
     read_only: bool
     path: str | None
     export: str | None
+    claim: str | None = None
     bucket: str | None
     endpoint: str | None
     region: str | None

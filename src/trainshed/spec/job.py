@@ -24,6 +24,7 @@ from trainshed.spec.fields import (
     matching,
 )
 from trainshed.spec.hangs import HangTimeout
+from trainshed.spec.kubernetes import NodeSelector, Tolerations
 from trainshed.spec.locations import StoragePath
 from trainshed.spec.notify import Notify
 from trainshed.spec.paths import MOUNT_PATH, check_absolute, check_mount_point, overlap
@@ -126,6 +127,10 @@ class BaseJobSpec(Input):
     """The size of /dev/shm."""
     annotations: Annotations = Field(default_factory=dict)
     """Kept with the job, and set on its containers."""
+    node_selector: NodeSelector = Field(default_factory=dict)
+    """On a cluster, the labels that its nodes must have."""
+    tolerations: Tolerations = Field(default_factory=list)
+    """On a cluster, the taints that do not keep it off a node."""
     log_path: StoragePath | None = None
     """Where the logs are saved, besides on the server."""
     mounts: Mounts = Field(default_factory=list)

@@ -34,7 +34,7 @@ class NodeStatus(Reply):
     pool: str
     scenario: str
     state: str
-    """`ready`, `cordoned` or `draining`."""
+    """`ready`, `cordoned`, `draining`, or `unavailable` for a node that its cluster finds unwell."""
     architecture: str
     vendor: str | None
     accelerator: str | None

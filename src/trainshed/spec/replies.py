@@ -186,6 +186,8 @@ class JobCheck(Reply):
     """What the checks found, such as the size of the inputs."""
     warnings: list[str] = Field(default_factory=list)
     """What does not stop the job, but may not be meant."""
+    manifests: list[dict[str, Any]] | None = None
+    """If they were asked for: the Kubernetes objects of a first attempt, with secrets hidden."""
 
 
 class Event(Reply):

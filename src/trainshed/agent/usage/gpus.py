@@ -27,8 +27,8 @@ class _Reading:
 class Gpus:
     """NVML is asked on a thread of its own: it takes seconds to start, and can hang on a failing card."""
 
-    def __init__(self, indices: Sequence[int], *, is_shared: bool) -> None:
-        self._is_shared = is_shared
+    def __init__(self, indices: Sequence[int], *, is_shared: bool, from_zero: bool = False) -> None:
+        self._is_shared, self._from_zero = is_shared, from_zero
         self._readings: dict[int, list[_Reading]] = {index: [] for index in indices}
         self._thread = threading.Thread(target=self._poll, daemon=True)
 
@@ -57,8 +57,9 @@ class Gpus:
             while nvml.nvmlInit_v2() != 0:
                 time.sleep(60)
             while True:
-                for index, readings in self._readings.items():
-                    if nvml.nvmlDeviceGetHandleByIndex_v2(index, byref(card := c_void_p())) == 0:
+                for position, (index, readings) in enumerate(self._readings.items()):
+                    number = position if self._from_zero else index
+                    if nvml.nvmlDeviceGetHandleByIndex_v2(number, byref(card := c_void_p())) == 0:
                         readings.append(self._read(nvml, card))
                 time.sleep(_POLL_SECONDS)
 

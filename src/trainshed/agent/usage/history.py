@@ -44,9 +44,17 @@ class History:
 
 def parse(content: bytes) -> Iterator[Sample]:
     for line in content.splitlines() if content.startswith(_HEADER.encode()) else ():
-        with contextlib.suppress(ValueError):  # it is being written, or the disk was full
-            if isinstance(sample := json.loads(line), dict):
+        with contextlib.suppress(ValueError, RecursionError):  # it is being written, or the disk was full
+            if _is_sample(sample := json.loads(line)):
                 yield sample
+
+
+def _is_sample(found: object) -> bool:
+    """A pod can write anything there."""
+    if not isinstance(found, dict) or not {"time", "cpus", "memory_bytes"} <= found.keys():
+        return False
+    are_numbers = all(isinstance(value, int | float) and 0 <= value < 2**62 for value in found.values())
+    return are_numbers and found.get("seconds", 0) > 0
 
 
 def merge(samples: Sequence[Sample], max_samples: int) -> list[Sample]:

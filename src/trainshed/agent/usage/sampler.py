@@ -25,7 +25,7 @@ class Sampler:
     def __init__(self, path: Path, watch: Watch, members: Callable[[], list[int]]) -> None:
         self._members = members
         self._history, self._traffic = History(path), Traffic()
-        self._gpus = Gpus(watch.gpus, is_shared=watch.shares_gpus)
+        self._gpus = Gpus(watch.gpus, is_shared=watch.shares_gpus, from_zero=watch.sees_only_own_gpus)
         self._began = self._last = time.monotonic()
         self._due = self._began + _EARLY_INTERVAL_SECONDS
         self._cpu_seconds = _cpu_seconds([])

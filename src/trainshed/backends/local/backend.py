@@ -23,7 +23,8 @@ from trainshed.backends.local.ports import pick_ports
 from trainshed.backends.local.sandbox import Problem, sandbox_for, try_sandbox, with_host_names
 from trainshed.backends.local.spawning import Spawner
 from trainshed.backends.local.strays import belongs_to_a_job, find_strays, kill_strays
-from trainshed.backends.protocol import AttemptKey, Ending, LastWord, Observation, Phase
+from trainshed.backends.protocol import AttemptKey, Ending, Observation, Phase
+from trainshed.backends.states import finished
 from trainshed.jobfolder.layout import JobFolder, remove_tree
 from trainshed.launch.model import Addresses, Confinement, Launch, ReplicaLaunch
 from trainshed.scheduler.model import Node
@@ -213,27 +214,7 @@ class LocalBackend:
                 exit_code=128 + signal.SIGKILL,
                 detail="its supervisor was killed",
             )
-        return replace(
-            seen,
-            phase=Phase.GONE,
-            ending=_ending(state),
-            ended_at=state.ended_at,
-            exit_code=state.exit_code,
-            leftovers=state.leftovers,
-            detail=state.start_error or "",
-            memory_used_bytes=state.memory_used_bytes,
-            memory_limit_bytes=state.memory_limit_bytes,
-            last_words=tuple(LastWord(**word) for word in state.last_words),
-            kernel_kill_at=state.kernel_kill_at,
-        )
-
-
-def _ending(state: State) -> Ending:
-    if state.start_error:
-        return Ending.START_FAILED
-    if state.interrupted:
-        return Ending.INTERRUPTED
-    return Ending.EXITED if state.memory_used_bytes is None else Ending.OUT_OF_MEMORY
+        return finished(seen, state)
 
 
 def _marker(files: ReplicaFiles) -> str:

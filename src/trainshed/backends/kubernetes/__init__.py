@@ -1,0 +1,1 @@
+"""Runs replicas as pods. docs/kubernetes.md has the design."""
