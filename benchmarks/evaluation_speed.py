@@ -25,7 +25,9 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PEER_PACKAGES = ("jieba==0.42.1", "rouge-chinese==1.0.3")
 #: The peer computes in the model's stored bfloat16. It runs again on so many rows in float32, as Trainshed does.
 EXACT_ROWS = 16
-FETCH = "import huggingface_hub, sys; print(huggingface_hub.snapshot_download(sys.argv[1], allow_patterns=sys.argv[2:]))"
+FETCH = (
+    "import huggingface_hub, sys; print(huggingface_hub.snapshot_download(sys.argv[1], allow_patterns=sys.argv[2:]))"
+)
 
 
 def read_rows(file: Path, number: int) -> list[dict]:
@@ -61,7 +63,9 @@ def run_peer(python: Path, folder: Path, env: dict, **changes: object) -> tuple[
     if result.returncode:
         sys.exit(result.stdout)
     lines = (folder / "peer/generated_predictions.jsonl").read_bytes().splitlines()
-    return [json.loads(line)["predict"] for line in lines], json.loads((folder / "peer/predict_results.json").read_text())
+    return [json.loads(line)["predict"] for line in lines], json.loads(
+        (folder / "peer/predict_results.json").read_text()
+    )
 
 
 def main() -> int:

@@ -110,7 +110,12 @@ def test_a_pod_has_its_secrets_storages_and_settings_and_nothing_else(kube, clus
     assert member.finish(job).status == "succeeded"
     masked, *lines = member.lines(job)
     assert masked.endswith(" 15") and "hunter2" not in masked
-    assert lines[:10] == [*["1234", "/cache", "in", "plain", "read-only", "32768", "scratch"], "0" * 16, "1", "no token"]
+    assert lines[:10] == [
+        *["1234", "/cache", "in", "plain", "read-only", "32768", "scratch"],
+        "0" * 16,
+        "1",
+        "no token",
+    ]
     assert lines[10:] == ["job", "private", "records", "runtime", "secrets"]
     assert (claimed / "out" / "made").read_text() == "result\n"
     made = (kube.home.jobs / job.id / "outputs" / "out_0" / "made").stat()

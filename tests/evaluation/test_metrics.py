@@ -104,7 +104,10 @@ def test_chinese_rouge_counts_characters_and_latin_words_in_it_whole():
 def test_lower_casing_is_applied_and_signed():
     samples = answered(["THE CAT SAT ON THE MAT"], [["the cat sat on the mat"]])
     kept, lowered = (report_on(samples, metrics=["bleu", "accuracy"], lowercase=each) for each in (False, True))
-    assert (values(kept), values(lowered)) == ({"bleu": 0, "accuracy": 0}, pytest.approx({"bleu": 100, "accuracy": 100}))
+    assert (values(kept), values(lowered)) == (
+        {"bleu": 0, "accuracy": 0},
+        pytest.approx({"bleu": 100, "accuracy": 100}),
+    )
     assert "|case:lc|" in lowered["about"]["bleu"]["signature"]
 
 

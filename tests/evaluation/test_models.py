@@ -1,8 +1,6 @@
 """A tiny model through a real server: a label task's checkpoints, and evaluations of what it learned."""
 
 import json
-import math
-import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,7 +12,9 @@ from tests.harness import Site
 pytestmark = [pytest.mark.engine, pytest.mark.slow, pytest.mark.timeout(900)]
 
 COLOURS = {"grass": "green", "snow": "white", "coal": "黑"}
-ROWS = [chat(f"{number} {thing}", colour, system="Colour?") for thing, colour in COLOURS.items() for number in range(40)]
+ROWS = [
+    chat(f"{number} {thing}", colour, system="Colour?") for thing, colour in COLOURS.items() for number in range(40)
+]
 #: With dropout, so that a random number taken from the training would show.
 FINETUNE = {
     "kind": "finetune",
@@ -71,7 +71,11 @@ def test_scoring_the_checkpoints_leaves_the_training_as_it_was(tuned):
 def test_its_evaluation_finds_the_gain(tuned):
     finished(tuned.site, tuned.job.evaluation_job)
     report = tuned.site.client.jobs.report(tuned.job.id)
-    assert (report.verdict, report.samples, list(report.metrics)) == ("better", 12, ["accuracy", "perplexity", "macro_f1"])
+    assert (report.verdict, report.samples, list(report.metrics)) == (
+        "better",
+        12,
+        ["accuracy", "perplexity", "macro_f1"],
+    )
     assert [facts.finding for facts in report.about.values()] == ["better", "better", None]
     assert report.metrics["perplexity"].value < 2 < 1000 < report.baseline["perplexity"].value
     assert sum(row[-1] for row in report.confusion["baseline"].counts) == 12
@@ -89,17 +93,27 @@ def test_a_model_against_itself_and_a_second_attempt_that_generates_only_what_is
     def evaluate():
         result = job.evaluate(model, rows, **settings)
         assert result.returncode == 0, result.stdout
-        return result.stdout, json.loads((job.output / "report.json").read_text()), read_lines(job.output / "samples.jsonl")
+        return (
+            result.stdout,
+            json.loads((job.output / "report.json").read_text()),
+            read_lines(job.output / "samples.jsonl"),
+        )
 
     _, report, samples = evaluate()
-    assert (report["verdict"], report["regressions"], report["decoding"]["max_new_tokens"]) == ("no_difference", [], 512)
+    assert (report["verdict"], report["regressions"], report["decoding"]["max_new_tokens"]) == (
+        "no_difference",
+        [],
+        512,
+    )
     assert all(each["value"] == 0 for each in report["difference"].values())
     assert (len(samples), len(samples[0]["references"])) == (len(rows) - 1, 2)
 
     # As if the attempt had been killed while the baseline was answering.
     kept = job.output / "generated.jsonl"
     lines = kept.read_text().splitlines()
-    models_last = next(at for at, line in enumerate(lines[:-1]) if "finished" not in line and "finished" in lines[at + 1] and at)
+    models_last = next(
+        at for at, line in enumerate(lines[:-1]) if "finished" not in line and "finished" in lines[at + 1] and at
+    )
     kept.write_text("\n".join(lines[: models_last + 1]) + "\n" + lines[models_last + 1][:20])
     log, again, same_samples = evaluate()
     assert "Running the baseline" in log and "Running the model" not in log

@@ -59,7 +59,11 @@ def test_the_verdict_the_regressions_and_the_matrices(scored):
     found = strict_json(report(scored, "--json"))
     figures = [found[group]["accuracy"]["value"] for group in ("metrics", "baseline", "difference")]
     assert (found["verdict"], figures, found["decoding"]) == ("better", [95, 50, 45], None)
-    assert [(each["row"], each["model"]["prediction"]) for each in found["regressions"]] == [(1, "=1+1"), (2, ODD), (3, "")]
+    assert [(each["row"], each["model"]["prediction"]) for each in found["regressions"]] == [
+        (1, "=1+1"),
+        (2, ODD),
+        (3, ""),
+    ]
     assert found["confusion"]["model"]["labels"] == [*LABELS, "unused"]
     assert found["confusion"]["model"]["counts"] == [[19, 1, 0, 0, 0], [0, 19, 0, 0, 1], [0, 0, 19, 0, 1], [0] * 5]
     assert found["confusion"]["model"]["image_path"] is None

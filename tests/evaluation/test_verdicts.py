@@ -102,7 +102,9 @@ def test_the_same_answers_make_no_difference_and_the_seed_fixes_the_intervals(te
     first, again, other = (weigh(list(drawn(text_metrics, answers, answers)), seed) for seed in (1, 1, 2))
     assert verdict(first) == "no_difference"
     assert {result.estimates["difference"].value for result in first} == {0}
-    assert [each.estimates for each in first] == [each.estimates for each in again] != [each.estimates for each in other]
+    assert (
+        [each.estimates for each in first] == [each.estimates for each in again] != [each.estimates for each in other]
+    )
 
 
 def test_resampled_intervals_cover_the_truth_about_95_times_in_100(text_metrics):

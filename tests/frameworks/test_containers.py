@@ -1,6 +1,5 @@
 """The same jobs in containers. The image has bash, Python and Open MPI; the frameworks are mounted into it."""
 
-
 import pytest
 
 from tests.frameworks.environment import frameworks_root

@@ -10,8 +10,6 @@ from tests.harness import eventually
 pytestmark = [pytest.mark.gpu, pytest.mark.timeout(600)]
 
 COUNT = "import torch as t; print(t.cuda.device_count(), t.cuda.is_available() and t.ones(3).cuda().sum().item())"
-    "import torch; print(torch.cuda.device_count(), torch.cuda.is_available() and torch.ones(3).cuda().sum().item())"
-)
 HOLD = """
 import signal, time, torch
 signal.signal(signal.SIGTERM, signal.SIG_IGN)

@@ -187,7 +187,8 @@ def test_what_cannot_be_served_is_refused_before_it_is_queued(world):
 
 def test_the_finetunes_own_evaluation_was_judged(world):
     jobs = world.member.client.jobs
-    assert jobs.wait(evaluation := jobs.find("colours").evaluation_job).status == "succeeded"
+    evaluation = jobs.find("colours").evaluation_job
+    assert jobs.wait(evaluation).status == "succeeded"
     report = jobs.report(evaluation)
     assert (list(report.metrics), report.verdict) == (["judge_score"], "better")
     assert (report.baseline["judge_score"].value, len(world.judge.calls)) == (1, 2 * report.samples)

@@ -50,9 +50,17 @@ class Pace(TrainerCallback):
 
 
 settings = {
-    "num_train_epochs": 3, "per_device_train_batch_size": 2, "gradient_accumulation_steps": 2, "use_cpu": True,
-    "learning_rate": 0.05, "logging_steps": 2, "eval_strategy": "steps", "eval_steps": 5, "save_steps": 10,
-    "report_to": "none", "dataloader_pin_memory": False,
+    "num_train_epochs": 3,
+    "per_device_train_batch_size": 2,
+    "gradient_accumulation_steps": 2,
+    "use_cpu": True,
+    "learning_rate": 0.05,
+    "logging_steps": 2,
+    "eval_strategy": "steps",
+    "eval_steps": 5,
+    "save_steps": 10,
+    "report_to": "none",
+    "dataloader_pin_memory": False,
 }
 for fold in range(given.folds):
     set_seed(fold)

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from trainshed.backends.protocol import Ending, Observation, Phase
+from trainshed.diagnosis.disruption import disruption
 from trainshed.diagnosis.outcome import (
     Outcome,
     failed_start,
@@ -11,9 +13,7 @@ from trainshed.diagnosis.outcome import (
     natural_outcome,
     outside_interference,
 )
-from trainshed.diagnosis.disruption import disruption
 from trainshed.jobfolder.activity import Divergence
-from trainshed.backends.protocol import Ending, Observation, Phase
 from trainshed.services.attempts import ActiveAttempt, Update
 from trainshed.spec.status import EndReason
 from trainshed.spec.training import TrainingSpec

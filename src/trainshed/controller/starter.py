@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from trainshed.backends.protocol import AttemptKey, Backend, NodeGone, Unreachable
 from trainshed.controller.fetching import Fetch
-from trainshed.diagnosis.outcome import failed_start
+from trainshed.diagnosis.outcome import Outcome, failed_start
 from trainshed.launch.compile import compile_launch
 from trainshed.launch.model import Host, LaunchContext
 from trainshed.services.attempts import ActiveAttempt
@@ -15,6 +15,7 @@ from trainshed.services.context import Context
 from trainshed.services.health import sit_out
 from trainshed.services.launching import launch_inputs
 from trainshed.spec.errors import TrainshedError
+from trainshed.spec.status import EndReason
 from trainshed.storage.snapshots import Cancelled
 from trainshed.storage.staging import stage
 from trainshed.storage.working_copy import record_code

@@ -117,6 +117,5 @@ class PurgeRow(Base):
 
     job_id: Mapped[str] = mapped_column(primary_key=True)
     tenant_id: Mapped[int] = mapped_column(ForeignKey("tenants.id"))
-    #: The hashes of its uploads, with spaces between them.
     #: The hashes of its code snapshot and other uploaded files.
     uploads: Mapped[list[Any]]

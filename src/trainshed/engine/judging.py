@@ -30,21 +30,6 @@ class Judge(Protocol):
         """`on_judged` is told how many are done."""
 
 
-def judge_scorer(config: Mapping[str, Any]) -> "JudgeScorer":
-    given, output = config["judge"], Path(config["output_dir"])
-    rubric = Rubric.of(given["template"], given["scale"])
-    judge: Judge
-    if given["source"] is None:
-        from .relayed_judge import RelayedJudge
-
-        judge = RelayedJudge(given["name"], output, Path(given["judgments_file"]))
-    else:
-        from .model_judge import ModelJudge
-
-        judge = ModelJudge(config, rubric)
-    return JudgeScorer(judge, rubric, output / "judgments.jsonl")
-
-
 def needs_of(rubric: Rubric) -> frozenset[str]:
     return frozenset({"answers", "references"} if "reference" in rubric.placeholders else {"answers"})
 

@@ -31,7 +31,11 @@ def find_label_task(config: Mapping[str, Any], trained: Sequence[Row], validatio
         reason = "its weights are spread over several processes" if validation else "there are no validation rows"
         say(f"This is a label task, but its checkpoints get no accuracy: {reason}.")
         return None
-    samples = draw(group_rows(validation), min(config["overrides"].get("max_samples") or _MOST_SAMPLES, _MOST_SAMPLES), config["seed"])
+    samples = draw(
+        group_rows(validation),
+        min(config["overrides"].get("max_samples") or _MOST_SAMPLES, _MOST_SAMPLES),
+        config["seed"],
+    )
     names = [*(config.get("labels") or found), *distinct_references(samples)]
     task = LabelTask(Labels(names, config.get("lowercase", False)), samples)
     say(

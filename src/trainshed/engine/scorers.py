@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .auto_metrics import auto_scorers
-from .judging import judge_scorer
+from .judge_choice import judge_scorer
 from .scoring import Sample, Scorer
 
 

@@ -72,8 +72,8 @@ def _why_needed(session: Session, job: JobRow) -> str | None:
 
 
 def _forget(ctx: Context, session: Session, caller: Caller | None, job: JobRow) -> None:
-    uploads = " ".join(filter(is_digest, (job.spec.get(field) or "" for field in _UPLOADS)))
-    session.add(PurgeRow(job_id=job.id, tenant_id=job.tenant_id, snapshot=uploads or None))
+    uploads = [value for field in _UPLOADS if is_digest(value := job.spec.get(field) or "")]
+    session.add(PurgeRow(job_id=job.id, tenant_id=job.tenant_id, uploads=uploads))
     detail = job.name if caller else f"{job.name}, after its time in the recycle bin"
     audit(ctx, session, caller, "job.purge", job.id, tenant_id=job.tenant_id, detail=detail)
     session.execute(update(JobRow).where(JobRow.evaluation_job_id == job.id).values(evaluation_job_id=None))
@@ -101,7 +101,7 @@ def _remove_files(ctx: Context, job_id: str) -> bool:
     # In the transaction, since a submission keeps its snapshot in one.
     with ctx.db.write() as session:
         if (purge := session.get(PurgeRow, job_id)) is not None:
-            for digest in (purge.snapshot or "").split():
+            for digest in purge.uploads:
                 if not _is_named(session, purge.tenant_id, digest):
                     ctx.blobs(purge.tenant_id).remove(digest)
             session.delete(purge)
