@@ -48,6 +48,9 @@ def test_list_export_download_and_delete(site, code):
         ("20", "true", "-1.0"),
     ]
 
+    assert site.client.checkpoints.csv(job.id, ["val_loss"]).splitlines()[0].endswith(b'"best","val_loss"')
+    assert "They have: val_loss, =1+1." in site.cli("checkpoint", "list", job.id, "--metric=los", code=2).stderr
+
     site.cli("checkpoint", "download", "--job", job.id, "best", "--dest", "here")
     fetched = {path.name: path.read_bytes() for path in (site.cwd / "here" / "checkpoint-20").iterdir()}
     assert fetched.keys() == trainer_files(20).keys()

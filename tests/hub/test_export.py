@@ -9,6 +9,7 @@ import pytest
 
 from tests.engine.jobs import COMMON, Job, chat, refusal, source, write_lines
 from tests.harness import Site, eventually
+from trainshed.spec.errors import Conflict
 
 pytestmark = [pytest.mark.engine, pytest.mark.slow, pytest.mark.timeout(900)]
 
@@ -66,7 +67,12 @@ def member(site):
     """Has the adapter `colours`, whose job is gone."""
     member = site.colleague()
     member.client.datasets.add("colours", write_lines(site.cwd / "rows.jsonl", ROWS))
-    job = tune(member, "tiny", parameters={"epochs": 2, "learning_rate": 0.01, "batch_size": 4}, evaluate=True)
+    parameters = {"epochs": 2, "learning_rate": 0.01, "batch_size": 4}
+    job = tune(member, "tiny", parameters=parameters, evaluate=True, keep_checkpoints=1)
+    losses = next(each for each in member.client.jobs.metrics(job.id).series if each.name == "eval_loss")
+    best = min(zip(losses.values, losses.steps, strict=True))[1]
+    kept = member.client.checkpoints.list(job.id).items
+    assert {each.step: each.best for each in kept} == {losses.steps[-1]: False, best: True}
     site.cli("checkpoint", "save", job.id, "best", "--name", "colours", "--field", "paint", env=member.env)
     succeeded(member, member.client.jobs.get(job.evaluation_job))
     member.client.jobs.release(job.id)
@@ -105,7 +111,7 @@ def test_the_card_keeps_what_the_job_knew(member):
     assert (model.type, model.base, model.architecture) == ("adapter", "default:tiny@1", "llama")
     assert (model.task, model.origin.dataset, model.origin.settings["epochs"]) == ("classification", "colours@1", 2)
     assert model.origin.evaluation["verdict"] == "better"
-    assert not {"optimizer.pt", "trainer_state.json"} & {file.name for file in model.files}
+    assert not [file for file in model.files if file.name.startswith(("optimizer", "trainer_"))]
     facts = (model.origin.job, model.origin.dataset_sha256, model.files[0].sha256, "eval_loss", "better", "paint")
     assert all(fact in model.card for fact in facts)
 
@@ -138,7 +144,9 @@ def test_an_export_survives_the_server_and_answers_alike_in_transformers_4_and_5
 def test_qlora_outlives_the_job_that_made_its_base_and_exports_merged_and_alone(site, member, tmp_path):
     full = tune(member, "colours", method="full", overrides={"max_steps": 1})
     settings = {"max_steps": 2, "learning_rate": 0.01, "default_system": "Be brief."}
-    job = tune(member, None, continue_from=full.id, method="qlora", overrides=settings)
+    job = tune(member, None, continue_from={"job": full.id, "checkpoint": 1}, method="qlora", overrides=settings)
+    with pytest.raises(Conflict, match=f"base of the adapter of job {job.id}"):
+        member.client.checkpoints.delete(full.id, 1)
     lineage = member.client.models.save(job.id, name="colours").origin.lineage
     assert [each.reference for each in lineage[:3]] == [job.id, full.id, "colours@1"]
     for each in (job, full):
@@ -165,10 +173,12 @@ def test_another_base_of_the_same_shape_is_refused(site, member, tmp_path):
     """Row 25 of the faults."""
     weights = shutil.copytree(site.cwd / "base", tmp_path / "twin") / "model.safetensors"
     weights.write_bytes(weights.read_bytes()[:-2] + b"\x01\x01")
-    member.client.models.add("twin", tmp_path / "twin")
-    job = member.finish(member.client.models.export("colours@1", base="twin", save_as="wrong"))
-    assert job.status == "failed"
-    assert "was trained on other weights" in member.lines(job)[-1]
+    models = member.client.models
+    models.add("twin", tmp_path / "twin")
+    models.add("travelled", models.download("colours@1", tmp_path / "lora").folder, base="twin")
+    for job in (models.export("colours@1", base="twin", save_as="wrong"), models.export("travelled", save_as="wrong")):
+        assert member.finish(job).status == "failed"
+        assert "was trained on other weights" in member.lines(job)[-1]
     assert member.client.models.list(search="wrong").items == []
 
 

@@ -6,6 +6,7 @@ import os
 
 import pytest
 
+from tests.checkpoints.writers import trainer_files
 from tests.harness import Site, eventually, python, until_exists
 from tests.hub.folders import CONFIG, adapter, safetensors, whole_model, write_folder
 from trainshed import TrainshedError
@@ -202,7 +203,7 @@ def test_each_fact_is_a_filter(team, tmp_path):
     member, other = team
     add = member.client.models.add
     add("bank", whole_model(tmp_path / "a"), field="Banking", task="classification", description="Sorts 工单.")
-    add("qwen", whole_model(tmp_path / "b", model_type="qwen2"), type="Fine_Tuned")
+    add("qwen", whole_model(tmp_path / "b", model_type="qwen2"), type="Fine_Tuned", base="bank")
     other.client.models.add("lora", adapter(tmp_path / "c", "a/b"), share="tenant")
     for filters, expected in (
         ({"type": "adapter"}, ["lora@1"]),
@@ -212,10 +213,18 @@ def test_each_fact_is_a_filter(team, tmp_path):
         ({"architecture": "qwen2"}, ["qwen@1"]),
         ({"owner": other.client.whoami().user}, ["lora@1"]),
         ({"share": "private"}, ["bank@1", "qwen@1"]),
+        ({"scope": "mine"}, ["bank@1", "qwen@1"]),
+        ({"scope": "shared"}, ["lora@1"]),
+        ({"suits": "chat"}, ["lora@1", "qwen@1"]),
+        ({"suits": "classification"}, ["bank@1", "lora@1", "qwen@1"]),
+        ({"built_on": "bank"}, ["qwen@1"]),
+        ({"built_on": "bank@2"}, []),
+        ({"built_on": "a/b"}, ["lora@1"]),
         ({"search": "工单 BANK"}, ["bank@1"]),
         ({"search": "%"}, []),
     ):
         assert names(member, **filters) == expected, filters
+    assert [model.name for model in member.client.models.list().items if model.may_change] == ["bank", "qwen"]
 
 
 def test_the_platforms_models_serve_every_tenant_by_name(site, team, tmp_path, full_node):
@@ -271,6 +280,30 @@ def test_what_is_needed_cannot_be_deleted_and_a_version_is_never_used_again(site
     assert len(models.delete("base", all_versions=True).items) == 2
     assert set(site.home.models.glob("*")) == before
     assert models.add("base", tmp_path / "m").version == 3
+
+
+def test_a_checkpoint_stays_while_another_job_reads_it(site, team, tmp_path, full_node):
+    (member, colleague), checkpoints = team, team[0].client.checkpoints
+    add_datasets(member, tmp_path)
+    first = member.client.jobs.stop(finetune(member, "some/model").id)
+    for step in (1, 2, 3):
+        marks = {"checkpoint-is-incomplete.txt": b""} if step == 3 else {}
+        write_folder(site.home.jobs / first.id / f"output/checkpoints/checkpoint-{step}", trainer_files(step) | marks)
+    torn = refusal(finetune, colleague, None, continue_from={"job": first.id, "checkpoint": 3})
+    assert "Those it has: 1, 2." in torn.message
+    reader = finetune(colleague, None, continue_from={"job": first.id, "checkpoint": 1})
+
+    for refused in (refusal(checkpoints.delete, first.id, 1), refusal(member.client.jobs.resume, first.id)):
+        assert (refused.code, f"Job {reader.id} is queued" in refused.message) == ("checkpoint_in_use", True)
+    checkpoints.delete(first.id, 2)
+    colleague.client.jobs.stop(reader.id)
+    checkpoints.delete(first.id, 1)
+    assert checkpoints.list(first.id).items == []
+
+
+def test_only_one_setting_says_how_many_checkpoints_stay(team):
+    refused = refusal(finetune, team[0], "some/model", keep_checkpoints=1, overrides={"save_total_limit": 5})
+    assert refused.field == "keep_checkpoints"
 
 
 def test_an_export_with_another_template_or_an_unproven_base_is_refused(team, tmp_path):

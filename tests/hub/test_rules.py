@@ -8,6 +8,7 @@ import pytest
 from tests.hub.folders import safetensors, write_folder
 from trainshed.engine.agreement import Agreement
 from trainshed.engine.fingerprint import fingerprint
+from trainshed.engine.modelfile import modelfile
 from trainshed.engine.portable import portable_config, portable_tokenizer_config
 from trainshed.services.model_card import model_card
 from trainshed.spec.model import Model, Origin, is_model_file
@@ -56,8 +57,31 @@ def test_a_config_gets_the_spelling_that_transformers_4_reads():
     assert "extra_special_tokens" not in portable
 
 
+def test_a_modelfile_has_all_that_the_template_puts_around_the_messages():
+    def render(messages):
+        default = [{"role": "system", "content": 'Say """{{hi"'}] * (messages[0]["role"] != "system")
+        return "<s>" + "".join(f"[{m['role']}]{m['content']}\n" for m in default + messages) + "[assistant]<think/>"
+
+    quote, brace = '{{ "\\x22" }}', '{{ "{" }}'
+    assert modelfile(render, ["</s>"], added_start="<s>") == (
+        'FROM .\n\nTEMPLATE """{{ if .System }}[system]{{ .System }}\n[user]'
+        f"{{{{ else }}}}[system]Say {quote * 3}{brace * 2}hi{quote}\n[user]{{{{ end }}}}"
+        '{{ range .Messages }}{{ if eq .Role "user" }}{{ .Content }}'
+        '{{ else if eq .Role "assistant" }}\n[assistant]{{ .Content }}\n[user]{{ end }}{{ end }}'
+        '\n[assistant]<think/>"""\n\nPARAMETER stop "</s>"\n'
+    )
+
+
+def test_a_system_message_that_the_template_refuses_opens_the_first_turn():
+    def render(messages):
+        return None if messages[0]["role"] == "system" else "".join(f"<{m['content']}>" for m in messages)
+
+    assert "{{ if .System }}<{{ .System }}\n\n{{ else }}<{{ end }}" in modelfile(render, [])
+
+
 def test_a_trainers_state_is_no_part_of_a_model():
     state = "optimizer.pt scheduler.pt rng_state_1.pth global_step8/mp_rank_00.pt trainer_state.json .git/HEAD"
+    state += " trainer_resume_0.json checkpoint-is-incomplete.txt"
     model = "model.safetensors value_head.safetensors tokenizer.json scheduler/scheduler_config.json LICENSE"
     assert [name for name in (*state.split(), *model.split()) if is_model_file(name)] == model.split()
 

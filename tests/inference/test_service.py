@@ -14,7 +14,7 @@ from tests.engine.jobs import chat, write_lines
 from tests.harness import Site, eventually, until_exists
 from tests.judges.stand_in import StandInJudge
 from trainshed.engine.rubric import Rubric
-from trainshed.spec.errors import InvalidInput
+from trainshed.spec.errors import Conflict, InvalidInput
 
 pytestmark = [pytest.mark.engine, pytest.mark.slow, pytest.mark.timeout(900)]
 
@@ -226,6 +226,8 @@ def test_a_service_waits_its_turn_stops_for_those_who_leave_and_ends_when_idle(w
     second = SimpleNamespace(api=connect(inference.base_url(job_id), world.member.token))
     with pytest.raises(openai.InternalServerError, match="is queued"):
         ask(second, "after")
+    with pytest.raises(Conflict, match=f"Job {job_id} is queued, and reads checkpoint 64"):
+        world.member.client.checkpoints.delete(world.job.spec["finetune_job"], 64)
     (site.cwd / "go").touch()
     assert json.loads(process.communicate()[0])["base_url"] == inference.base_url(job_id)
 

@@ -22,8 +22,10 @@ def list_checkpoints(ctx: Ctx, caller: Who, job_id: str) -> Checkpoints:
 
 
 @router.get("/checkpoints.csv", response_class=StreamingResponse, responses={200: {"content": {"text/csv": BINARY}}})
-def get_checkpoint_table(ctx: Ctx, caller: Who, job_id: str) -> StreamingResponse:
-    chunks = checkpoints.checkpoint_table(ctx, caller, job_id)
+def get_checkpoint_table(
+    ctx: Ctx, caller: Who, job_id: str, metric: Annotated[list[str] | None, Query(description="Only these.")] = None
+) -> StreamingResponse:
+    chunks = checkpoints.checkpoint_table(ctx, caller, job_id, metric)
     disposition = {"Content-Disposition": f'attachment; filename="{job_id}-checkpoints.csv"'}
     return StreamingResponse(chunks, media_type="text/csv", headers=disposition)
 

@@ -28,12 +28,15 @@ def list_models(
     architecture: str | None = None,
     owner: str | None = None,
     share: str | None = None,
+    scope: Annotated[str | None, Query(description="mine, shared or platform.")] = None,
+    suits: Annotated[str | None, Query(description="Those that can be tuned on a dataset of this ML app.")] = None,
+    built_on: Annotated[str | None, Query(description="Every version that descends from this model.")] = None,
     search: str | None = None,
     job: Annotated[str | None, Query(description="Every version that this job trained or exported.")] = None,
 ) -> Page[Model]:
     """The newest version of each model that the caller may use, without its files and its card."""
     wanted = {"type": type, "task": task, "field": field, "architecture": architecture, "owner": owner}
-    wanted |= {"share": share, "search": search, "job": job}
+    wanted |= {"share": share, "scope": scope, "suits": suits, "built_on": built_on, "search": search, "job": job}
     return models.list_models(ctx, caller, parse_input(ModelFilter, wanted))
 
 

@@ -30,9 +30,8 @@ def list_checkpoints(
     job: JobArgument = None,
     name: JobOption = None,
     project: Project = None,
-    as_csv: Annotated[
-        bool, typer.Option("--csv", help="Print the table, with all metrics, for a spreadsheet.")
-    ] = False,
+    metrics: Annotated[list[str] | None, typer.Option("--metric", help="Show only this metric. Repeatable.")] = None,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print the table for a spreadsheet.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Show each checkpoint's step, size and metrics, and which is the best."""
@@ -40,14 +39,14 @@ def list_checkpoints(
         raise InvalidInput("Give --csv or --json, not both.", code="usage")
     client, found = find_job(job, name, project)
     if as_csv:
-        sys.stdout.buffer.write(client.checkpoints.csv(found.id))
+        sys.stdout.buffer.write(client.checkpoints.csv(found.id, metrics))
         return
     listed = client.checkpoints.list(found.id)
     if as_json:
         print_json(listed)
         return
     if listed.items:
-        _print(listed)
+        _print(listed, metrics)
     else:
         say(f"Job {describe.label(found)} has no complete checkpoint{'' if found.ended else ' yet'}.")
     for each in listed.incomplete:
@@ -130,9 +129,9 @@ def find_job_and_step(
     return *find_job(job, name, project), which
 
 
-def _print(listed: "Checkpoints") -> None:
-    names = list(dict.fromkeys([*filter(None, [listed.best_by]), *(n for each in listed.items for n in each.metrics)]))
-    shown = names[:_METRICS_SHOWN]
+def _print(listed: "Checkpoints", wanted: list[str] | None) -> None:
+    names = listed.choose_metrics(wanted)
+    shown = names if wanted else names[:_METRICS_SHOWN]
     has_twins = len({each.step for each in listed.items}) < len(listed.items)
     counts = "EPOCH" if all(each.is_epoch for each in listed.items) else "STEP"
     rows: list[list[object]] = [[counts, *["NAME"] * has_twins, "SIZE", "SAVED", *shown, ""]]
@@ -144,4 +143,4 @@ def _print(listed: "Checkpoints") -> None:
     if listed.best_by is not None:
         say(plain(f"The best is chosen by {listed.best_by}."))
     if len(names) > len(shown):
-        say(f"--csv and --json show {count(len(names) - len(shown), 'more metric')}.")
+        say(f"--metric NAME, --csv and --json show {count(len(names) - len(shown), 'more metric')}.")

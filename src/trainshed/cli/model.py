@@ -44,11 +44,15 @@ def list_models(
     architecture: Annotated[str | None, typer.Option(help="Such as llama or qwen2.")] = None,
     owner: Annotated[str | None, typer.Option(help="A user of your tenant, another tenant, or platform.")] = None,
     share: ShareOption = None,
+    scope: Annotated[str | None, typer.Option(help="mine, shared or platform.")] = None,
+    suits: Annotated[str | None, typer.Option(metavar="APP", help="Those that can be tuned on such datasets.")] = None,
+    built_on: Annotated[str | None, typer.Option(metavar="MODEL", help="Every version that descends from it.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """List your models, shared ones and the platform's, each with its newest version."""
     filters = {"type": model_type, "task": task, "field": field, "architecture": architecture, "owner": owner}
-    filters = given(filters | {"share": share, "search": " ".join(filter(None, (search, search_option))) or None})
+    filters |= {"share": share, "scope": scope, "suits": suits, "built_on": built_on}
+    filters = given(filters | {"search": " ".join(filter(None, (search, search_option))) or None})
     page = connect().models.list(**filters)
     if as_json:
         print_json(page)

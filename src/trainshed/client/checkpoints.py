@@ -1,6 +1,7 @@
 """`client.checkpoints`. Each call takes a step, "best", "last" or a checkpoint's name."""
 
 import os
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from trainshed.client.connection import Connection
@@ -17,20 +18,25 @@ class JobCheckpoints:
     def list(self, job_id: str) -> Checkpoints:
         return self._connection.call(Checkpoints, "GET", f"{job_path(job_id)}/checkpoints")
 
-    def csv(self, job_id: str) -> bytes:
-        """The same table, for a spreadsheet."""
-        with self._connection.open("GET", f"{job_path(job_id)}/checkpoints.csv") as response:
+    def csv(self, job_id: str, metrics: Sequence[str] | None = None) -> bytes:
+        """The same table for a spreadsheet, with the columns of these metrics or of all."""
+        query = {"metric": [*metrics] if metrics else None}
+        with self._connection.open("GET", f"{job_path(job_id)}/checkpoints.csv", query=query) as response:
             return response.read()
 
     def get(self, job_id: str, which: int | str) -> CheckpointInfo:
         return self._connection.call(CheckpointInfo, "GET", f"{job_path(job_id)}/checkpoint", query={"which": which})
 
+    def archive(self, job_id: str, which: int | str) -> Iterator[bytes]:
+        """All its files as one .tar, in chunks."""
+        with self._connection.open("GET", f"{job_path(job_id)}/checkpoint/archive", query={"which": which}) as response:
+            yield from response.iter_bytes()
+
     def download(self, job_id: str, which: int | str, folder: str | os.PathLike[str]) -> Download:
         """Saves it in the folder, under the name that the job gave it."""
         root = Path(os.path.expanduser(folder)).resolve()
         download = Download(folder=str(root), items=[], left_out=[])
-        with self._connection.open("GET", f"{job_path(job_id)}/checkpoint/archive", query={"which": which}) as response:
-            unpack(response.iter_bytes(), root, download)
+        unpack(self.archive(job_id, which), root, download)
         return download
 
     def delete(self, job_id: str, which: int | str) -> CheckpointInfo:

@@ -247,5 +247,7 @@ def _authorities() -> ssl.SSLContext | bool:
 
 
 def _clean(value: Any) -> Any:
+    if isinstance(value, list):
+        return [*map(_clean, value)]
     # A command's argument that is not UTF-8 reaches Python with surrogates in it.
     return value.encode(errors="replace").decode() if isinstance(value, str) else value

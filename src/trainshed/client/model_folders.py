@@ -4,9 +4,7 @@ import hashlib
 import os
 from collections.abc import Callable, Container, Iterable, Iterator
 from pathlib import Path
-from urllib.parse import quote
 
-from trainshed.client.connection import Connection
 from trainshed.client.outputs import is_safe_name
 from trainshed.client.transfers import save
 from trainshed.spec.errors import Conflict, InvalidInput, TrainshedError
@@ -40,7 +38,7 @@ def files_to_add(folder: Path) -> dict[str, Path]:
 
 
 def download_model(
-    connection: Connection, address: str, model: Model, root: Path, on_file: Callable[[str, int], None] | None
+    model: Model, fetch: Callable[[str], Iterable[bytes]], root: Path, on_file: Callable[[str, int], None] | None
 ) -> None:
     if model.repository is not None:
         advice = f"Get it from there, or make a copy with `trainshed model export {model.reference}`"
@@ -55,8 +53,7 @@ def download_model(
         if file.name not in present:
             if on_file is not None:
                 on_file(file.name, file.size_bytes)
-            with connection.open("GET", f"{address}/files/{quote(file.name)}") as response:
-                save(_checked(response.iter_bytes(), file), root / file.name)
+            save(_checked(fetch(file.name), file), root / file.name)
     save([(model.card or "").encode()], root / card)
 
 

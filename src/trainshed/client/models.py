@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -29,7 +30,7 @@ class Models:
         self._connection = connection
 
     def list(self, **filters: str | None) -> Page[Model]:
-        """By `type`, `task`, `field`, `architecture`, `owner`, `share`, `search` and `job`."""
+        """By `type`, `task`, `field`, `architecture`, `owner`, `share`, `scope`, `suits`, `built_on`, `search`, `job`."""
         query = parse_input(ModelFilter, filters).model_dump(mode="json", exclude_none=True)
         return self._connection.call(Page[Model], "GET", "/models", query=query)
 
@@ -93,13 +94,18 @@ class Models:
             raise InvalidInput(f"The hub has no model that job {job_id} made.", code="unknown_model")
         return self.get(found[0].reference)
 
+    def file(self, model: str, name: str) -> Iterator[bytes]:
+        """One of a version's `files`, in chunks."""
+        with self._connection.open("GET", f"{_model_path(model)}/files/{quote(name)}") as response:
+            yield from response.iter_bytes()
+
     def download(
         self, model: str, folder: str | os.PathLike[str] | None = None, *, on_file: OnFile | None = None
     ) -> ModelDownload:
         """Into a new folder, by default ./NAME-vVERSION, checking each file's hash. A second call carries on."""
         found = self.get(model)
         root = Path(os.path.expanduser(folder or f"{found.name}-v{found.version}")).resolve()
-        download_model(self._connection, _model_path(found.reference), found, root, on_file)
+        download_model(found, partial(self.file, found.reference), root, on_file)
         return ModelDownload(model=found, folder=str(root))
 
 

@@ -54,7 +54,9 @@ class ReportProgress(TrainerCallback):  # type: ignore[misc]
             )
         if "eval_loss" in logs:
             objectives = _objectives(logs, "eval_")
-            record_metrics({"step": step, **_pick(logs, "eval_loss", "eval_steps_per_second"), **objectives})
+            # Under the name that the user gave it, by which the server marks the best checkpoint too.
+            decisive = f"eval_{(args.metric_for_best_model or 'loss').removeprefix('eval_')}"
+            record_metrics({"step": step, **_pick(logs, "eval_loss", "eval_steps_per_second", decisive), **objectives})
             say(f"{position}  validation loss {logs['eval_loss']:.4f}{_told(objectives)}")
 
 

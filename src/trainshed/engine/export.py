@@ -61,7 +61,7 @@ def export(config: dict[str, Any]) -> None:
         raise JobError(f"The export does not answer as the original does, and is not published. {fix}.")
 
     if not config["adapter_only"]:
-        (folder / "Modelfile").write_text(export_format.modelfile(chat), encoding="utf-8")
+        (folder / "Modelfile").write_text(export_format.ollama_modelfile(chat), encoding="utf-8")
     for path in folder.iterdir():
         path.chmod(0o644)  # safetensors writes for the owner alone
     facts = {"tolerance": found.tolerance, "stop_tokens": export_format.stop_tokens(chat), "revision": source.revision}

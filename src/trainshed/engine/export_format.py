@@ -1,13 +1,16 @@
 """The tokenizer, chat template and stop tokens of an export: those that the model was trained with."""
 
 import shutil
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from jinja2 import TemplateError
 from transformers import AutoTokenizer
 
 from .chat_format import ChatFormat, read_format_settings
 from .errors import JobError
+from .modelfile import modelfile
 from .output import say, sentence
 from .output_folder import write_json
 from .portable import portable_tokenizer_config, rewrite
@@ -76,11 +79,11 @@ def save_format(chat: ChatFormat, base: Path, weights: Path, folder: Path) -> No
     rewrite(folder / "generation_config.json", with_stop_tokens)
 
 
-def modelfile(chat: ChatFormat) -> str:
+def ollama_modelfile(chat: ChatFormat) -> str:
     """After `save_format`, which adds the model's own stop tokens to the template's."""
-    text = str(chat.template.get_ollama_modelfile(chat.tokenizer))
-    stops = (f'PARAMETER stop "{token}"\n' for token in stop_tokens(chat))
-    return text + "".join(line for line in stops if line not in text)
+    tokenizer = chat.tokenizer
+    adds_start = tokenizer.encode("")[:1] == [tokenizer.bos_token_id]
+    return modelfile(partial(_prompt, tokenizer), stop_tokens(chat), tokenizer.bos_token if adds_start else "")
 
 
 def stop_tokens(chat: ChatFormat) -> list[str]:
@@ -89,14 +92,22 @@ def stop_tokens(chat: ChatFormat) -> list[str]:
 
 def sample_tokens(tokenizer: Any) -> list[list[int]]:
     """Each sample's prompt as a server would make it, and then its answer."""
-    prompts = (tokenizer.apply_chat_template(row.prompt, add_generation_prompt=True, tokenize=False) for row in _ROWS)
-    texts = (prompt + row.record["messages"][-1]["content"] for prompt, row in zip(prompts, _ROWS, strict=True))
+    prompts = ((_prompt(tokenizer, row.prompt), row.record["messages"][-1]["content"]) for row in _ROWS)
+    if not (texts := [prompt + answer for prompt, answer in prompts if prompt is not None]):
+        raise JobError("The model's chat template refuses every prompt. Name another with `template`.", "template")
     return [tokenizer.encode(text, add_special_tokens=False) for text in texts]
 
 
 def check_saved_format(chat: ChatFormat, folder: Path, *, trust_remote_code: bool) -> None:
     if sample_tokens(_load(folder, trust_remote_code)) != sample_tokens(chat.tokenizer):
         raise JobError("The exported tokenizer makes other tokens of a prompt than the trained one. Nothing is kept.")
+
+
+def _prompt(tokenizer: Any, messages: list[dict[str, str]]) -> str | None:
+    try:
+        return str(tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False))
+    except TemplateError:  # some take no system message
+        return None
 
 
 def _adopt_trained_template(chat: ChatFormat) -> None:

@@ -1,5 +1,6 @@
 """Loads, merges and measures models for an export, on the processor, holding about one copy at a time."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -106,8 +107,11 @@ class Original:
 
     def _with_adapter(self, model: Any) -> Any:
         try:
-            return PeftModel.from_pretrained(model, str(self.adapter), torch_device="cpu").eval()
-        except (RuntimeError, ValueError) as error:
+            with warnings.catch_warnings():
+                # Those layers would stay untrained on both sides of the check, which then could not tell.
+                warnings.filterwarnings("error", ".*Found missing adapter keys")
+                return PeftModel.from_pretrained(model, str(self.adapter), torch_device="cpu").eval()
+        except (RuntimeError, ValueError, UserWarning) as error:
             problem = f"The adapter does not fit this base ({sentence(error)[:200]})"
             raise JobError(f"{problem}. Use the model that it was trained on.", "base") from error
 

@@ -15,6 +15,7 @@ from trainshed.jobfolder.checkpoint_scores import Scores, score_checkpoints, sur
 from trainshed.jobfolder.checkpoints import Checkpoint, find_checkpoints
 from trainshed.jobfolder.layout import JobFolder
 from trainshed.services.audit import audit
+from trainshed.services.checkpoint_needs import why_checkpoint_is_needed
 from trainshed.services.context import Caller, Context
 from trainshed.services.jobs import find_job, job_by_id
 from trainshed.services.outputs import tar_blocks
@@ -86,9 +87,10 @@ def list_checkpoints(ctx: Context, caller: Caller, job_id: str) -> Checkpoints:
     )
 
 
-def checkpoint_table(ctx: Context, caller: Caller, job_id: str) -> Iterator[bytes]:
-    items = list_checkpoints(ctx, caller, job_id).items
-    names = list(dict.fromkeys(name for each in items for name in each.metrics))
+def checkpoint_table(ctx: Context, caller: Caller, job_id: str, metrics: Sequence[str] | None) -> Iterator[bytes]:
+    """With the columns of these metrics, or of all."""
+    listed = list_checkpoints(ctx, caller, job_id)
+    items, names = listed.items, listed.choose_metrics(metrics)
     rows = (
         [each.step, each.name, each.size_bytes, each.created_at.isoformat(), each.best, *map(each.metrics.get, names)]
         for each in items
@@ -120,6 +122,8 @@ def delete_checkpoint(ctx: Context, caller: Caller, job_id: str, reference: str)
         job = job_by_id(session, job.id)
         if job.status not in ENDED:
             _refuse_if_needed(held, checkpoint)
+        if need := why_checkpoint_is_needed(session, job, checkpoint.step):
+            raise Conflict(need, code="checkpoint_in_use", field="checkpoint")
         audit(ctx, session, caller, "checkpoint.delete", job.id, tenant_id=job.tenant_id, detail=str(checkpoint.step))
         _set_aside(held.folder, checkpoint)
     empty_trash(held.folder)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import ColumnElement, Select, select
+from sqlalchemy import ColumnElement, Select, Text, cast, select
 from sqlalchemy.orm import Session, selectinload
 
 from trainshed.db.jobs import EventRow, JobRow
@@ -41,6 +41,12 @@ def resolve_job(session: Session, caller: Caller, reference: str, project: str |
     if job.released_at is not None:
         raise InvalidInput(_in_the_bin(job), code="released")
     return job
+
+
+def jobs_naming(session: Session, job: JobRow) -> Sequence[JobRow]:
+    """Submission turns every reference to a job into its id. So this knows no kind of job, and misses none."""
+    mentions = JobRow.tenant_id == job.tenant_id, JobRow.id != job.id, cast(JobRow.spec, Text).contains(job.id)
+    return session.scalars(select(JobRow).where(*mentions).order_by(JobRow.serial)).all()
 
 
 def require_not_released(job: JobRow) -> None:

@@ -13,17 +13,10 @@ from trainshed.services.context import Caller
 from trainshed.services.datasets import find_dataset
 from trainshed.services.model_access import ModelUser, find_model
 from trainshed.services.model_references import pin_model
-from trainshed.spec.dataset import Task
 from trainshed.spec.errors import InvalidInput, NotFound
-from trainshed.spec.model import ModelType
+from trainshed.spec.model import ModelType, suited_tasks
 from trainshed.spec.model_reference import is_hub_reference
 from trainshed.spec.tuning import FinetuneSpec
-
-#: The datasets that a model of each ML app suits. A model that chats can be taught anything.
-_SUITED: dict[str, tuple[Task, ...]] = {
-    Task.TEXT_GENERATION: (Task.TEXT_GENERATION, Task.CHAT),
-    Task.CLASSIFICATION: (Task.CLASSIFICATION,),
-}
 
 
 def pin_start(session: Session, caller: Caller, spec: FinetuneSpec, model: str, dataset: str) -> dict[str, Any]:
@@ -32,7 +25,7 @@ def pin_start(session: Session, caller: Caller, spec: FinetuneSpec, model: str, 
     if (row := _in_hub(session, caller, model)) is None:
         return changes
     task = find_dataset(session, caller.tenant_id, dataset).task
-    if task not in _SUITED.get(row.named.task, (task,)) and not spec.any_task:
+    if task not in suited_tasks(row.named.task) and not spec.any_task:
         raise InvalidInput(
             f"dataset: {dataset} is for {task}, and the model {changes['model']} is for {row.named.task}. Choose one "
             f"of `trainshed dataset list --task {row.named.task}`, or set `any_task: true` to train all the same.",

@@ -35,6 +35,8 @@ from trainshed.spec.model_reference import REPOSITORY, is_hub_reference
 from trainshed.storage.model_files import Incoming, ModelFolders, digest_of
 
 ADAPTER_CONFIG = "adapter_config.json"
+#: Travels with an adapter, so that a hub which it is added to again knows what it was trained on.
+_BASE_RECORD = "adapter_base.json"
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,7 @@ class Contents:
 
 def add_version(ctx: Context, caller: Caller, request: NewModel, contents: Contents) -> Model:
     """What equals the newest version gives that version, so a request that is sent again adds nothing."""
+    contents = _with_recorded_base(contents)
     columns = _columns(request, contents)
     with ctx.db.read() as session:
         check_addition(session, caller, request, contents.project_id, _base_row(session, contents))
@@ -216,6 +219,15 @@ def _type_of(request: NewModel, contents: Contents) -> ModelType:
     return request.type or allowed[0]
 
 
+def _with_recorded_base(contents: Contents) -> Contents:
+    if not contents.is_adapter or contents.base.fingerprint is not None:
+        return contents
+    record = read_description(contents.files, _BASE_RECORD)
+    bits = next((bits for bits in (4, 8) if bits == record.get("quantization_bit")), contents.base.quantization_bit)
+    base = replace(contents.base, fingerprint=short_text(record.get("fingerprint")), quantization_bit=bits)
+    return replace(contents, base=base)
+
+
 def _naming_base(contents: Contents) -> Mapping[str, Incoming]:
     """A checkpoint names its base by a place in the job's cache, which means nothing after a download."""
     if not contents.is_adapter:
@@ -224,10 +236,17 @@ def _naming_base(contents: Contents) -> Mapping[str, Incoming]:
     is_repository = base.reference is not None and not base.reference.startswith("/")
     name = (base.reference or "").removeprefix(MODELSCOPE) if is_repository else None
     wanted = {"base_model_name_or_path": name, "revision": base.revision if is_repository else None}
-    if all(config.get(key) == value for key, value in wanted.items()):
-        return contents.files
-    content = f"{json.dumps(config | wanted, indent=2)}\n".encode()
-    return {**contents.files, ADAPTER_CONFIG: Incoming(len(content), lambda: [content])}
+    files = dict(contents.files)
+    if any(config.get(key) != value for key, value in wanted.items()):
+        files[ADAPTER_CONFIG] = _json_file(config | wanted)
+    if base.fingerprint is not None:
+        files[_BASE_RECORD] = _json_file({"fingerprint": base.fingerprint, "quantization_bit": base.quantization_bit})
+    return files
+
+
+def _json_file(value: object) -> Incoming:
+    content = f"{json.dumps(value, indent=2)}\n".encode()
+    return Incoming(len(content), lambda: [content])
 
 
 def _base_row(session: Session, contents: Contents) -> ModelRow | None:

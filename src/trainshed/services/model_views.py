@@ -7,8 +7,10 @@ from trainshed.db.models import ModelRow
 from trainshed.services.context import Caller
 from trainshed.services.model_access import ModelUser, may_use
 from trainshed.services.model_card import model_card
+from trainshed.services.model_sharing import require_control
 from trainshed.services.views import moment
-from trainshed.spec.model import Model, ModelFile, ModelShare, Origin
+from trainshed.spec.errors import Forbidden
+from trainshed.spec.model import Model, ModelFile, ModelScope, ModelShare, Origin, suited_tasks
 from trainshed.spec.model_reference import is_hub_reference
 
 
@@ -23,6 +25,9 @@ def model_view(session: Session, caller: Caller, row: ModelRow, *, whole: bool =
         type=row.type,
         share=named.share,
         task=named.task,
+        suits=[*suited_tasks(named.task)],
+        scope=_scope(caller, row),
+        may_change=_may_change(caller, row),
         field=named.field,
         description=named.description,
         architecture=row.architecture,
@@ -42,6 +47,21 @@ def model_view(session: Session, caller: Caller, row: ModelRow, *, whole: bool =
         model.files, model.versions = list(map(ModelFile.model_validate, row.files)), list(session.scalars(versions))
         model.card = model_card(model)
     return model
+
+
+def _scope(caller: Caller, row: ModelRow) -> ModelScope:
+    if row.named.share == ModelShare.PLATFORM:
+        return ModelScope.PLATFORM
+    is_mine = (row.tenant_id, row.named.owner_id) == (caller.tenant_id, caller.user_id)
+    return ModelScope.MINE if is_mine else ModelScope.SHARED
+
+
+def _may_change(caller: Caller, row: ModelRow) -> bool:
+    try:
+        require_control(caller, row, "change")
+    except Forbidden:
+        return False
+    return True
 
 
 def _base(session: Session, caller: Caller, row: ModelRow) -> str | None:

@@ -25,9 +25,9 @@ from trainshed.storage.model_files import ModelFolders
 
 
 def list_models(ctx: Context, caller: Caller, wanted: ModelFilter) -> Page[Model]:
-    """The newest version of each, the tenant's own first. With `job`, every version that came of that job."""
+    """The newest version of each, the tenant's own first. With `job` or `built_on`, every version that came of that."""
     query = usable_models(ModelUser.of(caller)).options(defer(ModelRow.files))
-    if wanted.job is None:
+    if wanted.job is None and wanted.built_on is None:
         query = query.where(ModelRow.id.in_(select(func.max(ModelRow.id)).group_by(ModelRow.name_id)))
     order = (ModelRow.tenant_id != caller.tenant_id, ModelNameRow.name, ModelRow.tenant_id, ModelRow.version)
     with ctx.db.read() as session:

@@ -7,7 +7,7 @@ that dies in between leaves neither a job without its files nor files without a 
 import logging
 import os
 
-from sqlalchemy import ColumnElement, Table, Text, cast, delete, exists, or_, select, update
+from sqlalchemy import ColumnElement, Table, delete, exists, or_, select, update
 from sqlalchemy.orm import Session
 
 from trainshed.db.algorithms import AlgorithmRow
@@ -16,7 +16,7 @@ from trainshed.db.schema import METADATA
 from trainshed.jobfolder.layout import remove_tree
 from trainshed.services.audit import audit
 from trainshed.services.context import Caller, Context
-from trainshed.services.jobs import find_job
+from trainshed.services.jobs import find_job, jobs_naming
 from trainshed.services.permissions import require_owner
 from trainshed.spec.errors import Conflict
 from trainshed.spec.evaluation import UPLOADED_FIELDS
@@ -61,9 +61,7 @@ def purge_expired(ctx: Context) -> None:
 
 
 def _why_needed(session: Session, job: JobRow) -> str | None:
-    """Submission turns every reference to a job into its id. So this knows no kind of job, and misses none."""
-    mentions = JobRow.tenant_id == job.tenant_id, JobRow.id != job.id, cast(JobRow.spec, Text).contains(job.id)
-    for other in session.scalars(select(JobRow).where(*mentions).order_by(JobRow.serial)):
+    for other in jobs_naming(session, job):
         if other.status not in ENDED:
             return f"job {other.id} names it and is {other.status}. Wait for that job, or stop it"
         if other.spec.get("continue_from", {}).get("job") == job.id:

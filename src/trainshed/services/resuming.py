@@ -5,6 +5,7 @@ from dataclasses import replace
 from trainshed.db.jobs import JobRow
 from trainshed.services.accounts import as_caller
 from trainshed.services.audit import audit
+from trainshed.services.checkpoint_needs import why_checkpoint_is_needed
 from trainshed.services.cluster import request_columns, request_of
 from trainshed.services.context import Caller, Context
 from trainshed.services.jobs import find_job, require_not_released
@@ -39,6 +40,8 @@ def resume_job(ctx: Context, caller: Caller, job_id: str, body: object) -> Job:
         if _needs_resuming(job, has_changes=bool(changes)):
             if (job.attempt, job.spec) != checked:
                 raise Conflict(f"Job {job.id} was resumed by another request meanwhile, and has {job.status} again.")
+            if need := why_checkpoint_is_needed(session, job):
+                raise Conflict(f"Once resumed, job {job.id} deletes older checkpoints. {need}", code="checkpoint_in_use")
             changed = ", ".join(f"{path}={show_value(value)}" for path, value in changes.items())
             message = f"Resumed by {caller.user}{f', with {changed}' if changed else ''}."
             if plan.request.gang != request_of(job).gang and "resources.memory" not in changes:

@@ -8,6 +8,7 @@ from trainshed.agent.records import ReplicaFiles
 from trainshed.db.jobs import AttemptRow, JobRow
 from trainshed.jobfolder.layout import remove_tree
 from trainshed.jobfolder.log_parts import remove_log
+from trainshed.services.checkpoints import empty_trash
 from trainshed.services.context import Context
 from trainshed.services.views import moment, replica_names
 from trainshed.spec.errors import NotFound
@@ -45,10 +46,11 @@ def require_logs(job: JobRow) -> None:
 
 
 def remove_leftovers(ctx: Context) -> None:
-    """Scratch space and copies of inputs that a server was killed before removing."""
+    """Scratch space, copies of inputs and deleted checkpoints that a server was killed before removing."""
     query = select(JobRow.id, AttemptRow.number).join(JobRow.attempts).where(AttemptRow.ended_at.is_not(None))
     with ctx.db.read() as session:
         ended = session.execute(query.where(JobRow.logs_removed_at.is_(None))).all()
     for job_id, number in ended:
         if (scratch := ctx.folder(job_id).cache(number)).exists():
             remove_tree(scratch)
+        empty_trash(ctx.folder(job_id))

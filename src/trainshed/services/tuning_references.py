@@ -10,6 +10,7 @@ from trainshed.db.jobs import JobRow
 from trainshed.engine.errors import JobError
 from trainshed.engine.overrides import checked_overrides
 from trainshed.engine.parameter_table import PINNED_FILE, read_table
+from trainshed.jobfolder.checkpoints import find_checkpoints
 from trainshed.services.context import Caller, Context
 from trainshed.services.datasets import find_dataset
 from trainshed.services.field_errors import about
@@ -26,7 +27,6 @@ from trainshed.spec.parse import JobSpec, load_spec
 from trainshed.spec.scoring import EvaluationSettings
 from trainshed.spec.status import ENDED, Status
 from trainshed.spec.tuning import Continuation, FinetuneSpec
-from trainshed.storage.folder import FolderStore
 
 _NEEDS = {
     "sft": "prompts with their answers",
@@ -187,10 +187,7 @@ def _require_checkpoint(ctx: Context, job: JobRow, spec: FinetuneSpec, step: int
     if job.status not in ENDED:
         raise InvalidInput(f"{job.id} is {job.status}, and may yet delete that checkpoint. Wait for it, or stop it.")
     folder = ctx.folder(job.id)
-    written_last = "value_head.safetensors" if spec.stage in ("rm", "ppo") else "trainer_state.json"
-    files = FolderStore(folder.path.resolve()).walk(str(folder.checkpoint(step).parent.relative_to(folder.path)))
-    whole = [item.path.split("/")[-2] for item in files if item.path.endswith(f"/{written_last}")]
-    if folder.checkpoint(step).name not in whole:
-        found = (name.rpartition("-")[2] for name in sorted(whole, key=lambda name: (len(name), name))[-20:])
-        steps = ", ".join(filter(str.isdigit, found))
+    found = (each for each in find_checkpoints(folder, spec) if each.path == folder.checkpoint(each.step))
+    if step not in (whole := [each.step for each in found if each.problem is None]):
+        steps = ", ".join(map(str, whole[-20:]))
         raise InvalidInput(f"{job.id} has no whole checkpoint at step {step}. Those it has: {steps or 'none'}.")

@@ -1,7 +1,9 @@
 """What the server answers about a job's checkpoints."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
+from trainshed.spec.errors import InvalidInput
 from trainshed.spec.metrics import MetricValue
 from trainshed.spec.replies import Reply
 
@@ -31,3 +33,12 @@ class Checkpoints(Reply):
     best_by: str | None
     """The metric that chose the best."""
     warnings: list[str]
+
+    def choose_metrics(self, wanted: Sequence[str] | None = None) -> list[str]:
+        """The columns of a table: those wanted, or else all, led by the one that chose the best."""
+        names = dict.fromkeys([*filter(None, [self.best_by]), *(name for each in self.items for name in each.metrics)])
+        for name in wanted or ():
+            if name not in names and self.items:
+                message = f"metric: no checkpoint has {name[:100]!r}. They have: {', '.join([*names][:30]) or 'none'}."
+                raise InvalidInput(message, field="metric")
+        return list(dict.fromkeys(wanted) if wanted else names)

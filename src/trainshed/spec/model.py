@@ -22,8 +22,8 @@ OWN_TEMPLATE = "tokenizer"
 
 _TRAINER_FILES = re.compile(
     r"(optimizer|scheduler|scaler|rng_state|random_states|training_args)([_-][\w.-]*)?\.(pt|pth|bin|pkl|safetensors)"
-    r"|.*optim_states\.pt|trainer_(state\.json|log\.jsonl)|(all|train|eval)_results\.json|events\.out\.tfevents.*"
-    r"|latest|zero_to_fp32\.py|\..*",
+    r"|.*optim_states\.pt|trainer_(state\.json|log\.jsonl|resume_[0-9]+\.json)|(all|train|eval)_results\.json"
+    r"|events\.out\.tfevents.*|checkpoint-is-incomplete\.txt|latest|zero_to_fp32\.py|\..*",
     re.DOTALL,
 )
 _TRAINER_FOLDERS = re.compile(r"checkpoint-[0-9]+|global_step[0-9]+|optimizer(_[0-9]+)?|__pycache__|\..*", re.DOTALL)
@@ -59,6 +59,21 @@ class ModelShare(StrEnum):
     PLATFORM = "platform"
 
 
+class ModelScope(StrEnum):
+    """Whose a model is, as the caller sees it."""
+
+    MINE = "mine"
+    #: A colleague's, or another tenant's.
+    SHARED = "shared"
+    PLATFORM = "platform"
+
+
+def suited_tasks(task: str) -> list[Task]:
+    """The datasets that suit a model of this ML app. One that chats can be taught anything."""
+    narrower = {Task.TEXT_GENERATION: [Task.CHAT, Task.TEXT_GENERATION], Task.CLASSIFICATION: [Task.CLASSIFICATION]}
+    return next((tasks for own, tasks in narrower.items() if own == task), list(Task))
+
+
 def _read_type(value: Any) -> Any:
     by_letters = {kind.replace("-", ""): kind for kind in ModelType}
     return by_letters.get("".join(filter(str.isalpha, value.lower())), value) if isinstance(value, str) else value
@@ -89,17 +104,27 @@ class ModelFilter(Input):
     architecture: Label | None = None
     owner: Label | None = None
     share: ShareName | None = None
+    scope: Annotated[ModelScope, BeforeValidator(any_case)] | None = None
+    suits: Annotated[Task, BeforeValidator(any_spelling)] | None = None
+    """It can be fine-tuned on a dataset of this ML app."""
+    built_on: Annotated[Text, Field(max_length=1000)] | None = None
+    """Its lineage has this repository, or this model of the hub: NAME for any version, or NAME@VERSION."""
     search: Label | None = None
     """Words, each of which is in its name, description, field, architecture, base or dataset."""
     job: Label | None = None
     """The job that trained it, or exported it."""
 
     def admits(self, model: "Model") -> bool:
-        facts = ("type", "task", "field", "architecture", "owner", "share")
+        facts = ("type", "task", "field", "architecture", "owner", "share", "scope")
         pairs = ((getattr(self, name), getattr(model, name) or "") for name in facts)
         if any(wanted is not None and wanted.casefold() != actual.casefold() for wanted, actual in pairs):
             return False
         if self.job is not None and self.job != (model.origin.export or {}).get("job", model.origin.job):
+            return False
+        if self.suits is not None and self.suits not in model.suits:
+            return False
+        ancestors = [each.reference for each in model.origin.lineage if each.kind != "job"]
+        if self.built_on is not None and self.built_on not in [*ancestors, *(a.partition("@")[0] for a in ancestors)]:
             return False
         texts = (model.reference, model.description, model.field, model.architecture, model.repository, model.base)
         text = " ".join(filter(None, (*texts, model.origin.dataset))).casefold()
@@ -199,6 +224,11 @@ class Model(Reply):
     share: Annotated[ModelShare | str, Field(union_mode="left_to_right")]
     task: str
     """Its ML app: chat, text_generation, classification, or any."""
+    suits: list[str] = Field(default_factory=list)
+    """The ML apps of the datasets that it can be fine-tuned on."""
+    scope: Annotated[ModelScope | str, Field(union_mode="left_to_right")] = ModelScope.SHARED
+    may_change: bool = False
+    """Whether the caller may share, describe or delete it, or add a version."""
     field: str | None = None
     description: str | None = None
     architecture: str | None = None

@@ -157,6 +157,8 @@ class FinetuneSpec(EngineJobSpec):
                 f"{self.stage} cannot tune all weights. The reward model and the policy are adapters on frozen "
                 "weights, since PPO would otherwise hold three whole models at once. Use lora or qlora",
             )
+        if self.keep_checkpoints is not None and self.overrides.get("save_total_limit") is not None:
+            raise key_error("keep_checkpoints", "`overrides.save_total_limit` also says how many stay. Remove one")
         if self.stage == "ppo" and self.reward_model is None:
             raise key_error("reward_model", "is required for ppo. Train one with `stage: rm`, and name that job")
         if self.stage != "ppo" and self.reward_model is not None:
