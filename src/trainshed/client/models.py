@@ -30,7 +30,7 @@ class Models:
         self._connection = connection
 
     def list(self, **filters: str | None) -> Page[Model]:
-        """By `type`, `task`, `field`, `architecture`, `owner`, `share`, `scope`, `suits`, `built_on`, `search`, `job`."""
+        """By any fields of `ModelFilter`, such as `type`, `task`, `scope`, `suits`, `built_on` or `search`."""
         query = parse_input(ModelFilter, filters).model_dump(mode="json", exclude_none=True)
         return self._connection.call(Page[Model], "GET", "/models", query=query)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from trainshed_hooks.trainer_saves import read_record
 from transformers import TrainerCallback
 
 from .batching import Request
@@ -46,6 +47,8 @@ class ScoreLabels(TrainerCallback):  # type: ignore[misc]
 
     def on_save(self, args: Any, state: Any, control: Any, model: Any, processing_class: Any, **_: Any) -> None:
         if not state.is_world_process_zero or self._has_failed or self._is_stopping():
+            return
+        if read_record(Path(args.output_dir, f"checkpoint-{state.global_step}")).get("extra"):
             return
         try:
             with _only_observing(model, args):

@@ -10,6 +10,7 @@ from typing import Any
 from . import entry, processes
 from .choices import Choices
 from .detection import peak_memory_bytes
+from .label_task import LabelTask, find_label_task
 from .model_source import Source, base_record
 from .output import say
 from .output_folder import FinetuneFolder, read_record, step_of
@@ -28,6 +29,7 @@ class Plan:
     sources: tuple[Source, ...]
     #: By the name of each dataset.
     row_counts: dict[str, int]
+    label_task: LabelTask | None
 
 
 def finetune(config: dict[str, Any]) -> None:
@@ -44,7 +46,7 @@ def finetune(config: dict[str, Any]) -> None:
     from .checkpoints import drop_extra_checkpoints
     from .training import train
 
-    best_step = train(plan.arguments, plan.choices, plan.row_counts, config, folder, checkpoint)
+    best_step = train(plan.arguments, plan.choices, plan.row_counts, plan.label_task, config, folder, checkpoint)
     if processes.is_first():
         folder.add_to_record({"peak_memory_bytes": peak_memory_bytes(plan.choices.device)})
         publish(config, plan.arguments, plan.sources[0], best_step, folder)
@@ -89,7 +91,8 @@ def _prepare(config: Mapping[str, Any], folder: FinetuneFolder, checkpoint: Path
         config, start, next(iter(reward), None), checked.choices, findings.steps, validates=bool(validation)
     )
     write_arguments(folder.llamafactory / "config.yaml", arguments)
-    return Plan(arguments, checked.choices, sources, {name: len(rows[:limit]) for name, rows in datasets.items()})
+    row_counts = {name: len(rows[:limit]) for name, rows in datasets.items()}
+    return Plan(arguments, checked.choices, sources, row_counts, find_label_task(config, split.train, split.validation))
 
 
 def _note_resuming(stage: str, folder: FinetuneFolder, step: int) -> None:

@@ -16,25 +16,18 @@ from .output import say
 from .ppo_restart import make_ppo_restartable
 from .repairs import around
 
-_running: list[Any] = []
 
-
-def make_resumable(stage: str, checkpoint: Path | None, keeper: KeepBestAndLast) -> None:
+def make_resumable(stage: str, checkpoint: Path | None, keeper: KeepBestAndLast) -> StopSignal:
     # It is never released: once the last step is done, finishing is quicker than being resumed.
     stop = StopSignal()
     if stage == "ppo":
         make_ppo_restartable(checkpoint, keeper, stop)
-        return
+        return stop
 
     @around(Trainer, "train")
     def _(usual: Any, self: Any, resume_from_checkpoint: str | None = None) -> Any:
         run = ResumableRun(self, Saves(Path(self.args.output_dir), self.args), stop, say)
         run.after_own_save = lambda: keeper.rotate(self.args, self.state)
-        _running[:] = [run]
         return run.train(lambda path: usual(self, path), str(checkpoint) if checkpoint else resume_from_checkpoint)
 
-
-def leave_validation_if_stopped() -> None:
-    """For a callback that adds slow work to a validation. Every process must call it equally often."""
-    for run in _running:
-        run.abandon_validation_if_stopped()
+    return stop

@@ -11,9 +11,11 @@ from transformers import TrainerCallback
 
 from . import processes
 from .callbacks import ReportProgress, RequireAllRows, RequireSoundEnd, SaveChatFormat
+from .checkpoint_labels import ScoreLabels
 from .checkpoints import KeepBestAndLast
 from .choices import Choices
 from .errors import JobError
+from .label_task import LabelTask
 from .output import say, sentence
 from .output_folder import FinetuneFolder
 from .repairs import repair_training
@@ -37,6 +39,7 @@ def train(
     arguments: Mapping[str, Any],
     choices: Choices,
     row_counts: Mapping[str, int],
+    label_task: LabelTask | None,
     config: Mapping[str, Any],
     folder: FinetuneFolder,
     checkpoint: Path | None,
@@ -48,10 +51,11 @@ def train(
     apply_choices(choices, arguments["stage"])
     overrides = config["overrides"]
     progress, keeper = ReportProgress(), KeepBestAndLast(config["keep_checkpoints"], overrides.get("save_total_limit"))
-    make_resumable(arguments["stage"], checkpoint, keeper)
+    stop = make_resumable(arguments["stage"], checkpoint, keeper)
     callbacks: list[TrainerCallback] = [RequireSoundEnd(may_stop_early="early_stopping_steps" in overrides)]
     if arguments["stage"] != "ppo" and not any(overrides.get(name) for name in _RESHAPING_OVERRIDES):
         callbacks.append(RequireAllRows(row_counts["train"], row_counts.get("validation", 0)))
+    scorers = [ScoreLabels(label_task, arguments, folder.root, lambda: stop.has_come)] if label_task else []
     log_path = folder.llamafactory / "output.log"
     # It prints token ids and tables whatever its log level.
     with log_path.open("a", encoding="utf-8") as log, redirect_stdout(log):
@@ -59,7 +63,7 @@ def train(
             run_exp(
                 # Its own way of saving on SIGTERM leaves the run looking finished.
                 {name: v for name, v in arguments.items() if name not in ("save_total_limit", "enable_jit_checkpoint")},
-                callbacks=[*callbacks, progress, SaveChatFormat(arguments), keeper],
+                callbacks=[*callbacks, progress, SaveChatFormat(arguments), *scorers, keeper],
             )
         except (ValueError, ImportError, OSError) as error:
             # Before the first step, these are how it and its libraries refuse a setting or a model.

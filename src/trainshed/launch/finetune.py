@@ -51,6 +51,7 @@ def finetune_config(spec: FinetuneSpec, context: LaunchContext) -> dict[str, Any
         "parameters": parameters,
         "overrides": spec.overrides,
         "hold_out_test": spec.holds_out_test_rows,
+        **(spec.evaluate.model_dump(include={"labels", "lowercase"}) if spec.evaluate else {}),
         "keep_checkpoints": spec.keep_checkpoints,
         "copy_to": spec.output_dir,
     }

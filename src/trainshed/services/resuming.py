@@ -41,7 +41,9 @@ def resume_job(ctx: Context, caller: Caller, job_id: str, body: object) -> Job:
             if (job.attempt, job.spec) != checked:
                 raise Conflict(f"Job {job.id} was resumed by another request meanwhile, and has {job.status} again.")
             if need := why_checkpoint_is_needed(session, job):
-                raise Conflict(f"Once resumed, job {job.id} deletes older checkpoints. {need}", code="checkpoint_in_use")
+                raise Conflict(
+                    f"Once resumed, job {job.id} deletes older checkpoints. {need}", code="checkpoint_in_use"
+                )
             changed = ", ".join(f"{path}={show_value(value)}" for path, value in changes.items())
             message = f"Resumed by {caller.user}{f', with {changed}' if changed else ''}."
             if plan.request.gang != request_of(job).gang and "resources.memory" not in changes:
