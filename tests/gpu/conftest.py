@@ -21,3 +21,9 @@ def gpu_site(tmp_path_factory):
 def site(gpu_site):
     yield gpu_site
     gpu_site.stop_jobs()
+
+
+@pytest.fixture(scope="session")
+def torch_environment(gpu_site, engine_python):
+    gpu_site.client.environments.create("torch", path=str(engine_python.parents[1]))
+    return "torch"

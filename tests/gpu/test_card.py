@@ -35,12 +35,6 @@ def processes_on_card():
         pynvml.nvmlShutdown()
 
 
-@pytest.fixture(scope="module")
-def torch_environment(gpu_site, engine_python):
-    gpu_site.client.environments.create("torch", path=str(engine_python.parents[1]))
-    return "torch"
-
-
 def test_doctor_names_the_card(site):
     name = subprocess.check_output(["nvidia-smi", "-i0", "--query-gpu=name", "--format=csv,noheader"], text=True)
     assert name.strip() in site.popen("doctor").communicate()[0]
