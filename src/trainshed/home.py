@@ -79,6 +79,16 @@ class Home:
                 f"Cannot use {self.path} as the data folder: {error.strerror}. Set TRAINSHED_HOME to a writable folder."
             ) from None
 
+    def last_flags(self) -> dict[str, str]:
+        arguments = json.loads(self.flags_file.read_bytes()) if os.path.exists(self.flags_file) else []
+        return dict(argument.removeprefix("--").split("=", 1) for argument in arguments)
+
+    def settings_file(self) -> Path | None:
+        """The one that a server would read if it started by itself now."""
+        if named := self.last_flags().get("config"):
+            return Path(named)
+        return self.config_file if os.path.isfile(self.config_file) else None
+
     def user_home(self, user_id: int) -> Path:
         """The lasting home folder of one user's confined jobs."""
         return self.users / str(user_id)

@@ -31,7 +31,7 @@ class Cluster:
         )
         self.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}})
         parts = (f"--show-only=templates/{name}.yaml" for name in ("rbac", "priorityclasses", "config"))
-        chart = self._run("helm", "template", RELEASE, CHART, f"--namespace={NAMESPACE}", *parts)
+        chart = self._run("helm", "template", RELEASE, CHART, f"--namespace={NAMESPACE}", "--set=image=unused", *parts)
         self.kubectl("apply", "-f-", input=chart)
         self.claim(CLAIM, self.volume)
         self._charts_settings = YAML(typ="safe").load(self.get("configmap", RELEASE)["data"]["config.yaml"])

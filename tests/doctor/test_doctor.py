@@ -2,12 +2,17 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
+from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from tests.backends.stand_in_nvml import pynvml
 from trainshed.backends.local import gpus
+from trainshed.doctor.folders import check_database
 from trainshed.doctor.machine import check_gpus
+from trainshed.home import Home
 
 COMMAND = [sys.executable, "-c", "import typer; from trainshed.cli.doctor import doctor; typer.run(doctor)"]
 
@@ -68,3 +73,18 @@ def test_what_keeps_a_card_from_working_is_named(tmp_path, monkeypatch):
     (tmp_path / "nvml.json").write_text('{"cards": [{}]}')
     (tmp_path / "nvidiactl").touch()
     assert "nvidia-modprobe" in check_gpus(tmp_path, tmp_path).fix
+
+
+def test_the_settings_are_those_that_the_server_last_had(doctor, tmp_path):
+    (tmp_path / "home").mkdir(mode=0o700)
+    (tmp_path / "home" / "server.flags").write_text(json.dumps([f"--config={tmp_path}/other.yaml"]))
+    (tmp_path / "other.yaml").write_text("prot: 1\n")
+    settings = checks(doctor("--json"))["settings"]
+    assert settings["status"] == "failed" and "other.yaml, line 1" in settings["fix"]
+
+
+def test_sqlite_on_a_network_file_system_is_a_warning(tmp_path, monkeypatch):
+    mounts = [SimpleNamespace(mountpoint="/", fstype="ext4"), SimpleNamespace(mountpoint="/shared", fstype="nfs4")]
+    monkeypatch.setattr(psutil, "disk_partitions", lambda all: mounts)
+    cases = (("/shared/home", None), ("/shared/home", "postgresql://host/name"), ("/shared-not/home", None))
+    assert [check_database(Home(Path(path)), url).status for path, url in cases] == ["warning", "ok", "ok"]

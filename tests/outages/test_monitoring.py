@@ -7,7 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.controller.test_passes import Platform
 from tests.harness import eventually
 from trainshed.services import attempts
-from trainshed.services.health import health
+from trainshed.services.health import health, needs_restart
 from trainshed.services.monitoring import figures
 
 TOKEN = "a-token-only-for-prometheus"
@@ -81,3 +81,6 @@ def test_a_pass_or_a_database_that_hangs_is_a_failure_and_leaves_the_servers_own
         ] * 2
         found = {figure.name: figure.values for figure in figures(ctx, ctx.home.owner_token_file.read_text())}
         assert (found["healthy"]["database",], "jobs" in found) == (0, False)
+        assert not needs_restart(ctx)
+        ctx.vitals.database_checked_at = time.monotonic()
+        assert needs_restart(ctx)

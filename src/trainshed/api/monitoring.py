@@ -1,4 +1,4 @@
-"""`/healthz` and `/metrics`, at the places where probes and Prometheus look for them."""
+"""`/healthz`, `/livez` and `/metrics`, at the places where probes and Prometheus look for them."""
 
 import time
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from trainshed.api.requests import Ctx
-from trainshed.services.health import health
+from trainshed.services.health import health, needs_restart
 from trainshed.services.monitoring import Figure, figures
 from trainshed.spec.health import OK
 
@@ -36,6 +36,11 @@ async def healthz(ctx: Ctx) -> Response:
     """Not on a worker thread, since a database that hangs may hold them all."""
     found = health(ctx)
     return Response(found.model_dump_json(), 200 if found.status == OK else 503, media_type="application/json")
+
+
+@router.get("/livez")
+async def livez(ctx: Ctx) -> Response:
+    return Response(status_code=503 if needs_restart(ctx) else 200)
 
 
 @router.get("/metrics")

@@ -1,6 +1,8 @@
 """`trainshed doctor`."""
 
 from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
@@ -8,12 +10,17 @@ from trainshed.cli.options import AsJson
 from trainshed.cli.output import print_json, print_table
 from trainshed.home import Home
 
+Config = Annotated[Path | None, typer.Option(help="The server's file of settings. [default: the one that it last had]")]
 
-def doctor(as_json: AsJson = False) -> None:
-    """Check that this machine can run a server, and say how to fix what is missing. Run it as the server's user."""
+
+def doctor(config: Config = None, as_json: AsJson = False) -> None:
+    """Check this machine, or the server's cluster, and say how to fix what is missing.
+
+    Run it where the server runs, as its user. On a cluster it starts up to three small pods, and removes them.
+    """
     from trainshed.doctor.examine import examine
 
-    findings = examine(Home.from_environment())
+    findings = examine(Home.from_environment(), config)
     is_sound = all(finding.status != "failed" for finding in findings)
     if as_json:
         print_json({"ok": is_sound, "checks": [asdict(finding) for finding in findings]})

@@ -1,6 +1,5 @@
 """`trainshed server backup` and `restore`. They act on TRAINSHED_HOME directly, so they work when its server cannot."""
 
-import json
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -143,9 +142,7 @@ def _database_and_own_files(home: Home) -> tuple[Path | str, list[Path]]:
     """The running server's database, or else that of one that would start now; and the files that its settings name."""
     from trainshed.settings import load_settings
 
-    arguments = json.loads(home.flags_file.read_bytes()) if home.flags_file.exists() else []
-    flags = dict(argument.removeprefix("--").split("=", 1) for argument in arguments)
-    config = Path(flags["config"]) if "config" in flags else home.config_file if home.config_file.is_file() else None
+    flags, config = home.last_flags(), home.settings_file()
     settings = load_settings({"tls_cert": flags.get("tls-cert"), "tls_key": flags.get("tls-key")}, config)
     url = address.database_url if (address := home.find_server()) else settings.database_url
     return url or home.database_file, [file for file in (config, settings.tls_cert, settings.tls_key) if file]

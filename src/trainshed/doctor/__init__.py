@@ -1,1 +1,1 @@
-"""Checks whether this machine can run a server, and says what would fix it."""
+"""Checks whether this machine, or the cluster that its settings name, can run jobs, and says what would fix it."""

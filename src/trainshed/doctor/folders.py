@@ -9,6 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import psutil
+
 from trainshed.doctor.finding import Finding, Level
 from trainshed.engine import environment
 from trainshed.home import Home
@@ -18,6 +20,7 @@ _LEAST_FREE_BYTES = 100 * 2**20
 _AMPLE_FREE_BYTES = 10 * 2**30
 _ENGINE_BYTES = {"cpu": 3 * 10**9, "cuda": 10 * 10**9}
 _NEWEST_ENGINE_PYTHON = (3, 13)
+_NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "ceph", "lustre", "gpfs", "beegfs", "wekafs", "fuse.")
 
 
 def check_home(home: Home) -> Finding:
@@ -39,6 +42,19 @@ def check_disk(home: Home) -> Finding:
         return Finding("disk", Level.OK, detail)
     level = Level.FAILED if free_bytes < _LEAST_FREE_BYTES else Level.WARNING
     return Finding("disk", level, detail, "Free some space, or set TRAINSHED_HOME to a folder on a larger disk.")
+
+
+def check_database(home: Home, url: str | None) -> Finding:
+    if url is not None:
+        return Finding("database", Level.OK, "PostgreSQL, by the setting `database_url`.")
+    holding = [each for each in psutil.disk_partitions(all=True) if home.path.is_relative_to(each.mountpoint)]
+    # Of two mounts on one folder, the later hides the earlier.
+    mount = max(reversed(holding), key=lambda each: len(each.mountpoint), default=None)
+    if mount is not None and mount.fstype.startswith(_NETWORK_FILE_SYSTEMS):
+        detail = f"SQLite on {mount.fstype}, where a lost lock or connection can damage it."
+        fix = "Use PostgreSQL: set `database_url`, or the Helm chart's `postgresql.existingSecret`."
+        return Finding("database", Level.WARNING, detail, fix)
+    return Finding("database", Level.OK, "SQLite, in the home.")
 
 
 def check_engine() -> Finding:

@@ -11,8 +11,6 @@ from trainshed.backends.local.gpus import read_driver
 from trainshed.backends.local.sandbox import Problem, try_sandbox
 from trainshed.doctor.finding import Finding, Level
 from trainshed.home import Home
-from trainshed.settings import load_settings
-from trainshed.spec.errors import InvalidInput
 
 _NVIDIA_VENDOR = "0x10de"
 _DISPLAY_CLASS = "0x03"
@@ -35,11 +33,7 @@ def check_sandbox() -> Finding:
     return Finding("sandbox", Level.OK, "A confined command ran under bubblewrap.")
 
 
-def check_containers(home: Home) -> Finding:
-    try:
-        choice = load_settings({}, home.config_file if os.path.exists(home.config_file) else None).container_engine
-    except InvalidInput as error:
-        return Finding("containers", Level.FAILED, "The server's settings cannot be read.", error.message)
+def check_containers(choice: str) -> Finding:
     found = find_engine(choice)
     if isinstance(found, Problem):
         if choice == "none":

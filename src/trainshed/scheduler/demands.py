@@ -71,7 +71,7 @@ def gang_for(
             vendor=flavor.vendor,
             accelerator=flavor.accelerator,
             node_selector=tuple(sorted(spec.node_selector.items())),
-            tolerations=tuple(map(_toleration, (*common_tolerations, *spec.tolerations))),
+            tolerations=tuple(map(toleration_of, (*common_tolerations, *spec.tolerations))),
         )
 
     return tuple(map(demand, roles))
@@ -83,7 +83,7 @@ def _usable_part(node: Node) -> Node:
     return replace(node, millicpus=left) if node.busy_millicpus else node
 
 
-def _toleration(spec: TolerationSpec) -> Toleration:
+def toleration_of(spec: TolerationSpec) -> Toleration:
     return Toleration(spec.key, (spec.value or "") if spec.operator == "Equal" else spec.value, spec.effect)
 
 

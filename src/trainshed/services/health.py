@@ -28,6 +28,13 @@ _LEAST_FREE_FILES = 50
 _CHECK_SECONDS = 1.0
 _DATABASE_PATIENCE_SECONDS = 15.0
 _PASS_PATIENCE_SECONDS = 120.0
+_STUCK = "The controller is stuck in a pass. Restart the server; no job is lost by that."
+
+
+def needs_restart(ctx: Context) -> bool:
+    """A new server would wait for a full disk, or for a database that is away, just as this one does."""
+    checks = health(ctx).checks
+    return checks["controller"] == _STUCK and checks["database"] == OK
 
 
 def health(ctx: Context) -> Health:
@@ -37,7 +44,7 @@ def health(ctx: Context) -> Health:
     if database is None and now > vitals.database_checked_at + _DATABASE_PATIENCE_SECONDS:
         database = "The database does not answer."
     if now > (vitals.pass_began_at or now) + _PASS_PATIENCE_SECONDS:
-        controller = "The controller is stuck in a pass. Restart the server; no job is lost by that."
+        controller = _STUCK
     problems = {"database": database, "controller": controller, "disk": None if has_room(ctx) else disk_full().message}
     checks = {name: problem or OK for name, problem in problems.items()}
     return Health(status="failing" if any(problems.values()) else OK, checks=checks)

@@ -1,17 +1,11 @@
 {{- $volcano := ne .Values.kubernetes.scheduler "default" }}
 apiVersion: v1
 kind: ServiceAccount
-metadata:
-  name: {{ .Release.Name }}
-  namespace: {{ .Release.Namespace }}
-  labels: {{- include "trainshed.labels" . | nindent 4 }}
+metadata: {{- include "trainshed.metadata" . | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-metadata:
-  name: {{ .Release.Name }}
-  namespace: {{ .Release.Namespace }}
-  labels: {{- include "trainshed.labels" . | nindent 4 }}
+metadata: {{- include "trainshed.metadata" . | nindent 2 }}
 rules:
   - apiGroups: [""]
     resources: [pods, services]
@@ -23,6 +17,11 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [list, watch]
+  # For `trainshed doctor`.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    resourceNames: [{{ include "trainshed.claim" . | quote }}]
+    verbs: [get]
   {{- if $volcano }}
   - apiGroups: [scheduling.volcano.sh]
     resources: [podgroups]
@@ -31,10 +30,7 @@ rules:
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
-metadata:
-  name: {{ .Release.Name }}
-  namespace: {{ .Release.Namespace }}
-  labels: {{- include "trainshed.labels" . | nindent 4 }}
+metadata: {{- include "trainshed.metadata" . | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ .Release.Name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ .Release.Name }}, namespace: {{ .Release.Namespace }}}

@@ -1,0 +1,9 @@
+apiVersion: v1
+kind: Service
+metadata: {{- include "trainshed.metadata" . | nindent 2 }}
+  annotations: {{ toJson .Values.service.annotations }}
+spec:
+  type: {{ .Values.service.type }}
+  selector: {{- include "trainshed.labels" . | nindent 4 }}
+  ports:
+    - {name: api, port: 8470, targetPort: api}
