@@ -9,6 +9,7 @@ step "The engine's environment (built once; its torch also serves the PyTorch ex
 engine_python=$(trainshed engine install)
 echo "$engine_python"
 
+# A tour that breaks off leaves no server behind. One that ends leaves it, for the console.
 trainshed server status >/dev/null || trap 'trainshed server stop >/dev/null 2>&1' EXIT
 SECONDS=0
 
@@ -33,4 +34,10 @@ cat <<NEXT
   trainshed job confusion JOB   # which categories its last checkpoint mixes up
   trainshed job info JOB        # where its files are
   README.md, and docs/jobs.md for your own first job
+  trainshed ui                  # a new link to the console
+  trainshed server stop         # when you are done
 NEXT
+
+step "The console"
+trap - EXIT
+trainshed ui 2>&1 | tac  # the link last; into a pipe, it is printed and not opened

@@ -50,6 +50,7 @@ class Home:
         self.images = self.path / "images"
         self.requirements = self.path / "requirements"
         self.tensorboards = self.path / "tensorboards"
+        self.console = self.path / "console"
         self.blobs = self.path / "blobs"
         self.input_cache = self.path / "input-cache"
         self.users = self.path / "users"

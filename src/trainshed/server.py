@@ -1,4 +1,4 @@
-"""Wires the database, the back end, the controller and the API together."""
+"""Wires the database, the back end, the controller, the API and the console together."""
 
 import errno
 import os
@@ -19,7 +19,8 @@ import uvicorn
 
 from trainshed.agent.records import ring
 from trainshed.api.app import create_app
-from trainshed.api.tls import load_certificate, serve_encrypted
+from trainshed.api.tensorboard_origin import TensorBoardOrigin
+from trainshed.api.tls import add_listener, load_certificate
 from trainshed.backends.kubernetes.opening import host_for_pods, open_cluster
 from trainshed.backends.local.backend import LocalBackend
 from trainshed.backends.local.node import detect_node
@@ -29,6 +30,7 @@ from trainshed.controller.loop import Controller
 from trainshed.db.database import Database
 from trainshed.db.upgrade import upgrade
 from trainshed.engine import environment
+from trainshed.gateway.front import Front
 from trainshed.home import Home, ServerAddress
 from trainshed.jobfolder.layout import remove_tree
 from trainshed.launch.model import Engine, Host
@@ -49,13 +51,25 @@ def serve(home: Home, settings: Settings, on_ready: Callable[[ServerAddress], No
     set_up_log()
     tls = load_certificate(settings.tls_cert, settings.tls_key) if settings.tls_cert and settings.tls_key else None
     with ExitStack() as stack:
-        listener = stack.enter_context(_listen(settings))
+        listener = stack.enter_context(_listen(settings.host, settings.port, USUAL_PORT, "port"))
         url = _url(listener) if tls is None else _url(listener).replace("http:", "https:")
         settings = settings.model_copy(update={"public_url": settings.public_url or url})
         ctx, controller = stack.enter_context(open_platform(home, settings))
         address = ServerAddress(url, os.getpid(), set_up_owner(ctx), database_url=settings.database_url)
+        encrypted = None
+        if tls is not None:
+            # The certificate is for the public name, so commands on this machine get a plain listener of their own.
+            encrypted, listener = (listener, tls), _bind("127.0.0.1", 0)
+            address = replace(address, local_url=_url(listener))
+
+        async def open_tensorboard_port() -> int:
+            second = _listen(settings.host, settings.tensorboard_port, USUAL_PORT + 1, "tensorboard_port")
+            await add_listener(server, second, tls)
+            return int(second.getsockname()[1])
+
+        boards = TensorBoardOrigin(ctx, open_tensorboard_port)
         config = uvicorn.Config(
-            create_app(ctx),
+            stack.enter_context(closing(Front(ctx, create_app(ctx), boards, _url(listener), address.token))),
             log_config=None,
             access_log=False,
             proxy_headers=False,
@@ -65,10 +79,7 @@ def serve(home: Home, settings: Settings, on_ready: Callable[[ServerAddress], No
             ws_max_size=2**21,
         )
         server = _Server(config, ctx, lambda: home.keep_announcing(address))
-        if tls is not None:
-            # The certificate is for the public name, so commands on this machine get a plain listener of their own.
-            server.encrypted, listener = (listener, tls), _bind("127.0.0.1", 0)
-            address = replace(address, local_url=_url(listener))
+        server.encrypted = encrypted
         # uvicorn raises the signal again when it has shut down, which would skip the clean-up here.
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, server.handle_exit)
@@ -138,7 +149,7 @@ class _Server(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         if self.encrypted is not None:
-            await serve_encrypted(self, *self.encrypted)
+            await add_listener(self, *self.encrypted)
 
     async def on_tick(self, counter: int) -> bool:
         """uvicorn calls this ten times a second. True ends the server."""
@@ -167,22 +178,23 @@ def _host() -> Host:
     return Host(Path(sys.executable), env, engine)
 
 
-def _listen(settings: Settings) -> socket.socket:
-    port = USUAL_PORT if settings.port is None else settings.port
+def _listen(host: str, chosen: int | None, usual: int, field: str) -> socket.socket:
+    port = usual if chosen is None else chosen
     try:
         try:
-            return _bind(settings.host, port)
+            return _bind(host, port)
         except OSError as error:
-            if settings.port is None and error.errno == errno.EADDRINUSE:
-                return _bind(settings.host, 0)
+            if chosen is None and error.errno == errno.EADDRINUSE:
+                return _bind(host, 0)
             raise
     except (OSError, UnicodeError) as error:
         number, cause = getattr(error, "errno", None), getattr(error, "strerror", None) or error
         if number == errno.EADDRINUSE:
-            message = f"Port {port} on {settings.host} is taken. Choose another with --port; 0 picks a free one."
-            raise Unavailable(message, code="port_taken", field="port") from None
+            how = "--port; 0 picks a free one" if field == "port" else field
+            message = f"Port {port} on {host} is taken. Choose another with {how}."
+            raise Unavailable(message, code="port_taken", field=field) from None
         advice = "Choose a --port above 1023" if number == errno.EACCES else "Give --host an address of this machine"
-        raise InvalidInput(f"Cannot listen on {settings.host}, port {port}: {cause}. {advice}.", field="host") from None
+        raise InvalidInput(f"Cannot listen on {host}, port {port}: {cause}. {advice}.", field="host") from None
 
 
 def _bind(host: str, port: int) -> socket.socket:

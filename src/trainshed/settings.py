@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -31,7 +32,7 @@ class Settings(Input):
     port: Annotated[Whole, Field(ge=0, le=65535)] | None = None
     """Without it, the usual port, or any other if that is taken. 0 picks one."""
     public_url: PublicUrl | None = None
-    """The server's address as its users know it, for the links in notifications. Without it, where it listens."""
+    """The server's address as its users know it, for links and for the console. Without it, where it listens."""
     tls_cert: Path | None = None
     """With `tls_key`: PEM files with which `host` and `port` speak HTTPS."""
     tls_key: Path | None = None
@@ -49,6 +50,12 @@ class Settings(Input):
     """How many may run at once. Each takes about 100 MiB of memory, and more for large runs."""
     tensorboard_idle_timeout: Duration = timedelta(minutes=30)
     """A TensorBoard is stopped when no browser has asked it anything for that long."""
+    tensorboard_port: Annotated[Whole, Field(ge=1, le=65535)] | None = None
+    """TensorBoard's pages have a port of their own. Without it, the one after the usual port, or any other."""
+    tensorboard_url: PublicUrl | None = None
+    """Behind a proxy: the address that leads to TensorBoard's pages. Its host or port differs from `public_url`'s."""
+    console_idle_timeout: Duration = timedelta(minutes=30)
+    """The console's process is ended when no page has been open for that long."""
     max_grace_period: Duration = timedelta(minutes=15)
     """For jobs of anyone but an administrator. A preempted job holds on for that long."""
     keep_unused_environments: Duration = timedelta(days=30)
@@ -97,6 +104,13 @@ class Settings(Input):
         for key in ("cpus", "memory", "gpus") if self.kubernetes else ():
             if getattr(self, key) is not None:
                 raise key_error(key, "on a cluster, resources are those of its nodes. Remove it, or limit a queue")
+        return self
+
+    @model_validator(mode="after")
+    def _check_tensorboard_url(self) -> Self:
+        own, public = (urlsplit((url or "").lower()) for url in (self.tensorboard_url, self.public_url))
+        if self.tensorboard_url and (own.path or own.netloc == public.netloc):
+            raise key_error("tensorboard_url", "must have no path, and another host or port than public_url")
         return self
 
     @model_validator(mode="after")

@@ -24,6 +24,7 @@ MAKES_ITS_OWN = {"PUT /blobs/{digest}", "PUT /secrets/{secret}"}
 ANYONE = {
     "POST /images/offered",
     "POST /login",
+    "POST /login/link",
     "POST /tokens",
     "DELETE /tokens/{token_id}",
     "PUT /users/{user}/password",

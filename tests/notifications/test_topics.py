@@ -66,12 +66,7 @@ def test_an_administrator_names_the_services_and_a_member_is_told_why_a_job_fail
     assert (recipients, letter["Subject"]) == (["ada@example.com"], f"Job tuning ({job.id}) failed")
     assert all(part in letter.get_content() for part in ("no_such_thing", failed["link"]))
 
-    with httpx.Client(trust_env=False) as browser:
-        assert browser.get(failed["link"]).status_code == 401
-        assert browser.get(failed["link"], auth=("", site.colleague().token)).status_code == 404
-        page = browser.get(failed["link"], auth=("ada", member.token))
-    assert explanation.summary in page.text
-    assert page.headers["Content-Type"].startswith("text/plain")
+    assert failed["link"] == f"{site.address.url}/jobs/{job.id}"
 
     shown = [site.database_text(), repr(site.client.notifiers.list()), repr(site.client.audit.list(limit=1000))]
     shown += [repr(content) for path, content in stored_files(site.home.path).items() if path.suffix == ".log"]

@@ -58,6 +58,10 @@ def test_it_shows_several_jobs_live_to_those_who_may_see_them_and_to_nobody_else
     browser, base = Browser(link), link.partition("?")[0]
     cookie = browser.entrance.headers["set-cookie"]
     assert cookie.split("; ")[1:] == ["HttpOnly", f"Path={httpx.URL(base).path}", "SameSite=lax"]
+    assert httpx.URL(base).port != httpx.URL(site.address.url).port
+    assert [browser.get(httpx.URL(base).join(path)).status_code for path in ("/sign-in", "/api/v1/whoami")] == [404] * 2
+    elsewhere = httpx.get(site.address.url + httpx.URL(base).path, headers={"Cookie": cookie}, trust_env=False)
+    assert elsewhere.headers["location"].startswith("/sign-in")
     page = browser.get("")
     assert "<title>TensorBoard</title>" in page.text
     assert f"default-src *:*{httpx.URL(base).path} " in page.headers["content-security-policy"]

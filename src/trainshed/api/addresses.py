@@ -1,11 +1,30 @@
 """Where a request really came from."""
 
+import hmac
 import re
 from collections.abc import Sequence
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
+from starlette.requests import HTTPConnection
+
+from trainshed.services.context import Context
+from trainshed.spec.console import VISITOR_HEADER
+
 # Some proxies add the client's port.
 _WITH_PORT = re.compile(r"\[(.+)\](?::\d+)?|([\d.]+):\d+")
+
+
+def caller_address(ctx: Context, request: HTTPConnection) -> str:
+    """For a request that the console makes, that of the browser."""
+    given = request.headers.get(VISITOR_HEADER, "")
+    if given and hmac.compare_digest(given.encode(), vouch_for(ctx, address := given.partition(" ")[2]).encode()):
+        return address
+    peer = request.client.host if request.client else ""
+    return client_address(peer, request.headers.getlist("x-forwarded-for"), ctx.settings.trusted_proxies)
+
+
+def vouch_for(ctx: Context, address: str) -> str:
+    return f"{hmac.new(ctx.visitor_key, address.encode(), 'sha256').hexdigest()} {address}"
 
 
 def client_address(peer: str, forwarded_for: Sequence[str], trusted_proxies: Sequence[str]) -> str:

@@ -15,7 +15,6 @@ from trainshed.api import (
     datasets,
     images,
     inference,
-    job_page,
     jobs,
     judges,
     login,
@@ -32,7 +31,6 @@ from trainshed.api import (
     server,
     stacks,
     tenants,
-    tensorboard_pages,
     tensorboards,
     terminal,
     tokens,
@@ -50,7 +48,7 @@ from trainshed.spec.replies import ErrorReply
 from trainshed.version import __version__
 
 
-def create_app(ctx: Context) -> FastAPI:
+def bare_app(ctx: Context) -> FastAPI:
     # FastAPI's documentation pages are off because they load scripts from other hosts.
     app = FastAPI(
         title="Trainshed",
@@ -63,6 +61,11 @@ def create_app(ctx: Context) -> FastAPI:
     app.add_middleware(monitoring.CountRequests)
     app.add_middleware(TidyAddress)
     handle_errors(app)
+    return app
+
+
+def create_app(ctx: Context) -> FastAPI:
+    app = bare_app(ctx)
     app.exception_handler(RateLimited)(login.ask_to_wait)
 
     # The credential is demanded here, once, so that no route can forget it.
@@ -80,8 +83,6 @@ def create_app(ctx: Context) -> FastAPI:
         api.include_router(module.router)
     app.include_router(api)
     app.include_router(terminal.router, prefix=api.prefix)
-    app.include_router(tensorboard_pages.router)
-    app.include_router(job_page.router)
     app.include_router(monitoring.router)
     app.include_router(login.router, prefix=api.prefix, responses=api.responses)
 

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request
 from fastapi.responses import JSONResponse
 
-from trainshed.api.addresses import client_address
+from trainshed.api.addresses import caller_address
 from trainshed.api.requests import Ctx, JsonBody
 from trainshed.api.schemas import json_body
 from trainshed.services import login
@@ -18,9 +18,7 @@ router = APIRouter(tags=["account"])
 @router.post("/login", openapi_extra=json_body(Credentials))
 def log_in(ctx: Ctx, request: Request, body: JsonBody) -> NewToken:
     """Gives a token that lasts 30 days at most. After too many failures it answers 429, with Retry-After."""
-    peer = request.client.host if request.client else ""
-    address = client_address(peer, request.headers.getlist("x-forwarded-for"), ctx.settings.trusted_proxies)
-    return login.log_in(ctx, parse_confidential(Credentials, body), address)
+    return login.log_in(ctx, parse_confidential(Credentials, body), caller_address(ctx, request))
 
 
 async def ask_to_wait(request: Request, error: RateLimited) -> JSONResponse:

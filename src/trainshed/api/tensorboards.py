@@ -1,6 +1,7 @@
 """Asking for a TensorBoard."""
 
 from fastapi import APIRouter, Request
+from fastapi.concurrency import run_in_threadpool
 
 from trainshed.api.requests import Ctx, JsonBody, Who
 from trainshed.api.schemas import json_body
@@ -11,6 +12,7 @@ router = APIRouter(prefix="/jobs/{job_id}/tensorboard", tags=["jobs"])
 
 
 @router.post("", openapi_extra=json_body(TensorBoardRequest, required=False))
-def open_tensorboard(ctx: Ctx, caller: Who, request: Request, job_id: str, body: JsonBody) -> TensorBoard:
+async def open_tensorboard(ctx: Ctx, caller: Who, request: Request, job_id: str, body: JsonBody) -> TensorBoard:
     """Starts a TensorBoard for these jobs unless one is running, and gives a one-time link to it."""
-    return tensorboards.open_tensorboard(ctx, caller, job_id, body, str(request.base_url).rstrip("/"))
+    board = await run_in_threadpool(tensorboards.open_tensorboard, ctx, caller, job_id, body)
+    return board.model_copy(update={"url": await request.app.state.tensorboard_origin.url(request) + board.url})

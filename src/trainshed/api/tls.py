@@ -40,8 +40,8 @@ def load_certificate(cert_file: Path, key_file: Path) -> ssl.SSLContext:
     return context
 
 
-async def serve_encrypted(server: uvicorn.Server, listener: socket.socket, context: ssl.SSLContext) -> None:
-    """Adds a TLS listener to a started server. uvicorn itself encrypts either all of its listeners or none."""
+async def add_listener(server: uvicorn.Server, listener: socket.socket, context: ssl.SSLContext | None) -> None:
+    """Adds a listener to a started server. uvicorn itself encrypts either all of its listeners or none."""
     protocol: Any = server.config.http_protocol_class
 
     def connect() -> Any:

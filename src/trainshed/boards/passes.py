@@ -8,13 +8,12 @@ TICKET_SECONDS = 300
 _MAX_KEPT = 1000
 
 
-class Passes:
+class Tickets:
     """Each stands for the API token that asked for the link, and is worth no more than that still is."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._tickets: dict[str, tuple[str, float]] = {}
-        self._passes: dict[str, str] = {}
 
     def issue_ticket(self, token_id: str) -> str:
         with self._lock:
@@ -23,11 +22,22 @@ class Passes:
             self._tickets[ticket := secrets.token_urlsafe(32)] = token_id, time.monotonic() + TICKET_SECONDS
         return ticket
 
-    def redeem(self, ticket: str) -> str | None:
+    def use_up(self, ticket: str) -> str | None:
+        """Returns the token's id."""
         with self._lock:
             token_id, expires_at = self._tickets.pop(ticket, ("", 0.0))
-            if time.monotonic() >= expires_at:
-                return None
+        return token_id if time.monotonic() < expires_at else None
+
+
+class Passes(Tickets):
+    def __init__(self) -> None:
+        super().__init__()
+        self._passes: dict[str, str] = {}
+
+    def redeem(self, ticket: str) -> str | None:
+        if (token_id := self.use_up(ticket)) is None:
+            return None
+        with self._lock:
             if len(self._passes) >= _MAX_KEPT:
                 del self._passes[next(iter(self._passes))]
             self._passes[drawn := secrets.token_urlsafe(32)] = token_id

@@ -47,6 +47,7 @@ from trainshed.cli import (
     tenant,
     token,
     topic,
+    ui,
     user,
 )
 from trainshed.cli.output import say
@@ -94,6 +95,7 @@ for module in (
     token,
 ):
     app.add_typer(module.app, name=module.__name__.rpartition(".")[2], no_args_is_help=True)
+app.command()(ui.ui)
 app.command()(doctor.doctor)
 app.add_typer(login.app)
 app.add_typer(audit.app)

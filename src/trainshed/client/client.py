@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 from typing import Self
+from urllib.parse import urlencode
 
 from trainshed.client.algorithms import Algorithms
 from trainshed.client.audit import Audit
@@ -22,12 +23,13 @@ from trainshed.client.resources import Catalog, Nodes, Policies
 from trainshed.client.secrets import Secrets
 from trainshed.client.server import Server
 from trainshed.client.shells import Shells
-from trainshed.client.target import choose_target
+from trainshed.client.target import Target, choose_target, server_url
 from trainshed.client.tenants import Tenants
 from trainshed.client.tokens import Tokens
 from trainshed.client.topics import Topics
 from trainshed.client.users import Users
 from trainshed.spec.catalog import Environment, Flavor, Notifier, Pool, Queue, Registry, Storage
+from trainshed.spec.console import ENTRANCE, SignInLink
 from trainshed.spec.replies import Whoami
 
 
@@ -42,13 +44,14 @@ class Client:
 
     def __init__(
         self,
-        url: str | None = None,
+        url: str | Target | None = None,
         token: str | None = None,
         *,
         home: str | os.PathLike[str] | None = None,
         tenant: str | None = None,
     ) -> None:
-        self._connection = Connection(choose_target(url, token, None if home is None else Path(home), tenant))
+        folder = None if home is None else Path(home)
+        self._connection = Connection(url if isinstance(url, Target) else choose_target(url, token, folder, tenant))
         self.jobs = Jobs(self._connection)
         self.logs = Logs(self._connection)
         self.outputs = Outputs(self._connection)
@@ -86,6 +89,17 @@ class Client:
 
     def whoami(self) -> Whoami:
         return self._connection.call(Whoami, "GET", "/whoami")
+
+    def sign_in_link(self, page: str = "/") -> SignInLink:
+        """A link that opens a page of the console, signed in as this client's user. It works once."""
+        link, target = self._connection.call(SignInLink, "POST", "/login/link"), self._connection.target
+        if target.url:  # behind a proxy or a tunnel, the server may not know its own address
+            link.url = server_url(target.url) + link.url[link.url.rindex(f"{ENTRANCE}?") :]
+        if target.tenant:
+            page += f"{'&' if '?' in page else '?'}{urlencode({'tenant': target.tenant})}"
+        if page != "/":
+            link.url += f"&{urlencode({'next': page}, safe='/')}"
+        return link
 
     def close(self) -> None:
         self._connection.close()

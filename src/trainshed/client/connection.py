@@ -76,8 +76,10 @@ class Connection:
         self._url = target.url
         self._home = target.home
         self._http: httpx.Client | None = None
+        self._was_closed = False
 
     def close(self) -> None:
+        self._was_closed = True
         if self._http is not None:
             self._http.close()
             self._http = None
@@ -167,6 +169,8 @@ class Connection:
             raise self._lost(str(error) or type(error).__name__) from None
 
     def _connect(self) -> httpx.Client:
+        if self._was_closed and self.target.visitor is not None:  # or a thread would follow a log for nobody
+            raise TrainshedError("The page has been closed.", code="closed")
         url, token = self._url, self.target.token
         if self._home is not None:
             # Looked up each time, since a restarted server may have another port. One is started only at first:
@@ -176,7 +180,7 @@ class Connection:
                 raise self._lost("it is not running")
             url, token = address.local_url or address.url, token or address.token
         if self._http is None or url != self._url:
-            self._url, self._http = url, _http_client(url or "", token, self.target.tenant)
+            self._url, self._http = url, _http_client(url or "", token, self.target)
         return self._http
 
     def _lost(self, cause: str) -> Disconnected:
@@ -215,16 +219,16 @@ class Connection:
         )
 
 
-def _http_client(url: str, token: str | None, tenant: str | None) -> httpx.Client:
+def _http_client(url: str, token: str | None, target: Target) -> httpx.Client:
     base = httpx.URL(f"{server_url(url)}/api/v1")
     token = (token or "").strip()
     if not (token.isascii() and token.isprintable()):
         raise InvalidInput("TRAINSHED_TOKEN holds characters that no token has. Copy it again.")
-    headers = {MACHINE_HEADER: machine_id()}
+    headers = {MACHINE_HEADER: machine_id()} if target.visitor is None else {**target.visitor, MACHINE_HEADER: "console"}
     if token:
         headers["Authorization"] = f"Bearer {token}"
-    if tenant:
-        headers[TENANT_HEADER] = parse_input(TenantChoice, {"tenant": tenant}).tenant
+    if target.tenant:
+        headers[TENANT_HEADER] = parse_input(TenantChoice, {"tenant": target.tenant}).tenant
     return httpx.Client(
         base_url=base,
         headers=headers,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
+from trainshed.client.reach import require_reachable
 from trainshed.spec.changes import apply_changes
 from trainshed.spec.errors import InvalidInput
 from trainshed.spec.fields import is_digest
@@ -28,6 +29,7 @@ class Draft:
     @classmethod
     def from_file(cls, path: str | os.PathLike[str]) -> Self:
         path = Path(path)
+        require_reachable(path, "file")
         try:
             with open(path, "rb") as source:
                 file = read_job_file(source.read(MAX_SPEC_BYTES + 1), str(path))

@@ -154,10 +154,7 @@ class Jobs:
     def tensorboard(self, job_id: str, *other_ids: str) -> TensorBoard:
         """Starts a TensorBoard for these jobs unless one is running, and gives a one-time link to it."""
         path, body = f"{job_path(job_id)}/tensorboard", {"others": other_ids}
-        board = self._connection.call(TensorBoard, "POST", path, body=body, patience_seconds=300)
-        if url := self._connection.target.url:  # behind a proxy, the server does not know its own address
-            board.url = server_url(url) + board.url[board.url.rindex(f"{PATH_PREFIX}/") :]
-        return board
+        return self._connection.call(TensorBoard, "POST", path, body=body, patience_seconds=300)
 
     def compare(self, jobs: Iterable[str], *, project: str | None = None) -> Comparison:
         """By ids or unique names: the settings that differ, and the metrics, ranked by best validation loss."""

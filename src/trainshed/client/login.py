@@ -1,5 +1,6 @@
 """Logging in to a server, so that later clients find it by themselves, and out again."""
 
+from collections.abc import Mapping
 from contextlib import closing
 
 from trainshed.client.connection import Connection
@@ -14,11 +15,16 @@ from trainshed.spec.token import Credentials, NewToken, Token
 def log_in(url: str, *, user: str | None = None, password: str | None = None, token: str | None = None) -> Token:
     """Exchanges a user and a password, or a token, for a token that expires, and stores that with the address."""
     url = server_url(url, source="URL")
-    body = parse_confidential(Credentials, {"user": user, "password": password, "token": token}).model_dump()
-    with closing(Connection(Target(url=url))) as connection:
-        issued = connection.call_once(NewToken, "POST", "/login", body=body)
+    issued = exchange(Target(url=url), {"user": user, "password": password, "token": token})
     write_login(StoredLogin(url=url, token=issued.token, token_id=issued.id))
     return Token(**issued.model_dump(exclude={"token"}))
+
+
+def exchange(target: Target, credentials: Mapping[str, str | None]) -> NewToken:
+    """A login that is stored nowhere."""
+    body = parse_confidential(Credentials, credentials).model_dump()
+    with closing(Connection(target)) as connection:
+        return connection.call_once(NewToken, "POST", "/login", body=body)
 
 
 def log_out() -> str | None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Container, Iterable, Iterator
 from pathlib import Path
 
 from trainshed.client.outputs import is_safe_name
+from trainshed.client.reach import require_reachable
 from trainshed.client.transfers import save
 from trainshed.spec.errors import Conflict, InvalidInput, TrainshedError
 from trainshed.spec.model import CARD_FILE, MAX_MODEL_FILES, Model, ModelFile, holds_weights, is_model_file
@@ -16,6 +17,7 @@ _OTHER_CARD_FILE = "MODEL_CARD.md"
 
 def files_to_add(folder: Path) -> dict[str, Path]:
     """Links to files are followed, since Hugging Face's cache consists of them."""
+    require_reachable(folder, "source")
     if not folder.is_dir():
         raise InvalidInput(f"{folder} is not a folder. Give a model's folder, or OWNER/REPO.", field="source")
     files: dict[str, Path] = {}

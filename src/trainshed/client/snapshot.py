@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO
 
 from trainshed.client.ignore import IgnoreRules
+from trainshed.client.reach import require_reachable
 from trainshed.home import Home
 from trainshed.spec.errors import InvalidInput, TooLarge
 from trainshed.spec.training import MAX_CODE_FILES
@@ -19,6 +20,7 @@ _LARGEST_SHOWN = 5
 
 
 def write_snapshot(folder: Path, archive: IO[bytes], max_bytes: int) -> None:
+    require_reachable(folder, "code")
     try:
         if not folder.is_dir():
             raise InvalidInput(f"code: there is no folder {folder}", field="code")

@@ -1,6 +1,7 @@
 """Which server a client talks to, and as whom."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -22,6 +23,8 @@ class Target:
     tenant: str | None = None
     #: The address is that of the stored login.
     is_stored: bool = False
+    #: From the console: the headers that say for which browser it acts. Such a client is not on the server's machine.
+    visitor: Mapping[str, str] | None = field(default=None, repr=False)
 
 
 def choose_target(url: str | None, token: str | None, home: Path | None, tenant: str | None) -> Target:

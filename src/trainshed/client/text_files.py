@@ -3,11 +3,13 @@
 import codecs
 from pathlib import Path
 
+from trainshed.client.reach import require_reachable
 from trainshed.spec.errors import InvalidInput
 from trainshed.spec.parse import MAX_SPEC_BYTES
 
 
 def read_small_text(path: Path, field: str, if_missing: str) -> str:
+    require_reachable(path, field)
     try:
         with open(path, "rb") as file:
             content = file.read(MAX_SPEC_BYTES + 1)

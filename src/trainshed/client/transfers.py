@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from trainshed.client.connection import Connection
+from trainshed.client.reach import require_reachable
 from trainshed.spec.errors import InvalidInput, NotFound, TooLarge
 from trainshed.spec.replies import Blob, Whoami
 from trainshed.spec.units import describe_size
@@ -24,6 +25,7 @@ def upload(connection: Connection, file: io.BufferedReader | io.BufferedRandom) 
 
 def upload_file(connection: Connection, path: Path, field: str, wanted: str = "one file") -> str:
     """As `upload`, for a file that the user named."""
+    require_reachable(path, field)
     try:
         if path.exists() and not path.is_file():
             raise InvalidInput(f"{path} is not a file. Give {wanted}.", field=field)

@@ -1,5 +1,6 @@
 """What every service works with."""
 
+import secrets
 import socket
 import threading
 import time
@@ -7,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from trainshed.backends.protocol import AttemptKey, ClusterBackend
+from trainshed.boards.passes import Tickets
 from trainshed.boards.pool import Boards
 from trainshed.db.database import Database
 from trainshed.home import Home
@@ -55,6 +57,9 @@ class Context:
     memory: SchedulerMemory = field(default_factory=SchedulerMemory)
     clock: Callable[[], float] = time.time
     login_throttle: LoginThrottle = field(default_factory=LoginThrottle)
+    sign_in_tickets: Tickets = field(default_factory=Tickets)
+    #: Proves that this server itself saw the address which the console passes on.
+    visitor_key: bytes = field(default_factory=secrets.token_bytes, repr=False)
     index_relays: IndexRelays = field(default_factory=IndexRelays)
     boards: Boards = field(default_factory=Boards)
 

@@ -3,11 +3,13 @@
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from trainshed.boards.passes import TICKET_SECONDS
 from trainshed.db.people import TokenRow, UserRow
 from trainshed.services.accounts import as_caller
 from trainshed.services.audit import audit
-from trainshed.services.context import Context
-from trainshed.services.credentials import find_live_token, is_password, issue_token
+from trainshed.services.context import Caller, Context
+from trainshed.services.credentials import find_live_token, is_live, is_password, issue_token
+from trainshed.spec.console import ENTRANCE, SignInLink
 from trainshed.spec.errors import Unauthorized
 from trainshed.spec.token import Credentials, NewToken, TokenKind
 
@@ -34,6 +36,12 @@ def log_in(ctx: Context, credentials: Credentials, address: str) -> NewToken:
     return token
 
 
+def sign_in_link(ctx: Context, caller: Caller) -> SignInLink:
+    """Its ticket stands once for the caller's token, so the login that it gives ends with that token."""
+    ticket = ctx.sign_in_tickets.issue_ticket(caller.token_id or "")
+    return SignInLink(url=f"{ctx.settings.public_url}{ENTRANCE}?ticket={ticket}", link_seconds=TICKET_SECONDS)
+
+
 def _by_password(ctx: Context, name: str, password: str, address: str) -> NewToken | None:
     with ctx.db.read() as session:
         password_hash = session.scalar(select(UserRow.password_hash).where(UserRow.name == name))
@@ -51,7 +59,11 @@ def _by_password(ctx: Context, name: str, password: str, address: str) -> NewTok
 
 def _by_token(ctx: Context, token: str, address: str) -> NewToken | None:
     with ctx.db.write() as session:
-        if parent := find_live_token(ctx, session, token):
+        if (token_id := ctx.sign_in_tickets.use_up(token)) is None:
+            parent = find_live_token(ctx, session, token)
+        else:
+            parent = session.scalar(select(TokenRow).where(TokenRow.id == token_id, is_live(ctx)))
+        if parent is not None and not parent.owner.disabled:
             return _admit(ctx, session, parent.owner, parent, address)
         audit(ctx, session, None, "login.fail", "(unknown token)", tenant_id=None, detail=f"from {address}")
     return None

@@ -22,8 +22,8 @@ from trainshed.spec.tensorboard import TensorBoard, TensorBoardRequest
 from trainshed.spec.units import describe_size
 
 
-def open_tensorboard(ctx: Context, caller: Caller, job_id: str, body: Any, origin: str) -> TensorBoard:
-    """For anyone who may see the jobs. `origin` is the server's address as the caller knows it."""
+def open_tensorboard(ctx: Context, caller: Caller, job_id: str, body: Any) -> TensorBoard:
+    """For anyone who may see the jobs. The link still lacks its origin."""
     job_ids = frozenset([job_id, *parse_input(TensorBoardRequest, body).others])
     with ctx.db.read() as session:
         for each in job_ids:
@@ -40,7 +40,7 @@ def open_tensorboard(ctx: Context, caller: Caller, job_id: str, body: Any, origi
     board.start(partial(_shown_jobs, ctx, job_ids), idle_seconds)
     too_large = f"Only the first {describe_size(MAX_COPIED_BYTES)} of the event files are shown."
     return TensorBoard(
-        url=f"{origin}{board.path_prefix}/?ticket={board.passes.issue_ticket(caller.token_id or '')}",
+        url=f"{board.path_prefix}/?ticket={board.passes.issue_ticket(caller.token_id or '')}",
         link_seconds=TICKET_SECONDS,
         idle_seconds=idle_seconds,
         jobs=sorted(job_ids),

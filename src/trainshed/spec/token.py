@@ -56,6 +56,7 @@ class Credentials(Input):
     user: str | None = None
     password: str | None = Field(default=None, repr=False)
     token: str | None = Field(default=None, repr=False)
+    """Or the ticket of a sign-in link."""
 
     @model_validator(mode="after")
     def _check_choice(self) -> Self:

@@ -1,0 +1,62 @@
+"""The address of every page. Keyword arguments become the query: `job(id, tab="logs")`."""
+
+from urllib.parse import quote, urlencode
+
+DASHBOARD = "/"
+PROJECTS = "/projects"
+TRAINING = "/training"
+FINETUNING = "/finetuning"
+EVALUATION = "/evaluation"
+COMPARE_JOBS = "/compare"
+RECYCLE_BIN = "/recycle-bin"
+NEW_TRAINING = "/new/training"
+NEW_FINETUNE = "/new/finetune"
+NEW_EVALUATION = "/new/evaluation"
+NEW_DATASET = "/new/dataset"
+ALGORITHMS = "/algorithms"
+DATASETS = "/datasets"
+MODELS = "/models"
+CHAT = "/chat"
+ADMIN = "/admin"
+ACCOUNT = "/account"
+SIGN_IN = "/sign-in"
+SIGN_OUT = "/sign-out"
+
+#: By a job's kind.
+JOB_LISTS = {"training": TRAINING, "finetune": FINETUNING, "evaluation": EVALUATION}
+JOB_FORMS = {"training": NEW_TRAINING, "finetune": NEW_FINETUNE, "evaluation": NEW_EVALUATION}
+
+QueryValue = str | int | None
+
+
+def with_query(path: str, /, **query: QueryValue) -> str:
+    given = {name: value for name, value in query.items() if value not in (None, "")}
+    return f"{path}?{urlencode(given, safe='/@:,')}" if given else path
+
+
+def job(job_id: str, **query: QueryValue) -> str:
+    return _under("/jobs", job_id, query)
+
+
+def project(name: str, **query: QueryValue) -> str:
+    return _under(PROJECTS, name, query)
+
+
+def algorithm(name: str, **query: QueryValue) -> str:
+    return _under(ALGORITHMS, name, query)
+
+
+def dataset(name: str, **query: QueryValue) -> str:
+    return _under(DATASETS, name, query)
+
+
+def model(name: str, **query: QueryValue) -> str:
+    return _under(MODELS, name, query)
+
+
+def admin(section: str, **query: QueryValue) -> str:
+    return _under(ADMIN, section, query)
+
+
+def _under(folder: str, name: str, query: dict[str, QueryValue]) -> str:
+    return with_query(f"{folder}/{quote(name, safe='@:', errors='replace')}", **query)

@@ -1,0 +1,99 @@
+// What every page needs in the browser: the theme, the address, toasts, and drafts that outlast a reload.
+// The other scripts add Vue components to `shed.components`.
+const shed = { prefix: document.currentScript.dataset.prefix, components: {} };
+
+{
+  const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
+  const applyTheme = () => {
+    const choice = localStorage.shedTheme ?? "system";
+    const isDark = choice === "dark" || (choice === "system" && systemIsDark.matches);
+    document.documentElement.dataset.theme = isDark ? "dark" : "light";
+    window.Quasar?.Dark.set(isDark);
+    dispatchEvent(new Event("shed-theme"));
+  };
+  systemIsDark.addEventListener("change", applyTheme);
+  applyTheme();
+
+  shed.components["shed-theme"] = {
+    data: () => ({ chosen: localStorage.shedTheme ?? "system" }),
+    methods: {
+      choose(choice) {
+        localStorage.shedTheme = this.chosen = choice;
+        applyTheme();
+      },
+    },
+    template: `
+      <div class="segments" role="group" aria-label="Theme">
+        <button v-for="label in ['System', 'Light', 'Dark']" type="button" :aria-pressed="chosen === label.toLowerCase()"
+                @click="choose(label.toLowerCase())">{{ label }}</button>
+      </div>`,
+  };
+
+  const draftsKey = `shedDrafts ${location.pathname}`;
+  const wasReloaded = performance.getEntriesByType("navigation")[0]?.type === "reload";
+  const drafts = JSON.parse((wasReloaded && sessionStorage[draftsKey]) || "{}");
+  shed.keep = (form, name, value) => ((drafts[form] ??= {})[name] = value);
+  const saveDrafts = () => (sessionStorage[draftsKey] = JSON.stringify(drafts));
+  // The server does not hear what is typed while it is away.
+  const keepTyped = ({ target }) => {
+    const field = target.matches(".q-field__native") && target.closest("[data-keep]");
+    if (field && !target.closest(".q-select")) shed.keep(field.dataset.keep, field.dataset.field, target.value);
+  };
+
+  shed.start = (app) => {
+    for (const [tag, component] of Object.entries(shed.components)) app.component(tag, component);
+    applyTheme();
+    addEventListener("popstate", () => emitEvent("shed_back", location.search.slice(1)));
+    addEventListener("input", keepTyped);
+    addEventListener("pagehide", saveDrafts);
+    addEventListener("pageshow", (event) => event.persisted && location.reload());
+    document.addEventListener("visibilitychange", () => emitEvent("shed_sight", !document.hidden));
+    setTimeout(() => emitEvent("shed_drafts", JSON.stringify(drafts)));
+  };
+}
+
+shed.setQuery = (values, replace) => {
+  const query = new URLSearchParams(values).toString();
+  history[replace ? "replaceState" : "pushState"](null, "", location.pathname + (query && `?${query}`));
+};
+
+shed.signOut = () => {
+  const form = Object.assign(document.createElement("form"), { method: "post", action: `${shed.prefix}/sign-out` });
+  document.body.appendChild(form).submit();
+};
+
+shed.download = (path) => Object.assign(document.createElement("a"), { href: shed.prefix + path, download: "" }).click();
+
+shed.toast = (message, isError) =>
+  Quasar.Notify.create({
+    message,
+    position: "bottom-right",
+    classes: `toast tone-${isError ? "bad" : "good"}`,
+    timeout: isError ? 15000 : 4000,
+    multiLine: false,
+    actions: [{ icon: "o_close", "aria-label": "Dismiss", dense: true, size: "sm" }],
+  });
+
+// Browsers give the clipboard only to encrypted pages and to loopback.
+shed.copy = (text) => Quasar.copyToClipboard(text);
+
+shed.isInUse = (id) => {
+  const place = getHtmlElement(id);
+  const selection = getSelection();
+  if (!place) return false;
+  if (!selection.isCollapsed && selection.containsNode(place, true)) return true;
+  return Boolean(place.querySelector(":focus-visible, :active, [aria-expanded=true]"));
+};
+
+shed.submit = (input) => {
+  let around = input;
+  while (around && !around.querySelector("[data-submit]")) around = around.parentElement;
+  around?.querySelector("[data-submit]").click();
+};
+
+shed.focusField = (id) => {
+  const field = getHtmlElement(id);
+  for (let fold = field?.closest("details"); fold; fold = fold.parentElement.closest("details")) fold.open = true;
+  field?.scrollIntoView({ block: "nearest" });
+  field?.querySelector("input, textarea, [tabindex]")?.focus();
+};
