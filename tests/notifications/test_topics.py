@@ -6,7 +6,6 @@ import subprocess
 import sys
 from contextlib import closing
 
-import httpx
 import pytest
 
 from tests.controller.test_passes import Platform

@@ -224,7 +224,9 @@ def _http_client(url: str, token: str | None, target: Target) -> httpx.Client:
     token = (token or "").strip()
     if not (token.isascii() and token.isprintable()):
         raise InvalidInput("TRAINSHED_TOKEN holds characters that no token has. Copy it again.")
-    headers = {MACHINE_HEADER: machine_id()} if target.visitor is None else {**target.visitor, MACHINE_HEADER: "console"}
+    headers = (
+        {MACHINE_HEADER: machine_id()} if target.visitor is None else {**target.visitor, MACHINE_HEADER: "console"}
+    )
     if token:
         headers["Authorization"] = f"Bearer {token}"
     if target.tenant:

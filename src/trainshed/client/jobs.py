@@ -13,7 +13,6 @@ from trainshed.client.connection import Connection, Outage
 from trainshed.client.draft import Draft
 from trainshed.client.evaluation_files import with_evaluation_files
 from trainshed.client.requirements import read_requirements
-from trainshed.client.target import server_url
 from trainshed.spec.attempts import Attempts
 from trainshed.spec.changes import Resubmission, Resumption
 from trainshed.spec.comparison import Comparison
@@ -24,7 +23,7 @@ from trainshed.spec.parse import JobSpec, parse_input
 from trainshed.spec.replies import Event, Job, JobCheck, Page, PurgedJob
 from trainshed.spec.report import Report
 from trainshed.spec.stacks import Stacks
-from trainshed.spec.tensorboard import PATH_PREFIX, TensorBoard
+from trainshed.spec.tensorboard import TensorBoard
 from trainshed.spec.usage import Usage
 
 JobLike = Draft | JobSpec | Mapping[str, Any]

@@ -27,7 +27,9 @@ def create_app(setup: ConsoleSetup) -> ASGIApp:
         importlib.import_module(module.name)
     declare_missing_page()
 
-    app = FastAPI(openapi_url=None, telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False})
+    app = FastAPI(
+        openapi_url=None, telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
+    )
     for router in (assets.router, sign_in.router, transfers.router):
         app.include_router(router)
     assets.add_to_pages(setup.prefix)

@@ -15,7 +15,9 @@ ICON = resources.files("trainshed.console").joinpath("static/icon.svg").read_tex
 
 def _bundle(suffix: str) -> bytes:
     """`base` comes first, and the others by name."""
-    files = [file for file in resources.files("trainshed.console").joinpath("static").iterdir() if file.name.endswith(suffix)]
+    files = [
+        file for file in resources.files("trainshed.console").joinpath("static").iterdir() if file.name.endswith(suffix)
+    ]
     return b"\n".join(file.read_bytes() for file in sorted(files, key=lambda f: (f.name != f"base{suffix}", f.name)))
 
 

@@ -1,10 +1,12 @@
 """What every request passes: it needs a session, a page answers only to the session that opened it, and each answer
 carries the policy for browsers. The gateway has checked host and origin already."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
 from nicegui import Client, core
+from nicegui import __version__ as nicegui_version
 from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection
 from starlette.responses import PlainTextResponse
@@ -16,7 +18,7 @@ from trainshed.console.sign_in import to_sign_in
 from trainshed.spec.console import ENTRANCE
 
 _OPEN_PAGES = (addresses.SIGN_IN, addresses.SIGN_OUT, ENTRANCE)
-_OPEN_FOLDERS = ("/static/", "/_nicegui/")
+_OPEN_FILES = re.compile(rf"/static/\w+/console\.(css|js)|/_nicegui/{re.escape(nicegui_version)}/static/fonts[\w/]*\.\w+")
 # NiceGUI's own uploads and its socket's fallback to polling ask nobody whose page they serve.
 _CLOSED_FOLDERS = ("/_nicegui/client/", "/_nicegui/auto/", "/_nicegui_ws")
 # Vue compiles templates in the browser, which takes `eval`.
@@ -65,7 +67,7 @@ class Guard:
         answer, path = self._app, scope["path"]
         if path.startswith(_CLOSED_FOLDERS):
             answer = PlainTextResponse("Not found.\n", 404)
-        elif browser.login is None and path not in _OPEN_PAGES and not path.startswith(_OPEN_FOLDERS):
+        elif browser.login is None and path not in _OPEN_PAGES and not _OPEN_FILES.fullmatch(path):
             answer = to_sign_in(request, browser.setup.prefix)
         return await answer(scope, receive, send_with_policy)
 

@@ -49,7 +49,9 @@ class Browser:
         """The API, as this browser's user."""
         headers = self._request.headers
         visitor = {VISITOR_HEADER: headers[VISITOR_HEADER], "Host": headers["x-forwarded-host"]}
-        return Target(self.setup.api_url, token=self.login.token if self.login else None, tenant=tenant, visitor=visitor)
+        return Target(
+            self.setup.api_url, token=self.login.token if self.login else None, tenant=tenant, visitor=visitor
+        )
 
     def sign_in(self, issued: NewToken) -> None:
         seconds = (issued.expires_at - datetime.now(UTC)).total_seconds() if issued.expires_at else _CHOICE_SECONDS

@@ -44,7 +44,9 @@ async def sign_in(request: Request) -> Response:
     given = dict(parse_qsl((await request.body()).decode(errors="replace")))
     user, token = given.get("user", "").strip(), given.get("token", "").strip()
     try:
-        credentials: dict[str, str | None] = {"token": token} if token else {"user": user, "password": given.get("password")}
+        credentials: dict[str, str | None] = (
+            {"token": token} if token else {"user": user, "password": given.get("password")}
+        )
         await run_in_threadpool(_start_session, browser_of(request), credentials)
     except TrainshedError as error:
         return _form(request, error.message, user)

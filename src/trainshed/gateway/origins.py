@@ -18,7 +18,9 @@ class Origins:
         """Another site can point a name of its own at this server. It cannot do that with an address, or under TLS."""
         try:
             name = urlsplit(f"//{request.headers.get('host', '')}").hostname or ""
-            return name in self._names or request.scope["scheme"] in ("https", "wss") or bool(ipaddress.ip_address(name))
+            return (
+                name in self._names or request.scope["scheme"] in ("https", "wss") or bool(ipaddress.ip_address(name))
+            )
         except ValueError:
             return False
 
@@ -28,12 +30,17 @@ class Origins:
             is_link = request.headers.get("sec-fetch-dest") == "document"
             return is_link or request.headers.get("sec-fetch-site", "none") in ("none", "same-origin")
         scheme = "https" if self.is_encrypted(request) else "http"
-        ours = (f"{scheme}://{request.headers.get('host', '').lower()}", f"{self._public.scheme}://{self._public.netloc}")
+        ours = (
+            f"{scheme}://{request.headers.get('host', '').lower()}",
+            f"{self._public.scheme}://{self._public.netloc}",
+        )
         return request.headers.get("origin", "").lower() in ours
 
     def is_encrypted(self, request: HTTPConnection) -> bool:
         """As the browser sees it. A caller who lies about this only gets a stricter cookie."""
-        is_public = request.headers.get("host", "").lower() == self._public.netloc or "x-forwarded-for" in request.headers
+        is_public = (
+            request.headers.get("host", "").lower() == self._public.netloc or "x-forwarded-for" in request.headers
+        )
         return (
             request.scope["scheme"] in ("https", "wss")
             or request.headers.get("x-forwarded-proto") in ("https", "wss")

@@ -21,7 +21,7 @@ def dialog(visit: Visit, title: str, *, wide: bool = False) -> Iterator[ui.dialo
     with visit.tab.layout, element("div") as holder, ui.dialog(value=True) as made:
         made.props("no-backdrop-dismiss transition-duration=100 transition-show=fade transition-hide=fade")
         made.props["aria-label"] = title
-        made.on("hide", lambda: (made.delete(), holder.delete()))
+        made.on("hide", made.delete).on("hide", holder.delete)
         with element("div", "dialog stack" + " dialog-wide" * wide):
             element("h2", "", title)
             yield made
@@ -44,7 +44,7 @@ async def confirm(visit: Visit, question: str, consequence: str, verb: str, *, d
 async def form_dialog(
     visit: Visit, title: str, verb: str, fields: Callable[[Form], object], send: Callable[[Client, Form], T]
 ) -> T | None:
-    """Stays open, with its input, for as long as `send` is refused. Returns what that returned, or None if cancelled."""
+    """Stays open, with its input, while `send` is refused. Returns what that returned, or None if cancelled."""
 
     async def submit() -> None:
         asked.submit(await visit.call(lambda client: send(client, form)))

@@ -1,4 +1,4 @@
-"""Forms. A field has the dotted name that the API knows it by, so a refusal appears beside the field that it is about."""
+"""Forms. A field has the dotted name that the API knows it by, so a refusal appears beside its field."""
 
 import asyncio
 import json
@@ -20,7 +20,7 @@ _LOOK = "outlined dense hide-bottom-space no-error-icon"
 
 
 class Form:
-    """Fields go wherever they are made. With `keep`, a name, the input outlasts a reload, as after a server's restart."""
+    """Fields go wherever they are made. With `keep`, a name, the input outlasts a reload, as after a restart."""
 
     def __init__(self, visit: Visit, *, keep: str | None = None) -> None:
         self._visit, self._keep = visit, keep
@@ -88,7 +88,9 @@ class Form:
     def values(self) -> dict[str, Any]:
         """By dotted name, without the fields that are empty or hidden. Text is stripped, unless it is a secret."""
         found = {
-            name: control.value.strip() if isinstance(control.value, str) and name not in self._secrets else control.value
+            name: control.value.strip()
+            if isinstance(control.value, str) and name not in self._secrets
+            else control.value
             for name, control in self.controls.items()
             if self._is_shown(name)
         }
@@ -103,7 +105,9 @@ class Form:
         """Plain or async, after any field has changed."""
         self._listeners.append(listener)
 
-    def submit_button(self, label: str, action: Callable[[], Awaitable[object]], *, kind: ButtonKind = "primary") -> ui.button:
+    def submit_button(
+        self, label: str, action: Callable[[], Awaitable[object]], *, kind: ButtonKind = "primary"
+    ) -> ui.button:
         """A refusal that `action` raises is shown. Enter in a one-line field presses the nearest such button."""
         return button(label, lambda: self.attempt(action), kind=kind).props("data-submit")
 

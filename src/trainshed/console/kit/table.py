@@ -166,7 +166,11 @@ class Table(Generic[T]):
         if key is not None and key not in self._shown:
             return
         try:
-            result = self._bulk[index].run([*self._selected.values()]) if key is None else self._actions[index].run(self._shown[key])
+            result = (
+                self._bulk[index].run([*self._selected.values()])
+                if key is None
+                else self._actions[index].run(self._shown[key])
+            )
             result = await result if inspect.isawaitable(result) else result
             if key is None and result is not False:
                 self._selected = {}

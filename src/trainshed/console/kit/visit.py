@@ -55,7 +55,7 @@ class Visit:
         self._target = self.browser.target()
         self._client = Client(self._target)
         self._is_leaving = False
-        tab.layout.on("shed_drafts", lambda event: self.drafts.done() or self.drafts.set_result(json.loads(event.args)))
+        tab.layout.on("shed_drafts", lambda event: self._take_drafts(event.args))
         tab.layout.on("shed_sight", lambda event: self.in_sight.set() if event.args else self.in_sight.clear())
         tab.on_exception(self.show_error)
         tab.on_delete(self._close)
@@ -123,13 +123,16 @@ class Visit:
     def show_error(self, error: Exception) -> None:
         self.toast(describe_error(error), is_error=True)
 
+    def _take_drafts(self, drafts: str) -> None:
+        if not self.drafts.done():
+            self.drafts.set_result(json.loads(drafts))
+
     def _shut_out(self) -> None:
         """The page is emptied here, and not only asked to leave, so that its terminals and streams end."""
         if not self._is_leaving and not self.tab.is_deleted:
             self._is_leaving = True
-            self.tab.content.clear()
+            self.tab.layout.clear()
             self.tab.run_javascript("location.reload()")
-            asyncio.get_running_loop().call_later(1, lambda: self.tab.is_deleted or self.tab.delete())
 
     def _close(self) -> None:
         self._client.close()

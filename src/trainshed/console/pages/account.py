@@ -50,7 +50,11 @@ def _tokens(visit: Visit) -> None:
 
     async def create() -> None:
         made = await form_dialog(
-            visit, "New token", "Create", fields, lambda client, form: client.tokens.create(form["name"], expires_in=form["expires_in"])
+            visit,
+            "New token",
+            "Create",
+            fields,
+            lambda client, form: client.tokens.create(form["name"], expires_in=form["expires_in"]),
         )
         if made is not None:
             with dialog(visit, "Copy your token") as shown:
