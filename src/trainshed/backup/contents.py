@@ -17,7 +17,7 @@ RESTORED_CONFIG = "config.restored.yaml"
 def stays_in_place(home: Home, name: str) -> bool:
     """For a name in the home itself: it is about this machine or this server, so it is neither saved nor replaced."""
     own = (home.doorbell, home.owner_token_file, home.backups, home.input_cache, home.restore_plan, home.restore_note)
-    return name in NEVER_TOUCHED or name.startswith("server.") or home.path / name in own
+    return name in NEVER_TOUCHED or name.startswith("server.") or home.path / name in (*own, home.console)
 
 
 def is_saved(home: Home, path: str) -> bool:

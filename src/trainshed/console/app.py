@@ -8,7 +8,7 @@ from functools import partial
 from fastapi import FastAPI
 from fastapi.middleware.gzip import GZipMiddleware
 from nicegui import app as nicegui_app
-from nicegui import ui
+from nicegui import run, ui
 from starlette.types import ASGIApp
 
 from trainshed.console import assets, pages, sign_in
@@ -34,6 +34,7 @@ def create_app(setup: ConsoleSetup) -> ASGIApp:
         app.include_router(router)
     assets.add_to_pages(setup.prefix)
     bind_messages_to_their_sockets()
+    run.setup = lambda: None  # its pool of processes is of no use here, and costs a further process to watch over it
     nicegui_app.config.socket_io_js_transports = ["websocket"]
     # The user is shown a refusal. It is no fault of the console's.
     logging.getLogger("nicegui").addFilter(lambda record: not isinstance(record.msg, TrainshedError))

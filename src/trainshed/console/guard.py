@@ -18,7 +18,9 @@ from trainshed.console.sign_in import to_sign_in
 from trainshed.spec.console import ENTRANCE
 
 _OPEN_PAGES = (addresses.SIGN_IN, addresses.SIGN_OUT, ENTRANCE)
-_OPEN_FILES = re.compile(rf"/static/\w+/console\.(css|js)|/_nicegui/{re.escape(nicegui_version)}/static/fonts[\w/]*\.\w+")
+_OPEN_FILES = re.compile(
+    rf"/static/\w+/console\.(css|js)|/_nicegui/{re.escape(nicegui_version)}/static/fonts[\w/]*\.\w+"
+)
 # NiceGUI's own uploads and its socket's fallback to polling ask nobody whose page they serve.
 _CLOSED_FOLDERS = ("/_nicegui/client/", "/_nicegui/auto/", "/_nicegui_ws")
 # Vue compiles templates in the browser, which takes `eval`.

@@ -48,7 +48,8 @@ def button(
 
     async def click() -> None:
         nonlocal is_busy
-        if is_busy or not inspect.isawaitable(result := on_click()):
+        # Not any awaitable: a dialog is one, its `close` returns it, and awaiting it would open it again.
+        if is_busy or not inspect.iscoroutine(result := on_click()):
             return
         is_busy = True
         made.classes("busy")

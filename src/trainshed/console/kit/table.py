@@ -171,7 +171,7 @@ class Table(Generic[T]):
                 if key is None
                 else self._actions[index].run(self._shown[key])
             )
-            result = await result if inspect.isawaitable(result) else result
+            result = await result if inspect.iscoroutine(result) else result
             if key is None and result is not False:
                 self._selected = {}
         finally:

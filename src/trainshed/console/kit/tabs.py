@@ -38,7 +38,7 @@ def tabs(visit: Visit, panels: Mapping[str, Callable[[], object]], *, name: str 
 
 
 def _draw(panel: Callable[[], object]) -> None:
-    if not inspect.isawaitable(result := panel()):
+    if not inspect.iscoroutine(result := panel()):
         return
     waiting = loading()
 

@@ -85,7 +85,7 @@ class Upload(ui.element):
         self.path = self._root / name.partition("/")[0]
 
     async def _finish(self) -> None:
-        if self.path is not None and inspect.isawaitable(result := self._on_ready(self.path)):
+        if self.path is not None and inspect.iscoroutine(result := self._on_ready(self.path)):
             await result
 
 

@@ -20,7 +20,7 @@ async def account(visit: Visit) -> None:
     heading(visit, "Password and tokens", f"You are {visit.me.user}, with the role {visit.me.role}.")
     with columns("1fr 320px"):
         _tokens(visit)
-        with card("Password", "Changing it signs out wherever else it was used."):
+        with card("Password", "Other sign-ins with the old one will end."):
             _password(visit)
 
 
