@@ -46,9 +46,13 @@ def _wait(file):
 
 
 def pace_every_trainer():
+    from transformers import Trainer
     from transformers.trainer_callback import DefaultFlowCallback as Flow
 
-    usual = Flow.on_step_end
+    usual, save_optimizer = Flow.on_step_end, Trainer._save_optimizer_and_scheduler
+    Trainer._save_optimizer_and_scheduler = lambda self, folder: (
+        wait_at("saving", self.state.global_step) or save_optimizer(self, folder)
+    )
     Flow.on_step_begin = lambda self, args, state, control, **_: wait_at("step", state.global_step + 1)
     Flow.on_prediction_step = lambda self, args, state, control, **_: wait_at("validation", state.global_step)
     Flow.on_save = lambda self, args, state, control, **_: wait_at("saved", state.global_step)

@@ -11,7 +11,8 @@ import pytest
 
 from tests.engine.jobs import chat, write_lines
 from tests.harness import eventually
-from tests.resume.runs import HERE, OFFLINE, results, steps_begun
+from tests.resume.runs import HERE, KILL, OFFLINE, results, steps_begun
+from trainshed.agent.shipped.whole_checkpoints import INCOMPLETE_MARK
 from trainshed.spec.metrics import find_series
 
 pytestmark = [pytest.mark.engine, pytest.mark.slow, pytest.mark.timeout(1800)]
@@ -110,6 +111,14 @@ def test_a_lora_finetune(site, tiny_model, tmp_path):
     assert steps_begun(job.output_dir) == steps
     assert chart(site, job) == chart(site, plain)
     assert (job.progress.step, job.progress.total_steps) == (STEPS, STEPS)
+
+    # Killed between the weights and the optimizer of checkpoint-20.
+    env = spec["env"] | {"PLAN": json.dumps([("saving", 20, KILL)])}
+    job = finish(site, site.client.jobs.create(spec | {"env": env, "retries": 1}))
+    assert (weights(job), steps_begun(job.output_dir)) == (weights(plain), [*range(1, 21), *range(11, STEPS + 1)])
+    said = [event.message for event in site.events(job)]
+    assert f"output/checkpoints/checkpoint-20 is passed over, because it holds {INCOMPLETE_MARK}." in said
+    assert [attempt.resumed_from_step for attempt in site.client.jobs.attempts(job.id).items] == [None, 10]
 
 
 def test_an_unchanged_trainer_script_behind_a_shell(site, engine_python):
