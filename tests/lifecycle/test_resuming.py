@@ -4,6 +4,7 @@ import pytest
 
 from tests.harness import eventually, until_exists
 from trainshed.spec.errors import Conflict, Forbidden, InvalidInput
+from trainshed.spec.variables import GRACE_VARIABLE
 
 COUNT = "echo $TRAINSHED_ATTEMPT >> $TRAINSHED_OUTPUT_DIR/runs; cat $TRAINSHED_OUTPUT_DIR/runs"
 
@@ -70,6 +71,12 @@ def test_a_resume_changes_limits_and_nothing_else(site):
     eventually(lambda: site.status(job) == "running")
     resumed = site.client.jobs.get(job.id)
     assert (resumed.replicas[0].memory_bytes, resumed.spec["timeout"]) == (2**30, "2h")
+
+
+def test_a_grace_period_that_was_set_by_its_variable_can_be_changed(site):
+    job = stopped(site, env={GRACE_VARIABLE: 5})
+    spec = site.client.jobs.resume(job.id, {"grace_period": "2m"}).spec
+    assert (spec["grace_period"], spec["env"]) == ("2m", {GRACE_VARIABLE: "120"})
 
 
 def test_the_job_keeps_its_owners_rights_and_secrets_whoever_resumes_it(site, program):

@@ -1,6 +1,9 @@
 """Queues a stopped or failed job again, with all that it has written."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from trainshed.db.jobs import JobRow
 from trainshed.services.accounts import as_caller
@@ -20,6 +23,7 @@ from trainshed.spec.replies import Job
 from trainshed.spec.roles import Role
 from trainshed.spec.status import ENDED, EndReason, Status, UploadStatus
 from trainshed.spec.units import describe_duration, format_duration
+from trainshed.spec.variables import GRACE_VARIABLE
 
 
 def resume_job(ctx: Context, caller: Caller, job_id: str, body: object) -> Job:
@@ -31,7 +35,7 @@ def resume_job(ctx: Context, caller: Caller, job_id: str, body: object) -> Job:
         if not _needs_resuming(job, has_changes=bool(changes)):
             return job_view(ctx, caller, job)
         owner, checked = _acting_owner(caller, job), (job.attempt, job.spec)
-        spec = parse_spec(apply_changes(job.spec, changes))
+        spec = _changed(job.spec, changes)
         _require_time_left(job, spec)
     plan = plan_again(ctx, owner, dump_spec(spec))
 
@@ -61,6 +65,15 @@ def resume_job(ctx: Context, caller: Caller, job_id: str, body: object) -> Job:
         view = job_view(ctx, caller, job)
     ctx.wake()
     return view
+
+
+def _changed(stored: Mapping[str, Any], changes: Mapping[str, Any]) -> JobSpec:
+    """The variable that may have set the grace period follows it, since a resume cannot change `env`."""
+    data = apply_changes(stored, changes)
+    if "grace_period" in changes and data["env"].pop(GRACE_VARIABLE, None) is not None:
+        data["env"][GRACE_VARIABLE] = str(math.ceil(parse_spec(data).grace_period.total_seconds()))
+        del data["grace_period"]
+    return parse_spec(data)
 
 
 def _needs_resuming(job: JobRow, *, has_changes: bool) -> bool:
