@@ -6,7 +6,8 @@ import os
 import platform
 import sys
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Self
@@ -60,6 +61,7 @@ class Home:
         self.restore_note = self.path / "restore-note.json"
         self._address_file = self.path / "server.json"
         self._lock_file = self.path / "server.lock"
+        self._pause_file = self.path / "server.pause"
         #: Open and locked while this process has the home: the lock file, and then the folder.
         self._claimed: list[int] = []
 
@@ -127,11 +129,18 @@ class Home:
         return True
 
     def is_claimed(self) -> bool:
-        try:
-            with open(self._lock_file, "rb") as file:
-                return not _try_lock(file.fileno(), exclusive=False)
-        except OSError:
-            return False
+        return _is_locked(self._lock_file)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Meanwhile no server starts, and one that is told to end waits to start again instead."""
+        with open(self._pause_file, "ab") as file:
+            while not _try_lock(file.fileno(), exclusive=True):
+                time.sleep(0.02)
+            yield
+
+    def is_paused(self) -> bool:
+        return _is_locked(self._pause_file)
 
     def announce(self, address: ServerAddress) -> None:
         """Locks the file until the process ends, which tells it from one that a killed server left."""
@@ -196,6 +205,14 @@ def machine_id() -> str:
     except OSError:
         boot = ""
     return hashlib.sha256(f"{boot}{platform.node()}".encode()).hexdigest()[:16]
+
+
+def _is_locked(path: Path) -> bool:
+    try:
+        with open(path, "rb") as file:
+            return not _try_lock(file.fileno(), exclusive=False)
+    except OSError:
+        return False
 
 
 def _try_lock(descriptor: int, *, exclusive: bool) -> bool:

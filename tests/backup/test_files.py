@@ -76,7 +76,11 @@ def other(tmp_path):
 def test_all_but_scratch_space_is_taken_and_no_link_is_followed(one, other, tmp_path):
     kept = {"a-later-feature/data": "new", f"{OUTPUT}/模型 \udcff\n": "odd", f"{OUTPUT}/inputs/cache": "a job's own"}
     scratch = ("input-cache/x", "jobs/bcdfghjk/inputs/x", "jobs/bcdfghjk/attempts/1/cache/x", "requirements/1/x")
-    one.write(kept | dict.fromkeys((*scratch, "owner.token"), "left") | {"config.yaml": "port: 1"})
+    one.write(
+        kept
+        | dict.fromkeys((*scratch, "owner.token", "installation", "pod-runtimes/x"), "left")
+        | {"config.yaml": "port: 1"}
+    )
     output = one.home.path / OUTPUT
     (tmp_path / "outside").mkdir()
     (tmp_path / "outside" / "private").write_text("not for the backup")
@@ -203,6 +207,20 @@ def test_a_damaged_or_newer_backup_is_refused_and_nothing_changes(one, other, tm
         with pytest.raises(InvalidInput, match=words), open_archive(tmp_path / "bad.tar") as archive:
             archive.verify()
     assert (other.files(), other.tenants(), (other.home.path / ".restore").exists()) == (before, ["mine"], False)
+
+
+def test_a_backup_clears_away_the_draft_of_a_killed_one_and_spares_a_live_ones(one, tmp_path):
+    (tmp_path / ".unfinished-backup-killed").mkdir()
+    (tmp_path / ".unfinished-backup-killed" / "backup.tar").write_text("half")
+    one.write({"models/large": "x" * 2**21})
+    others = []
+
+    def meanwhile(written_bytes):
+        if written_bytes and not others and any(path.stat().st_size for path in tmp_path.glob(".unfinished-*/*.tar")):
+            others.append(one.back_up())
+
+    first = one.back_up(on_progress=meanwhile)
+    assert {str(path) for path in tmp_path.iterdir()} == {str(one.home.path), first.file, others[0].file}
 
 
 def test_a_backup_replaces_no_file_and_is_not_put_into_itself(one, tmp_path):

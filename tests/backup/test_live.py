@@ -13,6 +13,7 @@ from sqlalchemy import NullPool, create_engine, inspect
 from tests.databases import SERVER_URL
 from tests.harness import Site, eventually, is_alive, stored_files, until_exists
 from tests.hub.folders import whole_model
+from tests.judges.stand_in import StandInJudge
 from tests.notifications.receivers import WebReceiver
 from trainshed.db.upgrade import MIGRATIONS, known_revisions
 
@@ -33,8 +34,37 @@ def upgrade():
 """
 
 
-def test_a_live_server_is_backed_up_and_restored_in_place_and_into_a_fresh_home(own_site, tmp_path):
-    site, file = own_site.start("--cpus=1"), tmp_path / "backup.tar"
+@pytest.fixture
+def outside():
+    with closing(StandInJudge()) as judge, closing(WebReceiver()) as web:
+        judge.respond_to_trial = lambda call: f"{call.authorization == 'Bearer the-judges-key'} [[5]]"
+        yield judge, web
+
+
+def set_up_the_rest(client, judge, web, folder):
+    """What else a server stores. The first two hold values that are encrypted."""
+    client.judges.create("big", url=judge.url, model="big", api_key="the-judges-key")
+    client.notifiers.create("hook", url=f"json://{web.place}")
+    client.topics.create("team")
+    client.topics.subscribe("team", "hook")
+    client.queues.create("research", tenants=["default"], weight=3)
+    client.storages.create("disk", path=str(folder), tenants=["default"])
+    client.algorithms.create("saved", {"kind": "training", "command": "cat run.sh", "code": str(folder)})
+
+
+def assert_the_rest_is_there(site):
+    client = site.client
+    assert client.judges.test("big").reply == "True [[5]]"
+    assert [trial.status for trial in client.topics.test("team").items] == ["delivered"]
+    assert (client.queues.get("research").weight, client.storages.get("disk").name) == (3, "disk")
+    assert site.finish(client.jobs.create({"algorithm": "saved"})).status == "succeeded"
+
+
+def test_a_live_server_is_backed_up_and_restored_in_place_and_into_a_fresh_home(own_site, outside, tmp_path):
+    site, file = own_site, tmp_path / "backup.tar"
+    # In the foreground, as under systemd or in a container, where its process must outlast the restore.
+    server = site.popen("server", "run", "--port=0", "--cpus=1", stderr=None)
+    assert "is running" in server.stdout.readline()
     site.client.secrets.set("key", "the value")
     (site.cwd / "rows.csv").write_text("prompt,completion\na,b\n")
     site.client.datasets.add("rows", site.cwd / "rows.csv")
@@ -42,6 +72,7 @@ def test_a_live_server_is_backed_up_and_restored_in_place_and_into_a_fresh_home(
     colleague = site.colleague()
     (tmp_path / "code").mkdir()
     (tmp_path / "code" / "run.sh").write_text('echo "${#KEY}"; echo weights > $TRAINSHED_OUTPUT_DIR/model')
+    set_up_the_rest(site.client, *outside, tmp_path / "code")
     done = site.run("bash run.sh", code=str(tmp_path / "code"), secrets={"KEY": "key"})
     script = f"echo $$; trap 'touch {tmp_path}/graceful; exit' TERM; {until_exists(tmp_path / 'go')}"
     running, queued = site.submit(script), site.submit("true")
@@ -72,18 +103,18 @@ def test_a_live_server_is_backed_up_and_restored_in_place_and_into_a_fresh_home(
         assert sorted(stored_files(fresh.home.models).values()) == sorted(stored_files(site.home.models).values())
         again = fresh.finish(fresh.client.jobs.resubmit(done.id))
         assert (again.status, fresh.lines(again)) == ("succeeded", ["9"])
+        assert_the_rest_is_there(fresh)
         with fresh.http(Authorization=f"Bearer {colleague.token}") as http:
             assert http.get("/whoami").json()["tenant"] == colleague.tenant
     assert (is_alive(pid), site.status(running)) == (True, "running")
 
     later = site.submit("true")
     site.client.secrets.delete("key")
-    server = site.address.pid
     assert running.id in site.cli("server", "restore", file, code=1).stderr
-    assert (site.address.pid, is_alive(pid)) == (server, True)
+    assert (site.address.pid, is_alive(pid)) == (server.pid, True)
     restored = site.json("server", "restore", file, "--stop-jobs", "--resume-jobs")
     assert (restored["stopped_jobs"], is_alive(pid), (tmp_path / "graceful").exists()) == ([running.id], False, True)
-    assert restored["server_url"] == site.address.url
+    assert (restored["server_url"], site.address.pid) == (site.address.url, server.pid)
     assert site.client.whoami().nodes[0].cpu == 1
     (tmp_path / "go").touch()
     assert [(job.status, job.attempt) for job in map(site.finish, (running, queued))] == [
@@ -108,6 +139,8 @@ def test_an_upgrade_backs_up_then_migrates_and_the_older_release_refuses_until_i
     site.client.topics.create("team")
     site.client.topics.subscribe("team", "hook")
     job = site.run("echo kept")
+    site.client.nodes.update("local", cordoned=True)
+    waiting = site.submit(f"echo ran >> {tmp_path}/runs")
     with closing(WebReceiver()) as web:
         site.client.notifiers.update("hook", url=f"json://{web.place}")
         site.client.topics.test("team")
@@ -132,6 +165,8 @@ def test_an_upgrade_backs_up_then_migrates_and_the_older_release_refuses_until_i
     server = run_newer_release()
     assert "is running" in server.stdout.readline(), server.communicate()
     assert (is_migrated(), site.lines(job), len(site.client.topics.deliveries("team").items)) == (True, ["kept"], 1)
+    site.client.nodes.update("local", cordoned=False)
+    site.finish(waiting)
     server.terminate()
     server.communicate()
 
@@ -141,3 +176,8 @@ def test_an_upgrade_backs_up_then_migrates_and_the_older_release_refuses_until_i
     assert "A newer Trainshed" in site.cli("server", "start", code=1).stderr
     site.cli("server", "restore", backup)
     assert (is_migrated(), site.start().lines(job)) == (False, ["kept"])
+
+    # Its folder holds an attempt that the rows know nothing of.
+    site.client.nodes.update("local", cordoned=False)
+    assert site.finish(site.client.jobs.resume(waiting.id)).attempt == 1
+    assert (tmp_path / "runs").read_text() == "ran\nran\n"

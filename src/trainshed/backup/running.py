@@ -25,6 +25,7 @@ def stop_running_jobs(home: Home) -> list[str]:
         while alive:
             for key in alive:
                 backend.stop(key)
+                _tell_pods(JobFolder(home.jobs, key.job_id), key)
             time.sleep(_POLL_SECONDS)
             alive = _alive(backend, alive)
         for key in stopped:
@@ -36,6 +37,13 @@ def stop_running_jobs(home: Home) -> list[str]:
 def _backend(home: Home) -> Iterator[Backend]:
     with closing(LocalBackend(detect_node(1, None, 0, home.jobs), home.jobs, home.doorbell)) as backend:
         yield backend
+
+
+def _tell_pods(folder: JobFolder, key: AttemptKey) -> None:
+    """A pod's supervisor holds the same lock as a local one, but takes its orders from another folder."""
+    for name in key.replicas:
+        with suppress(FileNotFoundError):
+            folder.orders(key.number, name).stop_request.touch()
 
 
 def _last_attempts(home: Home) -> list[AttemptKey]:

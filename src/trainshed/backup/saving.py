@@ -1,10 +1,13 @@
 """Makes a backup, while the server runs or not."""
 
+import fcntl
 import os
+import shutil
 import tarfile
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from sqlalchemy import text
@@ -22,6 +25,7 @@ from trainshed.spec.status import ENDED
 from trainshed.version import __version__
 
 _COPY_BYTES = 2**20
+_DRAFTS, _DRAFT = ".unfinished-backup-", "backup.tar"
 
 
 def back_up(
@@ -77,24 +81,36 @@ def _save(
     on_progress: Callable[[int], None] | None,
 ) -> Backup:
     manifest = Manifest(__version__, time.time(), scope)
+    _remove_abandoned_drafts(file.parent)
     try:
-        with tempfile.TemporaryDirectory(prefix=".unfinished-backup-", dir=file.parent) as drafts:
-            draft, rows = Path(drafts, "backup.tar"), Path(drafts, ROWS)
+        with tempfile.TemporaryDirectory(prefix=_DRAFTS, dir=file.parent) as drafts:
+            draft, rows = Path(drafts, _DRAFT), Path(drafts, ROWS)
             draft.touch(mode=0o600)
             with open(draft, "wb") as stream:
+                with suppress(OSError):  # where there are no locks, nothing is taken for abandoned
+                    fcntl.flock(stream, fcntl.LOCK_EX)
                 with tarfile.TarFile(mode="w", fileobj=stream, copybufsize=_COPY_BYTES) as tar:
                     packer = Packer(tar, manifest, home, max_output_bytes)
                     packer.on_progress = on_progress or packer.on_progress
                     _pack(packer, manifest, home, place, rows)
                 stream.flush()
                 os.fsync(stream.fileno())
-            os.replace(draft, file)
+                os.replace(draft, file)
         sync_folder(file.parent)
     except OSError as error:
         advice = "Choose another place, or leave outputs out" if scope == "home" else "Make room there"
         message = f"Cannot write the backup {file}: {error.strerror}. {advice}. No backup was made."
         raise Unavailable(message, code="backup_failed") from None
     return manifest.describe(file)
+
+
+def _remove_abandoned_drafts(folder: Path) -> None:
+    """A backup that was killed leaves as much as it had written. A live one locks its draft before it writes."""
+    for draft in folder.glob(f"{_DRAFTS}*/{_DRAFT}"):
+        with suppress(OSError), open(draft, "r+b") as stream:
+            fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if draft.stat().st_size:
+                shutil.rmtree(draft.parent)
 
 
 def _pack(packer: Packer, manifest: Manifest, home: Home, place: Place, rows: Path) -> None:

@@ -1,6 +1,9 @@
 """`trainshed server`: the server of TRAINSHED_HOME, on this machine."""
 
 import json
+import os
+import sys
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -45,6 +48,8 @@ def run(
     flags: dict[str, Any] = {"host": host, "port": port, "cpus": cpus, "memory": memory, "gpus": gpus}
     flags |= {"tls_cert": tls_cert, "tls_key": tls_key}
     settings = _settings(home, flags, config)
+    while home.is_paused():
+        time.sleep(0.02)
     home.claim()
     arguments = json.dumps(_as_arguments(flags | {"config": config}))
     if not home.flags_file.exists() or home.flags_file.read_text() != arguments:  # the disk may be full
@@ -52,6 +57,10 @@ def run(
     from trainshed.server import serve
 
     serve(home, settings, on_ready=lambda address: _print_status(home, address, as_json))
+    if home.is_paused():
+        # The process stays, since systemd or a container would take its end for the service's.
+        say("Pausing for a restore.")
+        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
 
 
 @app.command()

@@ -1,7 +1,7 @@
 """`trainshed server backup` and `restore`. They act on TRAINSHED_HOME directly, so they work when its server cannot."""
 
-import os
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -12,7 +12,7 @@ import typer
 from trainshed.cli.options import AsJson
 from trainshed.cli.output import StatusLine, local_time, plain, print_json, say
 from trainshed.home import Home
-from trainshed.spec.errors import Conflict, TrainshedError
+from trainshed.spec.errors import Conflict
 from trainshed.spec.units import count, describe_size
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ app = typer.Typer()
 
 _MAX_NAMED = 10
 _CLAIM_TRIES = 20
+_POLL_SECONDS = 0.05
 
 
 @app.command()
@@ -108,34 +109,38 @@ def _restore(home: Home, file: Path, *, stop_jobs: bool, resume_jobs: bool) -> "
 
 @contextmanager
 def _server_paused(home: Home) -> Iterator[None]:
-    """Holds the home. Only a background server is started again: one in the foreground may be systemd's."""
+    """Holds the home. A server that was running starts again by itself, whatever becomes of the restore."""
+    from trainshed.client.local_server import stop_server
+
+    server = None
+    try:
+        with home.paused():
+            for tries_left in reversed(range(_CLAIM_TRIES)):  # one may be starting just now
+                server = stop_server(home) or server
+                try:
+                    home.claim()
+                    break
+                except Conflict:
+                    if not tries_left:
+                        raise
+            try:
+                yield
+            finally:
+                home.release()
+    finally:
+        if server is not None:
+            _await_server(home, server.pid)
+
+
+def _await_server(home: Home, pid: int) -> None:
     import psutil
 
-    from trainshed.client.local_server import start_server, stop_server
-
-    environment = None
     with suppress(psutil.Error):
-        if (address := home.find_server()) and (process := psutil.Process(address.pid)).cwd() == str(home.path):
-            environment = process.environ()
-    for tries_left in reversed(range(_CLAIM_TRIES)):  # any command may start another in between
-        stop_server(home)
-        try:
-            home.claim()
-            break
-        except Conflict:
-            if not tries_left:
-                raise
-    try:
-        yield
-    finally:
-        home.release()
-        if environment is not None:
-            os.environ.clear()
-            os.environ.update(environment)
-            try:
-                start_server(home)
-            except TrainshedError as error:
-                say(f"Warning: the server did not start again. {error.message}")
+        process = psutil.Process(pid)
+        while home.find_server() is None and process.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(_POLL_SECONDS)
+    if home.find_server() is None:
+        say(f"Warning: the server did not start again. Its output, or {home.server_log}, has the cause.")
 
 
 def _database_and_own_files(home: Home) -> tuple[Path | str, list[Path]]:

@@ -71,6 +71,12 @@ class JobFolder:
             folder.rename(target)
         return target
 
+    def set_aside_attempts_after(self, last: int) -> None:
+        """Frees their numbers. A new attempt would take an old one's records for its own, and never be started."""
+        for path in self._attempt(last).parent.glob("*"):
+            if path.name.isdecimal() and int(path.name) > last:
+                path.rename(path.with_name(f"{path.name}.before-restore-{secrets.token_hex(2)}"))
+
     def relative(self, path: Path) -> str:
         return str(path.relative_to(self.path))
 

@@ -48,6 +48,11 @@ def settle_restored_jobs(ctx: Context) -> None:
     if not ctx.home.restore_note.exists():
         return
     note = json.loads(ctx.home.restore_note.read_bytes())
+    # A job's folder is newer than its rows: by a moment, or by any time if only the database has gone back.
+    with ctx.db.read() as session:
+        known = session.execute(select(JobRow.id, JobRow.attempt)).all()
+    for job_id, last in known:
+        ctx.folder(job_id).set_aside_attempts_after(last)
     for attempt in attempts.active_attempts(ctx):
         attempts.apply_update(
             ctx, attempt.key, _end(ctx, attempt, note["resume"], datetime.fromisoformat(note["at"]).timestamp())

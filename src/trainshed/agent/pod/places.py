@@ -7,6 +7,8 @@ from pathlib import Path
 ROOT = Path("/.trainshed")
 #: The supervisor's code and its Python.
 RUNTIME = ROOT / "runtime"
+#: On the shared volume, where each release has one.
+RUNTIMES_FOLDER = "pod-runtimes"
 #: The job's whole folder, read-only.
 JOB = ROOT / "job"
 #: The replica's folder. The job runs as the same user as its supervisor, and so can write there too.

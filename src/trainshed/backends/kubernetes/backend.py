@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from trainshed.agent.pod.places import CHALLENGE_BYTES, TERMINAL_PORT, answer_to
+from trainshed.agent.pod.places import CHALLENGE_BYTES, RUNTIMES_FOLDER, TERMINAL_PORT, answer_to
 from trainshed.backends.kubernetes import fates, names
 from trainshed.backends.kubernetes.api import Api, path_of
 from trainshed.backends.kubernetes.cache import Cache
@@ -53,7 +53,7 @@ class KubernetesBackend:
             raise InvalidInput(f"{message} Change TRAINSHED_HOME.", field="kubernetes.mount_path")
         self._api = Api(settings.kubeconfig)
         self._cache = Cache(self._api, settings, installation, wake)
-        self._runtime = Runtime(self._volume_root / "pod-runtimes")
+        self._runtime = Runtime(self._volume_root / RUNTIMES_FOLDER)
         self._queues, self._errands = QueueMirror(self._api, installation), Errands()
         self._journals: dict[AttemptKey, Journal] = {}
         self._journal_lock, self._runtime_lock = threading.Lock(), threading.Lock()
