@@ -1,5 +1,6 @@
 """Chromium, and tabs of the console in it. A test fails if a page logs an error or calls another host."""
 
+import asyncio
 import os
 import re
 from pathlib import Path
@@ -98,11 +99,19 @@ def _chromium(program):
     expect.set_options(timeout=_PATIENCE_MS)
     path = program("chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=_FLAGS)
+        browser, loop = playwright.chromium.launch(executable_path=path, args=_FLAGS), asyncio.get_running_loop()
+        yield browser, loop
+        asyncio._set_running_loop(loop)
 
 
 @pytest.fixture
 def console(_chromium):
-    tabs = Console(_chromium)
+    browser, loop = _chromium
+    asyncio._set_running_loop(loop)
+    tabs = Console(browser)
     yield tabs
-    tabs.close()
+    try:
+        tabs.close()
+    finally:
+        # Playwright leaves its loop marked as running, and `asyncio.run` in this worker's later tests would refuse.
+        asyncio._set_running_loop(None)
