@@ -120,14 +120,40 @@ def test_a_collective_call_that_spins_is_found_by_its_lack_of_progress(site, fra
 
 
 @pytest.mark.parametrize(
-    ("fault", "words"),
-    [("{}[7]", "failed: KeyError: 7, at t.py, line 3"), ("os.kill(os.getpid(), 9)", "SIGKILL")],
+    ("rank", "fault", "words"),
+    [
+        (2, "{}[7]", "Rank 2 (in replica REPLICA) failed: KeyError: 7, at t.py, line 3"),
+        (2, "os.kill(os.getpid(), 11)", "Rank 2 (in replica REPLICA) was ended by SIGSEGV"),
+        (0, "os.kill(os.getpid(), 11)", "Rank 0 (in replica REPLICA) was ended by SIGSEGV"),
+        (1, "exit('No rows are left')", "Rank 1 exited with code 1. The cause is unknown."),
+    ],
 )
-def test_under_mpirun_the_rank_that_fails_is_named(site, frameworks, mpirun, fault, words):  # noqa: F811
-    script = f"import os, time\nif os.environ['OMPI_COMM_WORLD_RANK'] == '1':\n    {fault}\ntime.sleep(100)"
+def test_under_mpirun_the_rank_that_fails_is_named_with_its_replica(site, mpirun, rank, fault, words):  # noqa: F811
+    script = f"import os, time\nif os.environ['OMPI_COMM_WORLD_RANK'] == '{rank}':\n    {fault}\ntime.sleep(100)"
     (site.cwd / "t.py").write_text(script)
-    job = site.run("mpirun -np 2 python t.py", code=site.cwd, framework="mpi", environment=frameworks)
-    assert job.message.startswith("Rank 1 ") and words in job.message, site.lines(job)
+    job = site.run("mpirun python t.py", code=site.cwd, framework="mpi", replicas=3)
+    replica, told = job.replicas[rank].name, site.client.jobs.explain(job.id)
+    assert job.message.startswith(words.replace("REPLICA", replica)), site.lines(job)
+    assert told.replica == replica if "REPLICA" in words else "No rows are left" in "".join(told.evidence)
+
+
+def test_under_mpirun_a_missing_program_or_script_is_named(site, mpirun):  # noqa: F811
+    jobs = [site.submit(f"mpirun {command}", framework="mpi") for command in ("absent", "python absent.py")]
+    causes = [site.client.jobs.explain(site.finish(job).id).cause for job in jobs]
+    assert causes == ["missing_command", "missing_file"], list(map(site.lines, jobs))
+
+
+def test_an_mpi_rank_that_failed_and_cannot_exit_is_the_one_that_differs(site, frameworks, mpirun):  # noqa: F811
+    (site.cwd / "t.py").write_text(SPINS_IN_A_BARRIER.replace("time.sleep(1000)", "raise KeyError"))
+    job = site.submit("mpirun python t.py", code=site.cwd, framework="mpi", replicas=3, environment=frameworks)
+    stacks_once(site, job, lambda taken: taken.summary.startswith("Rank 2 differs: its script has ended or failed"))
+
+
+def test_under_torchrun_a_ranks_last_line_is_read(site, frameworks):  # noqa: F811
+    (site.cwd / "t.py").write_text("import argparse\nargparse.ArgumentParser().parse_args()")
+    fields = {"framework": "pytorch", "environment": frameworks, "hyperparameters": {"lr": 1}}
+    job = site.run("torchrun t.py", code=site.cwd, **fields)
+    assert job.message.endswith("the script refuses its arguments (unrecognized arguments: --lr=1)."), site.lines(job)
 
 
 def test_under_deepspeed_each_rank_has_a_stack_and_the_failure_is_found(site, frameworks):  # noqa: F811

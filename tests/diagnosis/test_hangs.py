@@ -109,6 +109,14 @@ def test_on_hang_acts_whatever_the_processor_use(site):
     assert site.client.jobs.explain(stopped.id).cause == "hung"
     assert (restarted.status, restarted.attempt) == ("succeeded", 2)
     assert [event.type for event in site.events(restarted)].count("hang") == 1
+    assert site.client.jobs.explain(restarted.id).stacks.attempt == 1
+
+
+def test_whoever_follows_a_job_is_told_that_it_seems_to_hang(site):
+    run = site.popen("run", "--set", "hang_timeout=1s", "--", *python("import time; time.sleep(1000)"))
+    with run:
+        assert any(line.startswith("It seems to hang") for line in run.stderr)
+        site.stop_jobs()
 
 
 class Watched(Platform):
@@ -176,6 +184,20 @@ def test_a_hang_is_told_once_across_restarts_and_cleared_by_progress(watched, tm
         assert watched.explain(job).cause == "stopped" and watched.explain(job).stacks is not None
 
 
+def test_a_job_that_times_out_before_it_is_suspected_still_has_its_stacks(watched, tmp_path):
+    """NCCL gives up after 10 minutes, and `hang_timeout` is 30."""
+    waits = f"print(1)\nwhile not __import__('os').path.exists('{tmp_path}/go'): __import__('time').sleep(0.02)"
+    with watched.running():
+        job = watched.start(python(f"{waits}\nraise RuntimeError('Timed out waiting 600000ms for recv operation')"))
+        eventually(watched.ctx.folder(job.id).replica(1, "worker-0").model_log.read_bytes)
+        watched.pass_minutes(1, 8)
+        assert (watched.hangs(job), watched.explain(job).stacks) == ([], None)
+        (tmp_path / "go").touch()
+        watched.until(job, "failed")
+        told = watched.explain(job)
+        assert (told.cause, told.stacks.summary) == ("collective_timeout", "It is at <string>, line 2.")
+
+
 def test_what_counts_as_progress(watched, tmp_path):
     go = until_exists(tmp_path / "go")
     serves = {"framework": "tensorflow", "roles": {"worker": {}, "ps": {}}}
@@ -185,15 +207,17 @@ def test_what_counts_as_progress(watched, tmp_path):
         chatty_server = watched.start(
             f"{go}; [[ $TRAINSHED_METRICS_FILE = */ps-0/* ]] && echo serving; sleep 1000", **serves
         )
+        unnumbered = watched.start("sleep 1000")
         watched.pass_minutes(1, 20)
         (tmp_path / "go").touch()
         eventually(lambda: b"loss" in watched.ctx.folder(metric.id).replica(1, "worker-0").metrics.read_bytes())
         eventually(watched.ctx.folder(chatty_server.id).replica(1, "ps-0").model_log.read_bytes)
-        (weights := watched.ctx.folder(checkpoint.id).output / "checkpoint-5.pt").touch()
-        os.utime(weights, (watched.ctx.clock(),) * 2)
+        for job, name in ((checkpoint, "checkpoint-5.pt"), (unnumbered, "last.pt"), (chatty_server, "system.log")):
+            (written := watched.ctx.folder(job.id).output / name).touch()
+            os.utime(written, (watched.ctx.clock(),) * 2)
         watched.pass_minutes(20)
-        everything = (metric, checkpoint, off, chatty_server)
-        assert [watched.hangs(job) for job in everything] == [[], [], [], ["hang"]]
+        everything = (metric, checkpoint, unnumbered, off, chatty_server)
+        assert [watched.hangs(job) for job in everything] == [[], [], [], [], ["hang"]]
         watched.pass_minutes(31)
-        assert [watched.hangs(job) for job in everything] == [["hang"], ["hang"], [], ["hang"]]
+        assert [watched.hangs(job) for job in everything] == [["hang"], ["hang"], ["hang"], [], ["hang"]]
         watched.end(*everything)

@@ -39,6 +39,9 @@ COMMANDS = [
     (["no-such-program"], "missing_command", "Command not found", "unlikely"),
     ("python absent.py", "missing_file", "absent.py does not exist", "unlikely"),
     ("python -m absent", "missing_module", "the module absent", "futile"),
+    ("python -m json.tool --lr=1", "bad_arguments", "unrecognized arguments: --lr=1", "unlikely"),
+    (r"printf '#!/bin/sh\r\n' > run.sh; chmod +x run.sh; ./run.sh", "missing_command", "#! line of ./run.sh", "unlikely"),
+    ("python -c 'import ctypes; ctypes.CDLL(\"libabsent.so\")'", "missing_file", "the library libabsent.so", "unlikely"),
     ("cat absent.txt", "missing_file", "absent.txt", "unlikely"),
     ("touch run.sh; ./run.sh", "permission_denied", "./run.sh: Permission denied", "unlikely"),
     ("bash -c 'if then'", "syntax_error", "syntax error near unexpected token", "futile"),
@@ -113,6 +116,9 @@ def test_a_confined_job_is_diagnosed_and_its_secrets_stay_out(site, program):
             "python -c 'import os; raise KeyError(os.environ[\"KEY\"])' 2> /dev/null", secrets={"KEY": "key"}
         ),
     }
+    member.client.secrets.set("password", "p@ss/word+1")
+    in_url = "import os, urllib.parse as p; raise OSError('db://ada:' + p.quote_plus(os.environ['KEY']))"
+    assert "db://ada:***," in member.run(["python", "-c", in_url], secrets={"KEY": "password"}).message
     assert [member.client.jobs.explain(member.finish(job).id).cause for job in jobs.values()] == list(jobs)
     job = member.finish(jobs["python_exception"])
     assert "KeyError: '***'" in job.message and "very-secret-value" not in site.database_text()

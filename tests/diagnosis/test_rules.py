@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 from tests.diagnosis.samples import diagnosed, traceback
 from tests.harness import ROOT
 from trainshed.agent.last_words import KernelKills, take_last_words
+from trainshed.backends.kubernetes.fates import trouble
+from trainshed.backends.kubernetes.names import CONTAINER
 from trainshed.backends.protocol import LastWord
 from trainshed.diagnosis.causes import CAUSES
 from trainshed.diagnosis.outcome import failed_start
@@ -139,6 +141,9 @@ def test_a_slow_download_is_heard_from_and_a_stalled_one_is_not(monkeypatch):
 
 def test_a_start_that_failed():
     assert failed_start("Cannot pull the image a/b: manifest unknown.").diagnosis.cause == "image_pull_failed"
+    waiting = {"name": CONTAINER, "state": {"waiting": {"reason": "ErrImagePull", "message": "manifest unknown"}}}
+    pod = {"spec": {"nodeName": "a"}, "status": {"phase": "Pending", "containerStatuses": [waiting]}}
+    assert failed_start(trouble(pod, [])[0]).diagnosis.cause == "image_pull_failed"
     assert failed_start("Could not start. The bucket is gone.").diagnosis.cause == "start_failed"
 
 

@@ -106,11 +106,11 @@ def test_a_message_is_tried_again_under_one_id_and_survives_a_killed_server(own_
     assert "HTTP 503" in site.cli("topic", "test", topic, code=1).stdout
     job = site.run("true", notify=topic)
     eventually(lambda: site.client.topics.deliveries(topic, job=job.id).items[-1].tries >= 2)
-    assert re.search(r"JobStarted.*pending.*HTTP 503", site.cli("topic", "deliveries", topic).stdout)
     site.kill()
     web.status = 200
     site.start()
     assert [each.status for each in settled(site, topic, 3)] == ["delivered", "delivered", "failed"]
+    assert re.search(r"Test.*failed.*HTTP 503", site.cli("topic", "deliveries", topic).stdout)
     *tries, last = web.events(job)
     assert len(tries) >= 3
     assert len({(each["event"], each["id"]) for each in tries}) == 1

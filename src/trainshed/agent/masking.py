@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterable
+from urllib.parse import quote
 
 MASK = b"***"
 #: A shorter line of a secret, such as the brace of a JSON key file, is too common to be masked by itself.
@@ -37,11 +38,12 @@ class Masker:
 
 
 def _forms(secret: str) -> list[str]:
-    """As it is, as JSON and Python quote it, and line by line, since a logger puts its prefix before each."""
+    """As it is, as JSON, Python and a URL quote it, and line by line, since a logger puts its prefix before each."""
     value = secret.strip()
     lines = [line.strip() for line in value.splitlines() if len(line.strip()) >= _MIN_LINE_CHARACTERS]
     quoted = [json.dumps(value), json.dumps(value, ensure_ascii=False), repr(value)]
-    return [value, value.replace("\n", "\r\n"), *(text[1:-1] for text in quoted), *lines]
+    in_urls = [quote(os.fsencode(value), safe=safe) for safe in ("", "/")]
+    return [value, value.replace("\n", "\r\n"), *in_urls, *(text[1:-1] for text in quoted), *lines]
 
 
 def _spans(data: bytes, pattern: bytes) -> Iterable[tuple[int, int]]:

@@ -68,8 +68,8 @@ def _ask(pid: int, descriptor: int, answer: dict[str, Any], give_up_at: float) -
     """Returns what kept it from answering, if anything."""
     if processes.state(pid) in ("T", "t"):
         return "suspended"
-    if signal.SIGURG not in processes.signals(pid, "SigCgt"):
-        return "no_hook"
+    if signal.SIGURG not in processes.signals(pid, "SigCgt"):  # Python gives the signal up as it shuts down
+        return "exiting"
     if time.monotonic() > give_up_at:
         return "not_asked"
     # The signal is blocked for as long as its handler runs.

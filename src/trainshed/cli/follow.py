@@ -12,6 +12,7 @@ from trainshed.cli import describe
 from trainshed.cli.output import StatusLine, say
 from trainshed.client.client import Client
 from trainshed.client.connection import Disconnected
+from trainshed.spec.hangs import SUSPECTED
 from trainshed.spec.logs import Output
 from trainshed.spec.replies import Event, Job
 from trainshed.spec.status import Status
@@ -113,7 +114,9 @@ def _print_output(output: Output, prefix: str, live: dict[str, str], file: TextI
 
 def _is_worth_saying(event: Event) -> bool:
     # The submission and the end are told by the command itself.
-    return event.type in (Status.STARTING, "progress") or (event.type == Status.QUEUED and event.attempt > 0)
+    is_queued_again = event.type == Status.QUEUED and event.attempt > 0
+    is_warning = event.type == "hang" and event.message.startswith(SUSPECTED)
+    return event.type in (Status.STARTING, "progress", "hang_cleared") or is_queued_again or is_warning
 
 
 def _keeps_waiting(client: Client, job: Job) -> bool:

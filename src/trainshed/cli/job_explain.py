@@ -34,9 +34,9 @@ def explain(job: JobArgument = None, name: JobOption = None, project: Project = 
     if explanation.retry is not None:
         print(f"Cause: {plain(explanation.cause)}.{_RETRY.get(explanation.retry, '')}")
     _print_list("Evidence", explanation.evidence)
-    if explanation.stacks is not None:
-        print(f"\nStacks at {local_time(explanation.stacks.taken_at)}, the innermost call last:")
-        _print_stacks(explanation.stacks, everything=False)
+    if (taken := explanation.stacks) is not None:
+        print(f"\nStacks of attempt {taken.attempt} at {local_time(taken.taken_at)}, the innermost call last:")
+        _print_stacks(taken, everything=False)
     _print_list("What you can do", explanation.advice)
     if found.status == "queued" and explanation.advice and explanation.place_in_line:
         print("  `job priority` changes a waiting job. For the rest, stop it and use `job resubmit --set`.")

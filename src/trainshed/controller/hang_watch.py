@@ -10,12 +10,11 @@ from trainshed.backends.protocol import AttemptKey
 from trainshed.controller.assess import serving_replicas
 from trainshed.diagnosis.diagnose import quoted
 from trainshed.diagnosis.lines import split_lines
-from trainshed.jobfolder.activity import reported_bytes
-from trainshed.jobfolder.checkpoints import find_checkpoints
+from trainshed.jobfolder.activity import reported_bytes, saving_times
 from trainshed.jobfolder.log_parts import log_end
 from trainshed.services.attempts import ActiveAttempt
 from trainshed.services.context import Context
-from trainshed.services.hangs import Quiet, record_hang, store_quiet, stored_quiet
+from trainshed.services.hangs import Quiet, record_hang, store_quiet, store_stacks, stored_quiet
 from trainshed.services.stacks import capture_stacks
 from trainshed.storage.workers import in_background
 
@@ -27,6 +26,8 @@ _LOOKS_PER_TIMEOUT = 20
 _LONGEST_PAUSE_SECONDS = 30.0
 #: A spell is stored once it has lasted this share of the timeout, so a job that is well costs no write.
 _STORED_FROM_SHARE = 0.25
+#: NCCL gives up after 10 minutes, long before the usual timeout, and names only the ranks that waited.
+_EARLY_STACKS_SECONDS = 450
 _FULL_DISK_BYTES = 2**20
 _QUOTED_REPLICAS = 4
 _QUOTED_LINES = 3
@@ -64,9 +65,10 @@ class _Watch:
         self._thread: threading.Thread | None = None
         self._quiet: Quiet | None = None
         self._stored: Quiet | None = None
-        # A role that only serves may well print while the others are stuck.
-        serving, folder = serving_replicas(attempt), ctx.folder(attempt.key.job_id)
-        self._replicas = {n: folder.replica(self._key.number, n) for n in self._key.replicas if n not in serving}
+        self._with_early_stacks: Quiet | None = None
+        # A role that only serves may well print while the others are stuck. Its metrics count: MPI's ranks run there.
+        self._serving, folder = serving_replicas(attempt), ctx.folder(attempt.key.job_id)
+        self._replicas = {name: folder.replica(self._key.number, name) for name in self._key.replicas}
 
     def look_if_due(self) -> None:
         now = self._ctx.clock()
@@ -85,27 +87,33 @@ class _Watch:
             self._quiet = self._stored = stored_quiet(self._ctx, self._key)
         earlier, quiet = self._quiet, self._present_spell(self._quiet)
         seconds = self._ctx.clock() - quiet.since
-        has_cleared = earlier is not None and earlier.is_suspected and not quiet.is_suspected
-        if quiet != self._stored and (has_cleared or seconds >= self._timeout_seconds * _STORED_FROM_SHARE):
+        had_stacks = earlier is not None and (earlier.is_suspected or quiet.since - earlier.since >= _EARLY_STACKS_SECONDS)
+        if quiet != self._stored and (had_stacks or seconds >= self._timeout_seconds * _STORED_FROM_SHARE):
             store_quiet(self._ctx, self._key, quiet)
             self._stored = quiet
         self._quiet = quiet
-        if seconds >= self._timeout_seconds and not quiet.is_suspected and not self._is_disk_full():
+        if quiet.is_suspected or self._is_disk_full():
+            return
+        if seconds >= self._timeout_seconds:
             stacks = capture_stacks(self._ctx, self._key)
             if self._present_spell(quiet) == quiet and not self._closing.is_set():
                 record_hang(self._ctx, self._key, quiet, stacks, self._last_lines())
                 self._quiet = self._stored = replace(quiet, is_suspected=True)
+        elif seconds >= _EARLY_STACKS_SECONDS and self._with_early_stacks != quiet:
+            store_stacks(self._ctx, self._key, quiet, capture_stacks(self._ctx, self._key))
+            self._with_early_stacks = self._stored = quiet
 
     def _present_spell(self, quiet: Quiet | None) -> Quiet:
-        reported, now = sum(map(reported_bytes, self._replicas.values())), self._ctx.clock()
+        reported = sum(reported_bytes(files, with_output=n not in self._serving) for n, files in self._replicas.items())
+        now = self._ctx.clock()
         if quiet is None or reported != quiet.reported_bytes:
             return Quiet(reported, now)
         if now - quiet.since < self._timeout_seconds and not quiet.is_suspected:
             return quiet
-        # Only now, since this is the costly part. One that is still being written counts too.
-        found = find_checkpoints(self._ctx.folder(self._key.job_id), self._attempt.spec)
+        # Only now, since this is the costly part.
+        times = saving_times(self._ctx.folder(self._key.job_id), self._attempt.spec)
         now = self._ctx.clock()
-        written_at = max((each.written_at for each in found if each.written_at <= now), default=0)
+        written_at = max((time for time in times if time <= now), default=0)
         return Quiet(reported, written_at) if written_at > quiet.since else quiet
 
     def _is_disk_full(self) -> bool:
@@ -114,8 +122,7 @@ class _Watch:
         return disk.f_bavail * disk.f_frsize < _FULL_DISK_BYTES and disk.f_blocks > 0
 
     def _last_lines(self) -> list[str]:
-        ends = {
-            name: log_end(files.model_log, 2**12) for name, files in list(self._replicas.items())[:_QUOTED_REPLICAS]
-        }
+        names = [name for name in self._replicas if name not in self._serving][:_QUOTED_REPLICAS]
+        ends = {name: log_end(self._replicas[name].model_log, 2**12) for name in names}
         quotes = (quoted(name, split_lines(end.decode(errors="replace"))) for name, end in ends.items())
         return [line for lines in quotes for line in lines[-_QUOTED_LINES:]]

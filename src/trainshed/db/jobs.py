@@ -84,7 +84,7 @@ class AttemptRow(Owned, Base):
     failed_replica: Mapped[str | None]
     #: A `spec.explanation.Diagnosis`. While the attempt runs, only a suspected hang sets it.
     diagnosis: Mapped[dict[str, Any] | None]
-    #: The `spec.stacks.Stacks` of a suspected hang.
+    #: The `spec.stacks.Stacks` that were last taken in a long silence.
     stacks: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
     #: The last long spell without progress: when it began, and how much the attempt had reported by then.
     quiet_since: Mapped[float | None]

@@ -17,9 +17,6 @@ def _cause(retry: Retry, *advice: str) -> Cause:
 
 _READ_LOGS = "Read the whole output with `trainshed job logs JOB`."
 _RESUBMIT = "Then run it again with `trainshed job resubmit JOB`; `--set` changes a setting."
-_FIND_THE_RANK = (
-    "Set `hang_timeout` below that time-out, and `trainshed job explain JOB` will show where each rank waits."
-)
 
 CAUSES = {
     "out_of_memory": _cause(
@@ -51,6 +48,11 @@ CAUSES = {
         "If it is your own, check that it is in the job's `code`, and not ignored.",
     ),
     "syntax_error": _cause(Retry.FUTILE, "Correct that line, or use the version of Python that it was written for."),
+    "bad_arguments": _cause(
+        Retry.UNLIKELY,
+        "Compare the command with the script's --help. Each of the job's `hyperparameters`, `inputs` and `outputs` is "
+        "appended to it, as --NAME=VALUE.",
+    ),
     "missing_command": _cause(
         Retry.UNLIKELY, "Check its spelling, and that the job's `environment` or `image` has it on its PATH."
     ),
@@ -73,7 +75,7 @@ CAUSES = {
     "collective_timeout": _cause(
         Retry.MAY_HELP,
         "The rank that reports it only waited. Another was slow or stuck, or skipped a call that all must make.",
-        _FIND_THE_RANK,
+        "If `trainshed job explain JOB` has no stacks of where each rank was, set `hang_timeout` below that time-out.",
     ),
     "rendezvous_timeout": _cause(
         Retry.MAY_HELP, "Check that every replica starts the same script, and leaves RANK and WORLD_SIZE as they are."

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from trainshed.backends.protocol import Observation
 from trainshed.diagnosis.causes import CAUSES
 from trainshed.diagnosis.failure import Failure
+from trainshed.diagnosis.launchers import before_report
 from trainshed.diagnosis.lines import printable
 from trainshed.diagnosis.rules import find_rule
 from trainshed.diagnosis.tracebacks import Fault, own_frame
@@ -31,14 +32,11 @@ def diagnosis_of(cause: str, summary: str, evidence: Sequence[str] = ()) -> Diag
 
 
 def diagnose(subject: str, replica: Observation, failure: Failure, divergence: Divergence | None = None) -> Diagnosis:
-    """For a command that ended by itself. `subject` names the replica, as the start of a sentence."""
+    """For a command that ended by itself. `subject` names the replica or its rank, as the start of a sentence."""
     if (refusal := failure.refusal) is not None:
         cause = refusal.cause if refusal.cause in CAUSES else "engine_refused"
         summary = printable(" ".join(refusal.text.split()), _MAX_REFUSAL_CHARACTERS)
         return diagnosis_of(cause, summary, quoted(replica.replica, failure.lines))
-    rank = failure.fault.rank if failure.fault else failure.rank_exit.rank if failure.rank_exit else None
-    if rank is not None:
-        subject = f"Rank {rank} (in replica {replica.replica})"
     if failure.fault is not None:
         found = _from_fault(subject, replica, failure, failure.fault)
     else:
@@ -97,7 +95,7 @@ def _line_of(frame: Frame) -> str:
 def _from_exit(subject: str, replica: Observation, failure: Failure) -> Diagnosis:
     told = failure.rank_exit
     code = told.code if told else replica.exit_code or 0
-    evidence = quoted(replica.replica, [told.line] if told else failure.lines)
+    evidence = quoted(replica.replica, [*before_report(failure.lines), told.line] if told else failure.lines)
     if code - 128 not in set(signal.Signals):
         if failure.is_echo:
             return diagnosis_of("lost_peer", f"{subject} failed: it lost its connection to another rank.", evidence)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from trainshed.backends.protocol import LastWord, Observation
-from trainshed.diagnosis.launchers import RankExit, read_exits
+from trainshed.diagnosis.launchers import RankExit, before_report, read_exits
 from trainshed.diagnosis.lines import split_lines
 from trainshed.diagnosis.rules import find_rule
 from trainshed.diagnosis.tracebacks import Fault, find_tracebacks, without_prefix
@@ -21,8 +21,11 @@ _SECOND_HAND = re.compile(
     r"[\w.]{0,200}(ChildFailedError|ProcessRaisedException|ProcessExitedException|SignalException|CalledProcessError)"
     r"|[\w.]{1,200}: (Caught \w{1,200} in |DataLoader worker \(pid.{0,200} exited unexpectedly)"
 )
-#: Threads of C++ print these as they abort the process.
-_FATAL = re.compile(r"^ {2}what\(\): |Watchdog caught collective operation timeout")
+#: Threads of C++ print these as they abort the process, and mpirun the last as it gives up.
+_FATAL = re.compile(
+    r"^ {2}what\(\): |Watchdog caught collective operation timeout"
+    r"|^(mpirun|mpiexec|prterun) was unable to (find|launch) the specified"
+)
 #: What libraries and shells print as a process goes down. It does not show that the job went on.
 _NOISE = re.compile(
     r"\s|$|[-=*]{10}|\[?[WIE]\d{3,4} |\[W |wandb:|frame #\d|Exception (raised from|ignored)|terminate called "
@@ -51,6 +54,14 @@ class Failure:
     is_echo: bool = False
     #: The job said nothing of its own after the fault.
     is_last_word: bool = False
+    #: mpirun's word on the first rank to end, if it ran the ranks.
+    mpi_exit: RankExit | None = None
+
+    @property
+    def rank(self) -> int | None:
+        """As its launcher numbered it."""
+        told = (each.rank for each in (self.fault, self.rank_exit, self.mpi_exit) if each is not None)
+        return next((rank for rank in told if rank is not None), None)
 
 
 def read_failure(replica: Observation, log: str) -> Failure:
@@ -58,6 +69,13 @@ def read_failure(replica: Observation, log: str) -> Failure:
     if refusals := [word for word in replica.last_words if word.cause is not None]:
         return Failure(lines, refusal=refusals[0])
     exits, printed = read_exits(lines), find_tracebacks(lines)
+    failure = _choose(replica, lines, exits, printed)
+    if (told := failure.rank_exit) and (fault := _last_line(before_report(lines), printed, told.code)):
+        failure = Failure(lines, fault=replace(fault, rank=told.rank), is_last_word=True)
+    return replace(failure, mpi_exit=exits[0]) if exits and exits[0].is_of_mpi else failure
+
+
+def _choose(replica: Observation, lines: list[str], exits: Sequence[RankExit], printed: Sequence[Fault]) -> Failure:
     said_after = _said_after(lines, printed, replica.last_words)
     is_last_word = bool(exits) or not printed or not said_after[printed[-1].places[-1]]
     codes = {each.code for each in exits} or {replica.exit_code or 0}

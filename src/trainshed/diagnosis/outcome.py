@@ -1,5 +1,6 @@
 """How an attempt ended, and which replica was the cause."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
@@ -18,6 +19,8 @@ _MAX_SUSPECTS = 16
 _WAIT_FOR_CAUSE_SECONDS = 3.0
 #: A replica that is not waited for may be about to finish all the same.
 _WAIT_FOR_SERVERS_SECONDS = 2.0
+#: As `launch.wiring.replica_host` names them. mpirun calls its own host by the machine's name.
+_WORKER_HOST = re.compile(r"job-[\w-]{1,100}-worker-(\d{1,7})\b")
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,16 @@ def natural_outcome(
     if found is None and is_early and any(replica.phase is Phase.ALIVE for replica in replicas):
         return None
     cause, failure = found or (failures[0], read_failure(failures[0], log_end(failures[0].replica)))
-    return _describe(cause, _subject(cause, replicas), failure, find_divergence())
+    host: str | None = cause.replica
+    if failure.mpi_exit is not None and len(replicas) > 1:
+        words = sorted((word for replica in replicas for word in replica.last_words), key=lambda word: word.time)
+        failure = read_failure(replace(cause, last_words=tuple(words)), log_end(cause.replica))
+        host = _host_of_mpi_rank(failure, cause, replicas)
+    subject = _subject(cause, replicas)
+    if failure.rank is not None and cause.ending is Ending.EXITED:
+        subject = f"Rank {failure.rank}" + (f" (in replica {host})" if host else "")
+    outcome = _describe(cause, subject, failure, find_divergence())
+    return replace(outcome, replica=host) if host and outcome.replica else outcome
 
 
 def failed_start(message: str) -> Outcome:
@@ -102,6 +114,17 @@ def _has_failed(replica: Observation) -> bool:
 def _subject(replica: Observation, replicas: Sequence[Observation]) -> str:
     rank = [each.replica for each in replicas].index(replica.replica)
     return "The command" if len(replicas) == 1 else f"Replica {replica.replica} (rank {rank})"
+
+
+def _host_of_mpi_rank(failure: Failure, launcher: Observation, replicas: Sequence[Observation]) -> str | None:
+    """Of a rank that only exits with a code, mpirun does not say where it ran."""
+    for replica in replicas:
+        if any(word.rank is not None and word.rank == failure.rank for word in replica.last_words):
+            return replica.replica
+    if (told := failure.mpi_exit) is None or told.node is None or told.rank != failure.rank:
+        return None
+    found = _WORKER_HOST.match(told.node)
+    return replicas[int(found[1])].replica if found and int(found[1]) < len(replicas) else launcher.replica
 
 
 def _first_cause(

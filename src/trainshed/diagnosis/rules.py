@@ -149,6 +149,32 @@ RULES = (
         r"|(?i:\bloss (is|became|was|=) (nan|inf|not finite)\b)|Current loss scale already at minimum",
         "the loss or its gradients are no longer finite",
     ),
+    Rule(
+        "bad_arguments",
+        r"\A([^\n:]{1,300}: error|Error): (?P<what>(unrecognized arguments|the following arguments are required"
+        r"|argument |ambiguous option|No such option|Missing option).{0,200})",
+        "the script refuses its arguments ({what})",
+    ),
+    Rule(
+        "bad_arguments",
+        r"\AValueError: Some specified arguments are not used by the HfArgumentParser: (?P<what>.{1,200})",
+        "the script does not know the arguments {what}",
+    ),
+    Rule(
+        "missing_command",
+        r"\A(mpirun|mpiexec|prterun) was unable to (find the specified executable|launch the specified application)",
+        "mpirun cannot find or run the program that it was given",
+    ),
+    Rule(
+        "missing_command",
+        rf"{_PROGRAM}{_PATH}: (cannot execute: required file not found|[^\n:]{{1,300}}: bad interpreter)",
+        "the interpreter on the #! line of {path} was not found, or that line ends as on Windows",
+    ),
+    Rule(
+        "missing_file",
+        r"(\A\w{1,40}Error|while loading shared libraries): (?P<path>[^\s:]{1,300}): cannot open shared object file",
+        "the library {path} is missing",
+    ),
     Rule("missing_command", rf"{_PROGRAM}(exec: )?{_PATH}: (command )?not found$", "the command {path} was not found"),
     Rule(
         "missing_file",
@@ -178,8 +204,8 @@ RULES = (
 #: For a replica whose command never ran. The platform's own sentence is then the summary.
 START_RULES = (
     Rule("disk_full", r"[Nn]o space left on device|Disk quota exceeded", ""),
-    Rule("image_pull_failed", r"Cannot pull the image|Cannot load the image's archive", ""),
-    Rule("missing_command", r"Command not found: ", ""),
+    Rule("image_pull_failed", r"Cannot pull the image|Cannot load the image's archive|The image could not be pulled", ""),
+    Rule("missing_command", r"Command not found: |The image has no bash", ""),
     Rule("permission_denied", r"is not executable|Permission denied", ""),
 )
 

@@ -13,6 +13,7 @@ from trainshed.spec.stacks import Frame, Stack, StackOwner, Stacks, ThreadStack
 
 _PROBLEMS = {
     "no_hook": "it runs without Trainshed's start-up hook, as when a command replaces $PYTHONPATH or uses -I or -S",
+    "exiting": "its script has ended or failed, and it waits on its way out, as in MPI_Finalize",
     "suspended": "it is suspended, by SIGSTOP or a debugger",
     "in_kernel": "it is held up in the kernel, as by a disk, a network mount or a driver that does not answer",
     "not_asked": "there was no time left to ask it",

@@ -2,15 +2,22 @@
 
 import json
 import math
+import os
 import re
 from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any
 
+from trainshed.agent.beneath import open_beneath
 from trainshed.agent.records import ReplicaFiles
-from trainshed.jobfolder.layout import read_end, size_of
+from trainshed.agent.shipped.whole_checkpoints import Contents, holds_weights, list_files
+from trainshed.jobfolder.checkpoints import find_checkpoints
+from trainshed.jobfolder.layout import JobFolder, read_end, size_of
 from trainshed.jobfolder.log_parts import list_parts
 from trainshed.jobfolder.metrics import parse_line, whole_step
+from trainshed.spec.parse import JobSpec
+from trainshed.spec.training import TrainingSpec
 
 _END_BYTES = 2**16
 _NON_FINITE = re.compile(rb"nan|inf", re.IGNORECASE)
@@ -27,9 +34,22 @@ class Divergence:
     is_first: bool
 
 
-def reported_bytes(files: ReplicaFiles) -> int:
+def reported_bytes(files: ReplicaFiles, *, with_output: bool) -> int:
     """It grows with each line of output and each metric, and with nothing that the platform writes by itself."""
-    return list_parts(files.model_log)[-1].end + size_of(files.metrics) + size_of(files.found_points)
+    output_bytes = list_parts(files.model_log)[-1].end if with_output else 0
+    return output_bytes + size_of(files.metrics) + size_of(files.found_points)
+
+
+def saving_times(folder: JobFolder, spec: JobSpec) -> list[float]:
+    """When checkpoints were written, the unfinished too, and such as last.pt that have no step. It reads many files."""
+    times = [each.written_at for each in find_checkpoints(folder, spec)]
+    named = folder.named_outputs(spec.outputs).values() if isinstance(spec, TrainingSpec) else ()
+    for root in (folder.output, *named, folder.work):
+        with suppress(OSError), ExitStack() as stack:
+            stack.callback(os.close, opened := open_beneath(str(folder.path), folder.relative(root), is_folder=True))
+            files = list_files(opened).items()
+            times += [status.st_mtime for name, status in files if holds_weights("", Contents(opened, {name: status}))]
+    return times
 
 
 def read_divergence(files: ReplicaFiles) -> Divergence | None:

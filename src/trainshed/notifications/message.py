@@ -40,7 +40,7 @@ class Message:
 
     @property
     def link(self) -> str:
-        return f"{self.public_url}/jobs/{self.job['id']}" if self.job else f"{self.public_url}/healthz"
+        return f"{self.public_url}/jobs/{self.job['id']}" if self.job else f"{self.public_url}/"
 
     @property
     def command(self) -> str:

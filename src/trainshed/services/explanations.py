@@ -8,6 +8,7 @@ from trainshed.scheduler.explain import explain
 from trainshed.services.cluster import load_busy_cluster, load_placement, waiting_requests
 from trainshed.services.cluster_explanations import with_cluster_reasons
 from trainshed.services.context import Caller, Context
+from trainshed.services.hangs import telling_stacks
 from trainshed.services.holds import explain_full_disk, explain_hold
 from trainshed.services.jobs import find_job
 from trainshed.services.permissions import visible_tenant
@@ -34,12 +35,19 @@ def _our_explanation(ctx: Context, caller: Caller, job_id: str) -> Explanation:
             return _from_the_record(ctx, job)
         now = ctx.clock()
         if (hold := explain_hold(job, now) or explain_full_disk(ctx)) is not None:
-            return hold
+            return hold.model_copy(update={"stacks": _stacks_of_restart(job)})
         cluster, waiting = load_busy_cluster(ctx, session, nodes), waiting_requests(session, now)
         max_priority = policy_for(session, job.tenant_id, job.project_id).max_priority or Priority.HIGH
         earlier = [f"Attempt {attempt.number} ended: {attempt.end_message}" for attempt in job.attempts[-1:]]
+        stacks = _stacks_of_restart(job)
     explanation = explain(cluster, waiting, job_id, viewer_tenant=visible_tenant(caller), max_priority=max_priority)
-    return explanation.model_copy(update={"evidence": explanation.evidence + earlier})
+    return explanation.model_copy(update={"evidence": explanation.evidence + earlier, "stacks": stacks})
+
+
+def _stacks_of_restart(job: JobRow) -> Stacks | None:
+    """Under `on_hang: restart`, whoever follows a notification finds the job in its next attempt."""
+    hung = [each for each in job.attempts[-1 - _EARLIER_ATTEMPTS :] if each.end_reason == EndReason.HUNG]
+    return telling_stacks(hung[-1]) if hung else None
 
 
 def _from_the_record(ctx: Context, job: JobRow) -> Explanation:
@@ -60,10 +68,10 @@ def _from_the_record(ctx: Context, job: JobRow) -> Explanation:
         advice.append("Mend the storage, then run `trainshed job retry-upload JOB`. Nothing is trained again.")
     if reason in (EndReason.STOPPED, EndReason.UPLOAD_FAILED):  # whatever else went wrong, this decided its status
         found = None
-    stacks = Stacks(**attempt.stacks) if attempt.stacks else None
+    stacks = telling_stacks(attempt)
     odd = next((stack.processes[0].replica for stack in stacks.stacks if stack.differs), None) if stacks else None
     if stacks and (found is None or found.cause != "hung"):
-        evidence.append(f"Before that, it was suspected of hanging. {stacks.summary}")
+        evidence.append(f"Before that, it made no progress for a long time. {stacks.summary}")
     earlier = [f"Attempt {each.number} ended: {each.end_message}" for each in job.attempts[-1 - _EARLIER_ATTEMPTS : -1]]
     placed = [f"{s.replica} was placed on {s.node}, with {s.describe()}." for s in load_placement(attempt.placement)]
     return Explanation(
@@ -73,6 +81,6 @@ def _from_the_record(ctx: Context, job: JobRow) -> Explanation:
         advice=[text.replace(" JOB", f" {job.id}") for text in advice],
         retry=found.retry if found else None,
         replica=attempt.failed_replica or odd,
-        stacks=stacks,
+        stacks=stacks or _stacks_of_restart(job),
         nodes=[NodeScore(**verdict) for verdict in attempt.node_verdicts],
     )

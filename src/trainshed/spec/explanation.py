@@ -57,7 +57,7 @@ class Explanation(Reply):
     replica: str | None = None
     """The first to fail; or, in a hang, that of the rank that differs."""
     stacks: Stacks | None = None
-    """As they were when it was suspected of hanging, unless it has made progress since."""
+    """Of the hang that it is suspected of, of the silence in which it ended, or of an earlier attempt that hung."""
     place_in_line: int | None = None
     """From 1, among the waiting jobs of its queue."""
     nodes: list[NodeScore] = Field(default_factory=list)

@@ -7,6 +7,8 @@ from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
 from trainshed.spec.units import format_duration, parse_duration
 
+#: Begins the message of a hang that is only warned of.
+SUSPECTED = "It seems to hang"
 _OFF = ("off", "false", "no", "never", "none")
 
 
