@@ -115,6 +115,7 @@ def test_a_collective_call_that_spins_is_found_by_its_lack_of_progress(site, fra
     told = eventually(lambda: (told := site.client.jobs.explain(job.id)).cause == "hung" and told)
     assert "Rank 2 differs: it is in load_batch, at t.py, line 6, while ranks 0 and 1 are at" in told.summary
     assert told.replica == told.stacks.stacks[0].processes[0].replica == site.client.jobs.get(job.id).replicas[2].name
+    assert len(told.stacks.stacks) == 2
     spinning = [process.pid for process in told.stacks.stacks[1].processes]
     assert all(Path(f"/proc/{pid}/stat").read_text().split()[2] == "R" for pid in spinning)
 

@@ -24,6 +24,7 @@ _ANSWER_SECONDS = 3.0
 _MAX_PROCESSES = 200
 _MAX_ANSWER_BYTES = 2**15
 _FILE_NAME = re.compile(r"/(memfd:|tmp/)trainshed-stacks[-0-9a-f]* \(deleted\)")
+_OWN_PROGRAM = re.compile(rb"/(mpi_agent|deepspeed_shim)\.py\0")
 _END = b"End of threads\n"
 #: As the innermost frame.
 _WAITS_FOR_THREAD = re.compile(r'[^\n]*\n  File "[^\n]*/(threading|queue)\.py", ')
@@ -48,7 +49,7 @@ class Capture:
         # One at a time, since a forked child writes to its parent's file.
         for pid in pids:
             descriptor = _open_answers(pid)
-            if descriptor is None and not processes.program_name(pid).startswith("python"):
+            if descriptor is None and not _is_a_python_of_the_job(pid):
                 continue
             answer = {"pid": pid, "ancestors": _ancestors(pid, parents), "rank": "", "main": "", "others": ""}
             self._answers.append(answer)
@@ -96,6 +97,15 @@ def _signal(
         if is_done:
             break
     return text[: text.rfind(b"\n") + 1].decode(errors="replace")
+
+
+def _is_a_python_of_the_job(pid: int) -> bool:
+    """Our own programs run without the hook, and would be taken for ranks that give no stack."""
+    if not processes.program_name(pid).startswith("python"):
+        return False
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/cmdline", "rb") as file:
+        return not _OWN_PROGRAM.search(file.read(2**13))
+    return False
 
 
 def _open_answers(pid: int) -> int | None:

@@ -87,7 +87,9 @@ class _Watch:
             self._quiet = self._stored = stored_quiet(self._ctx, self._key)
         earlier, quiet = self._quiet, self._present_spell(self._quiet)
         seconds = self._ctx.clock() - quiet.since
-        had_stacks = earlier is not None and (earlier.is_suspected or quiet.since - earlier.since >= _EARLY_STACKS_SECONDS)
+        had_stacks = earlier is not None and (
+            earlier.is_suspected or quiet.since - earlier.since >= _EARLY_STACKS_SECONDS
+        )
         if quiet != self._stored and (had_stacks or seconds >= self._timeout_seconds * _STORED_FROM_SHARE):
             store_quiet(self._ctx, self._key, quiet)
             self._stored = quiet

@@ -204,7 +204,9 @@ RULES = (
 #: For a replica whose command never ran. The platform's own sentence is then the summary.
 START_RULES = (
     Rule("disk_full", r"[Nn]o space left on device|Disk quota exceeded", ""),
-    Rule("image_pull_failed", r"Cannot pull the image|Cannot load the image's archive|The image could not be pulled", ""),
+    Rule(
+        "image_pull_failed", r"Cannot pull the image|Cannot load the image's archive|The image could not be pulled", ""
+    ),
     Rule("missing_command", r"Command not found: |The image has no bash", ""),
     Rule("permission_denied", r"is not executable|Permission denied", ""),
 )

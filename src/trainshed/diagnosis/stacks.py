@@ -22,7 +22,7 @@ _SILENT = "it did not answer"
 # These are matched against a frame's FILE:FUNCTION.
 _LAUNCHER = re.compile(
     r"torch/distributed/(run|launch)\.py:|deepspeed/launcher/|accelerate/commands/launch\.py:"
-    r"|/(mpi_agent|deepspeed_shim)\.py:|torch/multiprocessing/spawn\.py:join$|/processes\.py:has_started_others$"
+    r"|/deepspeed_shim\.py:|torch/multiprocessing/spawn\.py:join$|/processes\.py:has_started_others$"
 )
 _HELPER = re.compile(r":_worker_loop$|multiprocessing/resource_tracker\.py:|/compile_worker/|/wandb/sdk/service/")
 _WAITS_FOR_CHILD = re.compile(r"/(subprocess|popen_fork)\.py:")
@@ -60,7 +60,7 @@ def compare_stacks(replies: Mapping[str, Sequence[Answer] | str], attempt: int, 
     odd = _odd_ones(ranks)
     numbers = Counter(process.rank for group in ranks for process in group)
     stacks = [_stack(group, any(group is each for each in odd), numbers) for group in groups.values()]
-    stacks.sort(key=lambda stack: (not stack.differs, stack.role != "rank"))
+    stacks.sort(key=lambda stack: (not stack.differs, stack.role != "rank", not stack.frames))
     if len(stacks) > _MAX_STACKS:
         notes.append(f"{len(stacks) - _MAX_STACKS} more stacks are left out.")
     summary = " ".join([_summary([stack for stack in stacks if stack.role == "rank"]), *notes[:1]])
