@@ -45,6 +45,8 @@ class Home:
         self.flags_file = self.path / "server.flags"
         #: Holds the name by which a cluster tells this server's objects from another's.
         self.installation_file = self.path / "installation"
+        #: On a cluster: the supervisors' code, with a Python to run it.
+        self.pod_runtimes = self.path / "pod-runtimes"
         self.jobs = self.path / "jobs"
         self.datasets = self.path / "datasets"
         self.models = self.path / "models"

@@ -16,6 +16,7 @@ from trainshed.spec.kubernetes import KubernetesSettings
 from trainshed.spec.parse import parse_spec
 
 NODE = "node1"
+SMALL = {"cpu": 0.5}
 TAINT = "dedicated=lab:NoSchedule"
 ENGINE_IMAGE = "localhost/engine:dev"
 #: The cluster's scripts make it: bash, busybox and Python.

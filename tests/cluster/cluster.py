@@ -5,6 +5,7 @@ import os
 import secrets
 import signal
 import subprocess
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from ruamel.yaml import YAML
@@ -55,7 +56,7 @@ class Cluster:
 
     def claim(self, name, folder):
         access = {"accessModes": ["ReadWriteMany"], "storageClassName": ""}
-        volume = {**access, "capacity": {"storage": "1Ti"}, "hostPath": {"path": str(folder)}}
+        volume = {**access, "capacity": {"storage": "1Ti"}, "hostPath": {"path": str(folder), "type": "Directory"}}
         claim = {**access, "resources": {"requests": {"storage": "1Ti"}}, "volumeName": name}
         self.apply(
             {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": volume},
@@ -94,6 +95,12 @@ class Cluster:
         site.home.create()
         site.home.config_file.write_text(json.dumps({"kubernetes": self.settings(**changes)}))
         return site
+
+    @contextmanager
+    def running_site(self, **changes):
+        with closing(self.site(**changes)) as site:
+            yield site.start()
+        self.clear(site.home.installation_file.read_text())
 
     def stop_program(self, name, number=signal.SIGKILL):
         """One of the cluster's own, such as `apiserver` or `kubelet`. Returns a function that starts it again."""

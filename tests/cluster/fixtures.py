@@ -1,5 +1,8 @@
 """Fixtures for tests of the Kubernetes back end. All but `recorded` need the mark `cluster`."""
 
+from contextlib import ExitStack
+from functools import cache
+
 import pytest
 from ruamel.yaml import YAML
 
@@ -15,9 +18,8 @@ def cluster(shared):
 
 @pytest.fixture(scope="session")
 def _common_kube(cluster):
-    site = cluster.site(engine_image=ENGINE_IMAGE).start()
-    yield site
-    site.close()
+    with cluster.running_site(engine_image=ENGINE_IMAGE) as site:
+        yield site
 
 
 @pytest.fixture
@@ -32,25 +34,20 @@ def kube(_common_kube, tmp_path):
 @pytest.fixture
 def own_kube(cluster):
     """Starts a server of the test's own, with changes to its `kubernetes` settings."""
-    sites = []
-
-    def start(**changes):
-        sites.append(cluster.site(**changes))
-        return sites[-1].start()
-
-    yield start
-    for site in sites:
-        site.close()
-        cluster.clear(site.home.installation_file.read_text())
+    with ExitStack() as stack:
+        yield lambda **changes: stack.enter_context(cluster.running_site(**changes))
 
 
 @pytest.fixture(scope="session")
 def recorded(shared):
     """Objects as a real Volcano left them: of the moment `waiting` or `finished`, by kind and the start of the name."""
 
-    def find(moment, kind, prefix=""):
+    @cache
+    def read(moment):
         documents = YAML(typ="safe").load_all(shared / f"cluster/volcano/recorded/podgroup-{moment}.yaml")
-        items = (item for document in documents for item in document.get("items", [document]))
-        return [item for item in items if item["kind"] == kind and item["metadata"]["name"].startswith(prefix)]
+        return [item for document in documents for item in document.get("items", [document])]
+
+    def find(moment, kind, prefix=""):
+        return [item for item in read(moment) if item["kind"] == kind and item["metadata"]["name"].startswith(prefix)]
 
     return find

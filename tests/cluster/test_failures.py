@@ -4,12 +4,11 @@ import json
 
 import pytest
 
-from tests.cluster.builders import NODE
+from tests.cluster.builders import NODE, SMALL
 from tests.harness import eventually
 
 pytestmark = pytest.mark.cluster
 
-SMALL = {"cpu": 0.2}
 UNTIL_THIRD = "echo attempt $TRAINSHED_ATTEMPT; [ $TRAINSHED_ATTEMPT = 3 ] || sleep 1000"
 
 
@@ -39,6 +38,7 @@ def test_each_failure_has_its_own_end_reason(kube, cluster, build_image):
         "memory": kube.submit("python3 -c 'b\"x\" * 2**30'; sleep 1000", resources=SMALL | {"memory": "96Mi"}),
         "no bash": kube.submit("true", image="localhost/no-bash:dev", resources=SMALL),
         "no command": kube.submit(["no-such-program"], resources=SMALL),
+        "exception": kube.submit("python3 -c 'import torhc' 2>/dev/null", resources=SMALL, retries=2),
     }
     ended = {name: kube.finish(job) for name, job in jobs.items()}
     assert {name: (job.status, job.end_reason) for name, job in ended.items()} == {
@@ -46,11 +46,13 @@ def test_each_failure_has_its_own_end_reason(kube, cluster, build_image):
         "memory": ("failed", "out_of_memory"),
         "no bash": ("failed", "start_failed"),
         "no command": ("failed", "start_failed"),
+        "exception": ("failed", "error"),
     }
     assert ended["exit"].exit_code == 3 and "worker-1" in ended["exit"].message
     assert "96" in ended["memory"].message
     assert "has no bash" in ended["no bash"].message
     assert "Command not found" in ended["no command"].message
+    assert (ended["exception"].attempt, kube.client.jobs.explain(jobs["exception"].id).cause) == (1, "missing_module")
 
 
 def test_an_image_is_pulled_with_the_jobs_credentials_and_not_without(kube, cluster, registry, image_address):
@@ -70,9 +72,8 @@ def test_an_image_is_pulled_with_the_jobs_credentials_and_not_without(kube, clus
     kube.client.jobs.stop(blocker.id)
     job = member.finish(job)
     kube.client.registries.delete(registry_name)
-    assert (
-        job.end_reason == "start_failed" and "could not be pulled" in job.message and "registry_secret" in job.message
-    )
+    assert job.end_reason == "start_failed" and "registry_secret" in job.message
+    assert member.client.jobs.explain(job.id).cause == "image_pull_failed"
 
 
 def test_a_hung_job_shows_its_stacks(kube):

@@ -1,21 +1,30 @@
 """The API server and Trainshed's own server go away, and come back."""
 
+import threading
+from contextlib import closing
+
 import pytest
 
-from tests.cluster.builders import PLAIN
+from tests.cluster.builders import PLAIN, SMALL
 from tests.cluster.cluster import NAMESPACE
+from tests.cluster.relay import Relay
 from tests.harness import eventually
 from trainshed.backends.kubernetes.api import Api, Refused, path_of
 from trainshed.backends.kubernetes.names import ATTEMPT, INSTALLATION, JOB
 
 pytestmark = pytest.mark.cluster
 
-SMALL = {"cpu": 0.2}
 UNTIL_TOLD = "echo began; until [ -e $TRAINSHED_OUTPUT_DIR/go ]; do sleep 0.1; done; echo done; exit {}"
 
 
-def running(site, exit_code):
-    job = site.submit(UNTIL_TOLD.format(exit_code), resources=SMALL)
+@pytest.fixture
+def relay(cluster, tmp_path):
+    with closing(Relay(cluster.kubeconfig, tmp_path)) as relay:
+        yield relay
+
+
+def running(site, exit_code, **fields):
+    job = site.submit(UNTIL_TOLD.format(exit_code), resources=SMALL, **fields)
     eventually(lambda: site.status(job) == "running")
     return job
 
@@ -41,25 +50,48 @@ def test_after_a_restart_pods_are_adopted_and_only_this_installations_orphans_re
             {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"clusterIP": "None"}},
         )
 
+    (stale := site.home.pod_runtimes / "of-an-earlier-release").mkdir()
     site.start()
     assert site.finish(ending).exit_code == 3
     eventually(lambda: not cluster.get("pod", "orphan") and not cluster.get("service", "orphan"))
     assert [pod["metadata"]["uid"] for pod in cluster.of_job(lasting)] == [before["metadata"]["uid"]]
+    assert stale.exists()
     let_end(site, lasting)
+    eventually(lambda: not stale.exists())
     assert (site.finish(lasting).status, site.lines(lasting)) == ("succeeded", ["began", "done"])
     assert cluster.get("pod", "foreign") and cluster.get("service", "foreign")
     cluster.clear("another")
 
 
-def test_lists_are_paged_and_the_account_has_no_further_rights(cluster):
-    api, path = Api(cluster.kubeconfig), path_of("services", NAMESPACE)
-    for number in range(3):
-        metadata = {"name": f"paged-{number}", "labels": {INSTALLATION: "paged"}}
-        service = {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"clusterIP": "None"}}
-        assert api.create(path, service) and api.create(path, service) is None
-    pages = list(api.list(path, {"labelSelector": f"{INSTALLATION}=paged"}, page_size=2))
-    assert len(pages) > 1 and sum(len(page["items"]) for page in pages) == 3
-    cluster.clear("paged")
+def test_jobs_survive_429_409_paged_lists_and_watches_that_break_or_expire(relay, own_kube, cluster):
+    cluster.kubectl("delete", "events", "--all")  # or each would be a page
+    site = own_kube(kubeconfig=str(relay.kubeconfig))
+    site.client.secrets.set("token", "hunter2-hunter2")
+    busy, conflict = (429, "TooManyRequests"), (409, "Conflict")
+    relay.refusals = {("POST", "secrets"): [conflict], ("POST", "pods"): [busy, conflict, *[busy] * 5]}
+    jobs = [running(site, 3, secrets={"TOKEN": "token"}), running(site, 0)]
+    assert not any(relay.refusals.values())
+
+    relay.requests.clear()
+    relay.cut_watches()
+    eventually(lambda: relay.requests.count(("watch", "pods")) == 2)
+    assert {verb for verb, _ in relay.requests} == {"watch"}
+
+    relay.expiry = expiry = threading.Event()
+    relay.cut_watches()
+    eventually(lambda: relay.requests.count(("watch", "pods")) == 4)
+    for job in jobs:
+        let_end(site, job)
+        eventually(lambda job=job: cluster.of_job(job)[0]["status"]["phase"] != "Running")
+    relay.expiry = None
+    expiry.set()
+    assert [(site.finish(job).exit_code, site.finish(job).attempt) for job in jobs] == [(3, 1), (0, 1)]
+    assert relay.requests.count(("list", "pods")) > 2
+    assert "No job changes" not in site.home.server_log.read_text()
+
+
+def test_the_account_has_no_further_rights(cluster):
+    api = Api(cluster.kubeconfig)
     for forbidden in (path_of("secrets", NAMESPACE), path_of("services", "default")):
         with pytest.raises(Refused, match="forbidden"):
             api.get(forbidden)
@@ -77,6 +109,9 @@ def test_no_job_changes_while_the_api_server_is_down(kube, cluster):
         eventually(lambda: kube.home.server_log.read_text().count("No job changes meanwhile") >= 2)
         assert [kube.status(job) for job in (lasting, ending, waiting)] == ["running", "running", "queued"]
         assert kube.lines(ending) == ["began", "done"]
+        with kube.http() as http:
+            assert http.get(f"{kube.address.url}/healthz").status_code == 200
+            assert "trainshed_cluster_reachable 0" in http.get(f"{kube.address.url}/metrics").text
     finally:
         start_again()
 

@@ -11,7 +11,7 @@ import httpx
 import pytest
 from ruamel.yaml import YAML
 
-from tests.cluster.builders import NODE
+from tests.cluster.builders import NODE, SMALL
 from tests.frameworks.modelarts import REPORT, check_reports
 from tests.frameworks.package_index import PackageIndex
 from tests.harness import eventually, stored_files
@@ -22,7 +22,6 @@ from trainshed.spec.errors import TrainshedError
 
 pytestmark = pytest.mark.cluster
 
-SMALL = {"cpu": 0.2}
 ODD_NAME = "7号模型 Fine-Tune of BERT 训练任务 ".ljust(50, "X")
 
 
@@ -44,6 +43,13 @@ def test_a_gang_with_any_name_finds_its_peers_and_its_logs_outlive_its_pods(kube
     check_reports(member, job, "/home/ma-user/modelarts/user-job-dir", hosts)
     told = [event.message for event in member.events(job)]
     assert any(line.startswith("Cluster: worker-1: Scheduled: ") and NODE in line for line in told), told
+    assert sum("has no Volcano" in line for line in told) == 1
+
+
+def test_run_sends_the_current_folder_and_follows_the_job(kube):
+    (kube.cwd / "hello.py").write_text("print('hello')")
+    done = kube.cli("run", "--", "python3", "hello.py")
+    assert done.stdout == "hello\n" and "its pool's default image" in done.stderr
 
 
 def test_a_running_job_has_live_logs_metrics_usage_tensorboard_and_a_shell(kube, cluster):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.cluster.builders import GANGS, NODE, PLAIN, TAINT, render_gang
+from tests.cluster.builders import GANGS, NODE, PLAIN, SMALL, TAINT, render_gang
 from tests.harness import eventually
 from trainshed.backends.kubernetes.manifests import render_queue
 from trainshed.backends.kubernetes.names import INSTALLATION
@@ -12,8 +12,6 @@ from trainshed.scheduler.model import Queue
 from trainshed.spec.errors import InvalidInput
 
 pytestmark = pytest.mark.cluster
-
-SMALL = {"cpu": 0.2}
 
 
 @pytest.fixture

@@ -27,14 +27,22 @@ def take_last_words(path: Path, masked: Callable[[str], str]) -> list[dict[str, 
         lines = file.read(_MAX_FILE_BYTES).splitlines()[-_MAX_WORDS:]
     with contextlib.suppress(OSError):
         path.unlink()
-    words = []
+    parsed = []
     for line in lines:
+        with contextlib.suppress(ValueError, RecursionError):
+            parsed.append(json.loads(line))
+    return checked_words(parsed, masked)
+
+
+def checked_words(given: list[Any], masked: Callable[[str], str] = str) -> list[dict[str, Any]]:
+    """Whatever is not of the right form is left out."""
+    words = []
+    for said in given[-_MAX_WORDS:]:
         with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError, OverflowError):
-            said = json.loads(line)
             text, rank = masked(str(said["text"])), str(said["rank"])
             if len(text) > _MAX_CHARACTERS:
                 text = f"{text[: _MAX_CHARACTERS // 2]}\n{text[-_MAX_CHARACTERS // 2 :]}"
-            cause = masked(str(said["cause"]))[:100] if "cause" in said else None
+            cause = masked(str(said["cause"]))[:100] if said.get("cause") is not None else None
             number = int(rank) if rank.isdigit() and len(rank) < 8 else None
             words.append({"time": float(said["time"]), "rank": number, "text": text, "cause": cause})
     return words

@@ -21,6 +21,10 @@ class NodeGone(Unavailable):
     """A node left the cluster between the plan and the start."""
 
 
+class NotTaken(Unavailable):
+    """The cluster has put off an attempt's pods for too long, as for a quota. That is no fault of the job's."""
+
+
 @dataclass(frozen=True)
 class AttemptKey:
     job_id: str

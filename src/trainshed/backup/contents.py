@@ -3,7 +3,6 @@
 import os
 from pathlib import Path
 
-from trainshed.agent.pod.places import RUNTIMES_FOLDER
 from trainshed.home import Home
 from trainshed.jobfolder.layout import JobFolder
 from trainshed.spec.errors import InvalidInput
@@ -19,12 +18,8 @@ def stays_in_place(home: Home, name: str) -> bool:
     """For a name in the home itself: it is about this machine or this server, so it is neither saved nor replaced."""
     own = (home.doorbell, home.owner_token_file, home.backups, home.input_cache, home.restore_plan, home.restore_note)
     # Under the original's name, the server of a copy would delete the original's pods as leftovers of its own.
-    of_a_cluster = (home.installation_file.name, RUNTIMES_FOLDER)
-    return (
-        name in (*NEVER_TOUCHED, *of_a_cluster)
-        or name.startswith("server.")
-        or home.path / name in (*own, home.console)
-    )
+    others = (home.installation_file, home.pod_runtimes, home.console)
+    return name in NEVER_TOUCHED or name.startswith("server.") or home.path / name in (*own, *others)
 
 
 def is_saved(home: Home, path: str) -> bool:

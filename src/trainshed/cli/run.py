@@ -192,7 +192,8 @@ def _remark_on_surroundings(job: "Job") -> None:
     """These may come from the project's policy, so the submitter need not know them."""
     has_own = "image" in job.spec or "requirements" in job.spec
     if job.kind == "training" and not has_own and ("environment" in job.spec or not job.spec["submitter_env"]):
-        say(f"Environment: {job.spec.get('environment') or 'none named, so the Python that runs the server'}.")
+        usual = "its pool's default image" if connect().whoami().on_cluster else "the Python that runs the server"
+        say(f"Environment: {job.spec.get('environment') or f'none named, so {usual}'}.")
     if mounts := describe.mounts(job.spec):
         say(f"Mounts: {mounts}.")
 

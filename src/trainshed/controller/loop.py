@@ -125,17 +125,23 @@ class Controller:
             while not self._closing.is_set():
                 try:
                     with timed_pass(self._ctx):
-                        wait_seconds, rang = self.run_pass(rang=rang), False
-                    self._note_outage(None)
-                except Unreachable as error:
-                    self._note_outage(error.message)
-                    wait_seconds, rang = _FALLBACK_SECONDS, True
+                        wait_seconds, rang = self._pass_if_reachable(rang)
                 except Exception:
                     logger.exception("A pass of the controller failed, and will be tried again")
                     wait_seconds, rang = _FALLBACK_SECONDS, True
                 if selector.select(wait_seconds):
                     os.read(self._doorbell, 2**16)  # all rings so far call for one pass
                     rang = True
+
+    def _pass_if_reachable(self, rang: bool) -> tuple[float | None, bool]:
+        """A cluster's outage is no failed pass, or a probe of /healthz would take this server down with it."""
+        try:
+            wait_seconds = self.run_pass(rang=rang)
+        except Unreachable as error:
+            self._note_outage(error.message)
+            return _FALLBACK_SECONDS, True
+        self._note_outage(None)
+        return wait_seconds, False
 
     def _note_outage(self, problem: str | None) -> None:
         if (problem is not None) != self._is_cut_off:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
+from trainshed.agent.beneath import open_beneath
 from trainshed.agent.shipped.trainer_hook import REPORT_FILE
 from trainshed.controller.narration import Narrator
 from trainshed.jobfolder.checkpoints import Checkpoint, checkpoints_under, cut_short, find_checkpoints, newest_complete
@@ -81,7 +82,11 @@ def take_trainers_report(ctx: Context, attempt: ActiveAttempt, *, is_over: bool 
     for files in replicas:
         taken = files.folder / REPORT_FILE
         with suppress(OSError, ValueError, TypeError, LookupError, RecursionError, OverflowError):
-            files.metrics_inbox.with_name(REPORT_FILE).replace(taken)
+            inbox = open_beneath(str(files.folder), files.metrics_inbox.parent.name, is_folder=True)
+            try:  # by its descriptor, since a pod could put a link in the folder's place
+                os.replace(REPORT_FILE, taken, src_dir_fd=inbox)
+            finally:
+                os.close(inbox)
             _note(ctx, attempt, *_read_report(taken))
     if is_over and attempt.started_at and not any(os.path.lexists(files.folder / REPORT_FILE) for files in replicas):
         Narrator(ctx, key.job_id).say(

@@ -5,7 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from trainshed.backends.protocol import AttemptKey, Backend, NodeGone, Unreachable
+from trainshed.backends.protocol import AttemptKey, Backend, NodeGone, NotTaken, Unreachable
 from trainshed.controller.fetching import Fetch
 from trainshed.diagnosis.outcome import Outcome, failed_start
 from trainshed.launch.compile import compile_launch
@@ -79,6 +79,8 @@ class Starter:
             pass
         except NodeGone as error:
             start.failure = Outcome(EndReason.NODE_LOST, error.message)
+        except NotTaken as error:
+            start.failure = Outcome(EndReason.EVICTED, error.message)
         except TrainshedError as error:
             start.failure = failed_start(f"Could not start. {error.message}")
         except Exception as error:

@@ -160,6 +160,9 @@ def _describe(cause: Observation, subject: str, failure: Failure, divergence: Di
         case Ending.START_FAILED:
             outcome = failed_start(f"{subject} could not start. {cause.detail}")
             return replace(outcome, exit_code=cause.exit_code, replica=cause.replica)
+        case Ending.OUT_OF_MEMORY if cause.memory_limit_bytes is None:
+            summary = f"{subject} was killed because its node ran out of memory. `resources.memory` sets some aside."
+            reason, found = EndReason.OUT_OF_MEMORY, diagnosis_of("out_of_memory", summary, evidence)
         case Ending.OUT_OF_MEMORY:
             used, limit = (describe_size(size or 0) for size in (cause.memory_used_bytes, cause.memory_limit_bytes))
             summary = (

@@ -1,12 +1,13 @@
 """Asks supervisors for stacks, and reads their replies. `agent.stack_door` is the other end."""
 
 import contextlib
+import json
 import time
 from collections.abc import Mapping
 
 from pydantic import BaseModel, Field, ValidationError
 
-from trainshed.agent.records import ReplicaFiles, State, read_record
+from trainshed.agent.records import ReplicaFiles
 from trainshed.agent.stacks import MAX_SECONDS
 from trainshed.jobfolder.layout import read_end
 
@@ -38,7 +39,8 @@ def ask_for_stacks(replicas: Mapping[str, ReplicaFiles]) -> dict[str, list[Answe
     waiting = {name: _read(files) for name, files in replicas.items()}
     for name, files in replicas.items():
         try:
-            files.stacks_request.touch()
+            with contextlib.suppress(FileExistsError):  # so a link that a pod has put there is not followed
+                files.stacks_request.touch(exist_ok=False)
         except OSError as error:
             results[name] = f"could not be asked ({error.strerror})"
             del waiting[name]
@@ -62,6 +64,6 @@ def _read(files: ReplicaFiles) -> bytes:
 
 def _has_ended(files: ReplicaFiles) -> bool:
     try:
-        return read_record(files.state, State).finished
-    except (OSError, ValueError):
+        return bool(json.loads(read_end(files.state, _MAX_REPLY_BYTES))["finished"])
+    except (OSError, ValueError, LookupError, TypeError, RecursionError):
         return False

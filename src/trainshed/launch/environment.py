@@ -27,7 +27,7 @@ def replica_environment(
         "PYTHONUNBUFFERED": "1",
         "OMP_NUM_THREADS": str(max(slot.millicpus // 1000 // processes, 1)),
         "TRAINSHED_TENSORBOARD_DIR": str(seen(context, folder.output / "tensorboard")),
-        **({} if context.inputs.image else _host_environment(spec, context, scratch)),
+        **(_image_environment(context) if context.inputs.image else _host_environment(spec, context, scratch)),
         **kind_env,
         **spec.env,
         "TRAINSHED_JOB_ID": context.job_id,
@@ -36,6 +36,12 @@ def replica_environment(
         "TRAINSHED_CACHE_DIR": str(SCRATCH_PATH if context.inputs.image else scratch),
         "TRAINSHED_METRICS_FILE": str(seen(context, folder.replica(context.attempt, slot.replica).metrics_inbox)),
     }
+
+
+def _image_environment(context: LaunchContext) -> dict[str, str]:
+    """A job that names no image keeps its owner's lasting home on a cluster, and with it what it has downloaded."""
+    image, home = context.inputs.image, context.inputs.user_home
+    return {"HOME": str(seen(context, home))} if image and image.is_default and home else {}
 
 
 def _host_environment(spec: BaseJobSpec, context: LaunchContext, scratch: Path) -> dict[str, str]:

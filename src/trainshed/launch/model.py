@@ -62,6 +62,8 @@ class Admitted:
     node_scores: Mapping[str, float] = field(default_factory=dict)
     #: Cordoned in Trainshed, which the cluster does not know.
     closed_nodes: tuple[str, ...] = ()
+    #: Of all its nodes.
+    architecture: str = ""
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,12 @@
 """A spec -> the gang that it needs, with the defaults filled in from the nodes."""
 
+import heapq
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from trainshed.scheduler.barriers import can_host
+from trainshed.scheduler.ledger import Kind
 from trainshed.scheduler.model import Demand, Gang, Node, Toleration
 from trainshed.spec.catalog import FlavorSpec
 from trainshed.spec.evaluation import EvaluationSpec
@@ -40,30 +43,31 @@ def gang_for(
     may_use_gpu: bool = True,
     common_tolerations: Sequence[TolerationSpec] = (),
 ) -> Gang:
-    """The limits bound only the defaults, so that no job is refused for what it never asked."""
-    node = max(map(_usable_part, nodes), key=lambda node: (len(node.gpus), node.millicpus))
-    roles = _roles(spec)
+    """The nodes and the limits bound only the defaults, so that no job is refused for what it never asked."""
+    nodes, roles = list(map(_usable_part, nodes)), _roles(spec)
     is_modest = spec.kind in ("training", "export") or (isinstance(spec, EvaluationSpec) and not spec.runs_a_model)
-    default_gpus = int(not is_modest and may_use_gpu and len(node.gpus) > len(node.reserved_gpus))
-    default_millicpus = min(1000, node.millicpus) if is_modest else node.millicpus // -(-spec.replicas // len(nodes))
-    allowed = node.millicpus if max_cpu is None else round(max_cpu * 1000) // sum(role.replicas for role in roles)
+    allowed = math.inf if max_cpu is None else round(max_cpu * 1000) // sum(role.replicas for role in roles)
+
+    def default_millicpus(wish: Demand) -> float:
+        suitable = _suitable(nodes, wish) or nodes
+        node = max(suitable, key=lambda node: (bool(node.gpus) == bool(wish.gpus), len(node.gpus), node.millicpus))
+        if 0 < wish.gpus <= len(node.gpus):
+            each = min(node.millicpus / len(node.gpus), 1000 * (cpu_per_gpu or math.inf))
+            return min(each * wish.gpus * wish.gpu_compute_percent / 100, allowed)
+        if is_modest:
+            return min(1000, node.millicpus)
+        alike = [each for each in suitable if (each.pool, Kind.of(each)) == (node.pool, Kind.of(node))]
+        return min(_largest_part(alike, wish.replicas), allowed)
 
     def demand(role: _Role) -> Demand:
         flavor, resources = (flavors or {})[role.flavor] if role.flavor else _NO_FLAVOR, role.resources
-        gpus = flavor.gpu if role.flavor else default_gpus if resources.gpu is None else resources.gpu
-        if (cpus := flavor.cpu or resources.cpu) is not None:
-            millicpus = round(cpus * 1000)
-        elif 0 < gpus <= len(node.gpus):
-            each = min(node.millicpus / len(node.gpus), 1000 * (cpu_per_gpu or math.inf))
-            millicpus = min(int(each * gpus * flavor.gpu_compute_percent / 100), allowed)
-        else:
-            millicpus = min(default_millicpus, max(allowed, 1000) if is_modest else allowed)
-        return Demand(
+        gpus = flavor.gpu if role.flavor else resources.gpu
+        wish = Demand(
             role.name,
             role.replicas,
-            max(millicpus, _LEAST_MILLICPUS),
+            0,
             flavor.memory or resources.memory,
-            gpus,
+            1 if gpus is None else gpus,
             gpu_compute_percent=flavor.gpu_compute_percent,
             gpu_memory_percent=flavor.gpu_memory_percent,
             scratch_bytes=flavor.scratch,
@@ -73,8 +77,23 @@ def gang_for(
             node_selector=tuple(sorted(spec.node_selector.items())),
             tolerations=tuple(map(toleration_of, (*common_tolerations, *spec.tolerations))),
         )
+        if gpus is None and (is_modest or not may_use_gpu or not _suitable(nodes, wish)):
+            wish = replace(wish, gpus=0)
+        cpus = flavor.cpu or resources.cpu
+        millicpus = int(default_millicpus(wish)) if cpus is None else round(cpus * 1000)
+        return replace(wish, millicpus=max(millicpus, _LEAST_MILLICPUS))
 
     return tuple(map(demand, roles))
+
+
+def _suitable(nodes: Sequence[Node], wish: Demand) -> list[Node]:
+    with_cards = (node for node in nodes if len(node.gpus) - len(node.reserved_gpus) >= wish.gpus)
+    return [node for node in with_cards if Kind.of(node).suits((wish,)) and can_host(node, wish)]
+
+
+def _largest_part(nodes: Sequence[Node], replicas: int) -> int:
+    """The most thousandths of a CPU that each of so many replicas can have."""
+    return heapq.nlargest(replicas, (node.millicpus // parts for node in nodes for parts in range(1, replicas + 1)))[-1]
 
 
 def _usable_part(node: Node) -> Node:

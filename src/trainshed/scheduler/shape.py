@@ -39,6 +39,8 @@ def _replica_covers(own: Demand, other: Demand) -> bool:
         and replica_need(other).within(replica_need(own))
         and (other.scratch_bytes or 0) <= (own.scratch_bytes or 0)
         and all(getattr(other, key) in (None, getattr(own, key)) for key in ("architecture", "vendor", "accelerator"))
+        and other.node_selector in ((), own.node_selector)
+        and own.tolerations in ((), other.tolerations)
     )
 
 

@@ -82,6 +82,7 @@ def whoami(ctx: Context, caller: Caller) -> Whoami:
         tenant=caller.tenant,
         role=caller.role,
         local=caller.local,
+        on_cluster=ctx.cluster is not None,
         version=__version__,
         max_code_bytes=ctx.settings.max_code_size,
         max_upload_bytes=ctx.settings.max_upload_size,

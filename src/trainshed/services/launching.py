@@ -60,8 +60,9 @@ def stored_inputs(ctx: Context, session: Session, job: JobRow, attempt: AttemptR
         max_log_bytes=ctx.settings.max_log_size,
     )
     inputs = for_pods(ctx, session, job, attempt, spec, inputs)
-    # In an image, the engine keeps its models there even for an administrator.
-    needs_home = role is not Role.ADMIN or (isinstance(spec, EngineJobSpec) and inputs.image is not None)
+    # The server's own HOME is in no image, so there an administrator's job needs one too.
+    keeps_files = inputs.image is not None and (inputs.image.is_default or isinstance(spec, EngineJobSpec))
+    needs_home = role is not Role.ADMIN or keeps_files
     return replace(inputs, user_home=ctx.home.user_home(job.owner_id) if needs_home else None)
 
 
@@ -71,10 +72,11 @@ def finish_inputs(ctx: Context, job: JobRow, spec: JobSpec, inputs: Inputs) -> I
     if role is not Role.ADMIN and names_host_paths(spec):
         raise Unavailable("It names paths of the server's machine, and its owner is no longer an administrator.")
     if isinstance(spec, TrainingSpec) and (lines := spec.requirements) is not None:
-        if inputs.image is None:
+        if inputs.image is None or inputs.admitted is None:
             build = environment_build(ctx, job.owner_id, lines, trusted=role is Role.ADMIN)
         else:
-            build = build_in_pod(ctx, job.owner_id, lines, inputs.image.address, spec.user)
+            system = f"{inputs.image.address} {inputs.admitted.architecture} {spec.user}"
+            build = build_in_pod(ctx, job.owner_id, lines, system)
         inputs = replace(inputs, requirements=build)
     return replace(inputs, confined=is_confined(ctx, role, spec), can_mount=ctx.confinement_problem() is None)
 

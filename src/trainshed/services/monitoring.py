@@ -61,6 +61,8 @@ def _of_the_server(ctx: Context) -> Iterator[Figure]:
     checks = {(name,): float(verdict == OK) for name, verdict in health(ctx).checks.items()}
     yield Figure("build_info", "The server's release.", ("version",), {(__version__,): 1})
     yield Figure("healthy", "1 if that check of /healthz passes.", ("check",), checks)
+    if ctx.cluster is not None:
+        yield Figure("cluster_reachable", "1 if the cluster answers.", (), {(): float(ctx.cluster.problem() is None)})
     yield Figure("disk_free_bytes", "Free space where the jobs' folders are.", (), {(): disk.free})
     yield Figure("disk_size_bytes", "The size of that disk.", (), {(): disk.total})
     yield Figure("controller_passes", "Passes of the controller.", (), {(): vitals.passes}, "counter")

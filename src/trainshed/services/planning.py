@@ -1,14 +1,15 @@
 """A spec -> what the scheduler is asked for, under the project's policy. A job that could never run is refused."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sqlalchemy.orm import Session
 
+from trainshed.scheduler.access import pools_for
 from trainshed.scheduler.amounts import gang_need
 from trainshed.scheduler.demands import flavors_named, gang_for
-from trainshed.scheduler.model import WHOLE_CARD_PERCENT, Cluster, Gang, Node, Request
+from trainshed.scheduler.model import TRAINING, WHOLE_CARD_PERCENT, Cluster, Gang, Node, Request
 from trainshed.scheduler.refusal import refusal
 from trainshed.services.cluster import load_cluster
 from trainshed.services.context import Caller, Context
@@ -57,16 +58,6 @@ def plan_job(
     flavors = {name: usable_entry(session, FlavorSpec, name, tenant, "flavor") for name in flavors_named(spec)}
     max_cpu, max_gpu = _least(queue.max_cpu, policy.max_cpu), _least(queue.max_gpu, policy.max_gpu)
     cpu_per_gpu = queue.max_cpu / queue.max_gpu if queue.max_cpu and queue.max_gpu else None
-    gang = gang_for(
-        spec,
-        cluster.nodes,
-        flavors,
-        max_cpu=max_cpu,
-        cpu_per_gpu=cpu_per_gpu,
-        may_use_gpu=max_gpu != 0,
-        common_tolerations=ctx.settings.kubernetes.tolerations if ctx.settings.kubernetes else (),
-    )
-    _check_limits(policy, gang)
     request = Request(
         job_id="",
         serial=0,
@@ -74,12 +65,24 @@ def plan_job(
         user=caller.user,
         queue=queue.name,
         priority=spec.priority.level,
-        gang=gang,
+        gang=(),
         min_available=spec.min_available if isinstance(spec, TrainingSpec) else None,
         lowest_min_available=spec.fewest_replicas if isinstance(spec, TrainingSpec) else spec.replicas,
         pool=spec.pool,
         spread=policy.placement == "spread",
     )
+    pools = pools_for(cluster, request)
+    gang = gang_for(
+        spec,
+        [node for node in cluster.nodes if node.pool in pools and node.scenario == TRAINING] or cluster.nodes,
+        flavors,
+        max_cpu=max_cpu,
+        cpu_per_gpu=cpu_per_gpu,
+        may_use_gpu=max_gpu != 0,
+        common_tolerations=ctx.settings.kubernetes.tolerations if ctx.settings.kubernetes else (),
+    )
+    _check_limits(policy, gang)
+    request = replace(request, gang=gang)
     if (refused := refusal(cluster, request)) is not None:
         raise InvalidInput(f"{refused.field}: {refused.message}", code=refused.cause, field=refused.field)
     return Plan(spec, request, cluster)

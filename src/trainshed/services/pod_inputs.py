@@ -24,14 +24,17 @@ def for_pods(ctx: Context, session: Session, job: JobRow, attempt: AttemptRow, s
         raise Unavailable(
             "It was submitted before this server used a cluster, and needs files of the server's machine."
         )
-    pool = next((node.pool for node in ctx.nodes() if node.name == attempt.placement[0]["node"]), DEFAULT)
+    node = next((node for node in ctx.nodes() if node.name == attempt.placement[0]["node"]), None)
+    pool, architecture = (node.pool, node.architecture) if node else (DEFAULT, "")
     scores = {each["node"]: each["score"] for each in attempt.node_verdicts if each["score"] is not None}
     closed = sorted(name for name, chosen in node_settings(session).items() if chosen.cordoned or chosen.draining)
     storages = entries(session, StorageSpec, job.tenant.name).values()
+    image = inputs.image or default_image(session, settings, spec, pool)
+    queue = queue_of(entries(session, QueueSpec)[job.queue])
     return replace(
         inputs,
-        image=inputs.image or default_image(session, settings, spec, pool),
-        admitted=Admitted(request_of(job), queue_of(entries(session, QueueSpec)[job.queue]), scores, tuple(closed)),
+        image=replace(image, pull_timeout_seconds=ctx.settings.image_pull_timeout.total_seconds()),
+        admitted=Admitted(request_of(job), queue, scores, tuple(closed), architecture),
         volumes=tuple(Volume(Path(each.path), each.claim, each.export) for each in storages if each.path),
     )
 

@@ -38,13 +38,16 @@ def environment_build(ctx: Context, owner_id: int, lines: Sequence[str], *, trus
     return EnvironmentBuild(folder, env | {"PATH": SYSTEM_PATH, "LANG": "C.UTF-8"}, tuple(paths))
 
 
-def build_in_pod(ctx: Context, owner_id: int, lines: Sequence[str], image: str, user: str | None) -> EnvironmentBuild:
-    """A pod reaches neither the server's files nor its relay, so an index that needs a password is set in the image."""
+def build_in_pod(ctx: Context, owner_id: int, lines: Sequence[str], system: str) -> EnvironmentBuild:
+    """`system` names all else that the build depends on, such as the image.
+
+    A pod reaches neither the server's files nor its relay, so an index that needs a password is set in the image.
+    """
     folder = _use(ctx, _folder(ctx, owner_id, lines, trusted=False))
     env, paths = shareable_settings(read_pip_settings(os.environ), os.environ, lambda word: word * ("@" not in word))
     env = {name: value for name, value in env.items() if not any(str(path) in value for path in paths)}
     env = {name: value for name, value in env.items() if value.strip() and name != "PIP_CONFIG_FILE"}
-    return EnvironmentBuild(folder / hashlib.sha256(f"{image} {user}".encode()).hexdigest()[:12], env)
+    return EnvironmentBuild(folder / hashlib.sha256(system.encode()).hexdigest()[:12], env)
 
 
 def _use(ctx: Context, folder: Path) -> Path:

@@ -57,12 +57,14 @@ class KubernetesSettings(Input):
     """For fine-tunes, evaluations, exports and inference without `image`."""
     image_pull_secrets: list[ObjectName] = Field(default_factory=list)
     """Used for those images and the pools', and for no image that a job names."""
+    gpu_runtime_class: ObjectName | None = None
+    """For pods with cards, where the nodes' default runtime does not give them: `nvidia` on k3s, for one."""
     priority_classes: dict[Priority, ObjectName] = Field(default_factory=dict)
     tolerations: Tolerations = Field(default_factory=list)
     """Every job has these."""
     bind_timeout: Duration = timedelta(minutes=2)
     """A gang that the cluster has not placed by then returns to the queue."""
     start_timeout: Duration = timedelta(minutes=5)
-    """How long a pull or a mount may keep failing."""
+    """How long a pull, a mount or the cluster's DNS may keep failing."""
     node_timeout: Duration = timedelta(minutes=2)
-    """A node that has been silent for so long is lost."""
+    """A node that has been silent or not ready for so long is lost."""

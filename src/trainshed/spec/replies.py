@@ -57,6 +57,8 @@ class Whoami(Reply):
     max_code_bytes: int
     max_upload_bytes: int
     nodes: list[NodeInfo]
+    on_cluster: bool = False
+    """Jobs run as pods of a Kubernetes cluster."""
 
 
 class Blob(Reply):

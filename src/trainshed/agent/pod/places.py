@@ -7,8 +7,6 @@ from pathlib import Path
 ROOT = Path("/.trainshed")
 #: The supervisor's code and its Python.
 RUNTIME = ROOT / "runtime"
-#: On the shared volume, where each release has one.
-RUNTIMES_FOLDER = "pod-runtimes"
 #: The job's whole folder, read-only.
 JOB = ROOT / "job"
 #: The replica's folder. The job runs as the same user as its supervisor, and so can write there too.
@@ -43,8 +41,9 @@ class PodPlan:
 
     #: Whoever opens a terminal must know it.
     terminal_key: str = field(repr=False)
-    #: The command starts once all of these resolve.
+    #: The command starts once all of these resolve. The first is its own, for which it waits only so long.
     host_names: list[str]
+    lookup_seconds: float
     #: Where the job's user is not the server's: the folders that both must be able to change.
     shared_folders: list[str]
     memory_limit_bytes: int | None

@@ -70,9 +70,13 @@ class PodSupervisor(Supervisor):
 
     def _await_names(self) -> bool:
         """A name resolves a moment after its pod has an address, and frameworks give up at the first failure."""
-        complain_at = time.monotonic() + _SLOW_LOOKUP_SECONDS
+        complain_at, give_up_at = (time.monotonic() + each for each in (_SLOW_LOOKUP_SECONDS, self._pod.lookup_seconds))
         for name in self._pod.host_names:
             while not _resolves(name):
+                if name == self._pod.host_names[0] and time.monotonic() > give_up_at:
+                    advice = "An administrator must see that the cluster's DNS runs, and that pods can reach it."
+                    self._state.start_error = f"Its own host name, {name}, does not resolve. {advice}"
+                    return False
                 if time.monotonic() > complain_at:
                     self._report(f"Waiting for {name}: its pod has not started, or the cluster's DNS does not answer.")
                     complain_at = float("inf")
@@ -80,6 +84,11 @@ class PodSupervisor(Supervisor):
                 if self._should_stop():
                     return False
         return True
+
+    def _should_stop(self) -> bool:
+        """A restore asks as it would on one machine, since it has no way to the cluster."""
+        self._has_rung |= ReplicaFiles(places.RECORDS).stop_request.exists()
+        return super()._should_stop()
 
     def _preparation(self) -> Callable[[], None]:
         return offer_to_kernel

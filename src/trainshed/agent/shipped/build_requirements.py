@@ -22,7 +22,7 @@ _MAX_ANNOUNCED = 20
 _MAX_CAUSE_CHARACTERS = 500
 _ADVICE = {
     "No space left on device": "The server's disk is full.",
-    "ensurepip": "The server's Python lacks the venv module. On Debian and Ubuntu: apt install python3-venv",
+    "ensurepip": "The Python that builds it lacks the venv module. On Debian and Ubuntu: apt install python3-venv",
     "CERTIFICATE_VERIFY_FAILED": "The package index's certificate is not trusted. Set `cert` in the server's pip.conf.",
     "connection broken by": "The package index could not be reached. Check the server's network and its pip.conf.",
 }

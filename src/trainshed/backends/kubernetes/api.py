@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -13,11 +14,15 @@ from trainshed.backends.protocol import Unreachable
 from trainshed.spec.errors import InvalidInput, TrainshedError, Unavailable
 
 _CONNECT_SECONDS, _READ_SECONDS = 5, 30
-_WATCH_SECONDS = 60
+_WATCH_SECONDS, _SILENT_WATCH_SECONDS = 60, 75
 _PAGE_SIZE = 500
 _TRIES = 5
 _LONGEST_PAUSE_SECONDS = 10
 _VOLCANO_KINDS = ("podgroups", "queues")
+#: A full quota; and a new quota, namespace or Volcano queue that its controller has yet to see to.
+_PASSING = re.compile(
+    r"exceeded quota|status unknown for quota|error looking up service account|unable to find .*queue|state `Open`"
+)
 
 
 class Refused(TrainshedError):
@@ -25,9 +30,15 @@ class Refused(TrainshedError):
 
     default_code = "cluster_refused"
 
-    def __init__(self, status: int, reason: str) -> None:
+    def __init__(self, status: int, reason: str, kind: str = "") -> None:
         super().__init__(f"The cluster refused: {reason.rstrip('.')}.")
-        self.status = status
+        #: `kind` is the API's own word, such as AlreadyExists.
+        self.status, self.kind = status, kind
+
+    @property
+    def may_pass(self) -> bool:
+        """Requests that count against one quota can conflict, even when they make different objects."""
+        return self.status == 409 or _PASSING.search(self.message) is not None
 
 
 def path_of(plural: str, namespace: str | None = None, name: str | None = None) -> str:
@@ -62,8 +73,11 @@ class Api:
 
     def create(self, path: str, item: Object) -> Object | None:
         """None if there is one of that name already."""
-        with ignoring(409):
+        try:
             return self.call("POST", path, item, {"fieldValidation": "Strict"})
+        except Refused as error:
+            if error.kind != "AlreadyExists":
+                raise
         return None
 
     def apply(self, path: str, item: Object) -> None:
@@ -76,9 +90,9 @@ class Api:
         with ignoring(404, 409):
             self.call("DELETE", path, options | {"propagationPolicy": "Background"})
 
-    def list(self, path: str, query: Mapping[str, str], page_size: int = _PAGE_SIZE) -> Iterator[Object]:
+    def list(self, path: str, query: Mapping[str, str]) -> Iterator[Object]:
         """Page by page. Refused with 410 if it takes so long that the first page is outdated."""
-        more = {"limit": str(page_size)}
+        more = {"limit": str(_PAGE_SIZE)}
         while True:
             yield (page := self.call("GET", path, query={**query, **more}))
             if not (token := page["metadata"].get("continue")):
@@ -86,15 +100,20 @@ class Api:
             more["continue"] = token
 
     def watch(self, path: str, query: Mapping[str, str], version: str) -> Iterator[tuple[str, Object]]:
-        """Each change after that version, for a minute."""
+        """Each change after that version, for a minute. One that a proxy cuts off just ends early."""
         query = {**query, "watch": "true", "resourceVersion": version, "allowWatchBookmarks": "true"}
-        response = self._send("GET", path, None, {**query, "timeoutSeconds": str(_WATCH_SECONDS)}, _WATCH_SECONDS + 15)
+        response = self._send("GET", path, None, query | {"timeoutSeconds": str(_WATCH_SECONDS)}, _SILENT_WATCH_SECONDS)
+        began = time.monotonic()
         with self._reaching(), contextlib.closing(response):
-            for line in response:
-                change = json.loads(line)
-                if change["type"] == "ERROR":
-                    raise _failure(change["object"].get("code", 500), change["object"].get("message", ""))
-                yield change["type"], change["object"]
+            try:
+                for line in response:
+                    change = json.loads(line)
+                    if change["type"] == "ERROR":
+                        raise _failure(change["object"].get("code", 500), change["object"].get("message", ""))
+                    yield change["type"], change["object"]
+            except self._failures:
+                if time.monotonic() >= began + _SILENT_WATCH_SECONDS:
+                    raise
 
     def call(
         self,
@@ -133,9 +152,9 @@ class Api:
                 )
                 if response.status < 300:
                     return response
-                reason = _reason(response.data) or f"HTTP {response.status}"
+                reason, kind = _reason(response.data)
             if response.status != 429 or (tries := tries + 1) == _TRIES:
-                raise _failure(response.status, reason)
+                raise _failure(response.status, reason or f"HTTP {response.status}", kind)
             pause = response.headers.get("Retry-After", "")
             time.sleep(min(int(pause), _LONGEST_PAUSE_SECONDS) if pause.isdecimal() else 1)
 
@@ -165,18 +184,20 @@ def _timeout(read_seconds: float) -> object:
     return Timeout(connect=_CONNECT_SECONDS, read=read_seconds)
 
 
-def _failure(status: int, reason: str) -> TrainshedError:
+def _failure(status: int, reason: str, kind: str = "") -> TrainshedError:
     # An API server that is starting knows no token yet.
     if status in (401, 408, 429) or status >= 500:
         return Unreachable(f"The cluster's API server cannot serve this server just now: {reason.rstrip('.')}.")
-    return Refused(status, reason)
+    return Refused(status, reason, kind)
 
 
-def _reason(body: bytes) -> str:
+def _reason(body: bytes) -> tuple[str, str]:
+    """The message, and the kind of refusal."""
     try:
-        return str(json.loads(body)["message"])[:1000]
+        status = json.loads(body)
+        return str(status["message"])[:1000], str(status.get("reason", ""))
     except (ValueError, LookupError, TypeError):
-        return body[:200].decode(errors="replace").strip()
+        return body[:200].decode(errors="replace").strip(), ""
 
 
 def _load_credentials(configuration: Any, kubeconfig: Path | None) -> None:

@@ -4,18 +4,18 @@ import contextlib
 import json
 import os
 import socket
-import threading
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from trainshed.agent.pod.places import CHALLENGE_BYTES, RUNTIMES_FOLDER, TERMINAL_PORT, answer_to
+from trainshed.agent.pod.places import CHALLENGE_BYTES, TERMINAL_PORT, answer_to
 from trainshed.backends.kubernetes import fates, names
-from trainshed.backends.kubernetes.api import Api, path_of
+from trainshed.backends.kubernetes.api import Api, Refused, path_of
 from trainshed.backends.kubernetes.cache import Cache
 from trainshed.backends.kubernetes.errands import Errands
-from trainshed.backends.kubernetes.journal import Journal, PodNote, read_journal, write_journal
+from trainshed.backends.kubernetes.journal import Journals
+from trainshed.backends.kubernetes.making import Maker
 from trainshed.backends.kubernetes.manifests import render, without_secrets
 from trainshed.backends.kubernetes.names import Object, group_name, labels_of, pod_name
 from trainshed.backends.kubernetes.observing import Look, scheduler_of, scheduler_reasons
@@ -23,12 +23,14 @@ from trainshed.backends.kubernetes.orders import write_orders
 from trainshed.backends.kubernetes.queues import QueueMirror
 from trainshed.backends.kubernetes.runtime import Runtime
 from trainshed.backends.kubernetes.site import Site
-from trainshed.backends.protocol import AttemptKey, Observation, Phase
+from trainshed.backends.protocol import AttemptKey, NotTaken, Observation, Phase, Unreachable
+from trainshed.home import Home
 from trainshed.jobfolder.layout import JobFolder, remove_tree
 from trainshed.launch.model import Addresses, Launch
 from trainshed.scheduler.model import Node, Queue
 from trainshed.spec.errors import InvalidInput, Unavailable
 from trainshed.spec.kubernetes import KubernetesSettings
+from trainshed.spec.units import format_duration
 
 #: Each pod has all ports to itself.
 _MASTER_PORT, _REPLICA_PORT = 29500, 29400
@@ -53,10 +55,10 @@ class KubernetesBackend:
             raise InvalidInput(f"{message} Change TRAINSHED_HOME.", field="kubernetes.mount_path")
         self._api = Api(settings.kubeconfig)
         self._cache = Cache(self._api, settings, installation, wake)
-        self._runtime = Runtime(self._volume_root / RUNTIMES_FOLDER)
+        self._runtime = Runtime(Home(jobs_root.parent).pod_runtimes)
         self._queues, self._errands = QueueMirror(self._api, installation), Errands()
-        self._journals: dict[AttemptKey, Journal] = {}
-        self._journal_lock, self._runtime_lock = threading.Lock(), threading.Lock()
+        self._journals = Journals(jobs_root)
+        self._maker = Maker(self._api, settings.namespace, installation, self._journals)
 
     def close(self) -> None:
         self._cache.close()
@@ -76,44 +78,39 @@ class KubernetesBackend:
         return Addresses(None, _MASTER_PORT, ports=[_REPLICA_PORT] * ports)
 
     def start(self, key: AttemptKey, launch: Launch) -> None:
-        """Raises Unreachable where it is worth calling again."""
+        """Raises Unreachable where it is worth calling again, and NotTaken once that has gone on for too long."""
         absent = {seen.replica for seen in self.observe([key])[key] if seen.phase is Phase.ABSENT}
         if not absent:
             return
         site = self._site()
-        service, *owned = render(site, key, launch)
-        with self._runtime_lock:
-            self._runtime.install()
+        items = render(site, key, launch)
+        self._runtime.install()
         for replica in launch.replicas:
             write_orders(site, key, launch, replica)
-        if site.has_volcano and launch.admitted is not None:
-            self._queues.put(launch.admitted.queue)
-        # With an owner, Secrets go without the right to list or delete them, and `kubectl drain` takes the pods.
-        uid = self._make(service)["metadata"]["uid"]
-        owner = {"apiVersion": "v1", "kind": "Service", "name": group_name(key), "uid": uid}
-        limits = {each.slot.replica: each.slot.memory_bytes for each in launch.replicas}
-        for item in owned:
-            made_at = time.time()
-            replica_name = labels_of(item).get(names.REPLICA)
-            if replica_name is None or replica_name in absent:
-                references = [owner | {"controller": item["kind"] == "Pod"}]
-                self._make(item | {"metadata": item["metadata"] | {"ownerReferences": references}})
-            if replica_name in absent:
-                with self._journal(key) as journal:
-                    journal.pods.setdefault(replica_name, PodNote(created_at=made_at))
-                    journal.pods[replica_name].memory_limit_bytes = limits[replica_name]
+        try:
+            if site.has_volcano and launch.admitted is not None:
+                self._queues.put(launch.admitted.queue)
+            self._maker.make(key, launch, items, absent)
+        except Refused as error:
+            raise self._put_off(key, error.message) if error.may_pass else error from None
+        except Unreachable as error:  # such as a webhook that is down, or an API server that is overloaded
+            raise self._put_off(key, error.message) from None
+        with self._journals.open(key) as journal:
+            journal.put_off_since = journal.put_off_because = None
+            for caveat in self.caveats() if len(key.replicas) > 1 else ():
+                journal.tell(caveat)
 
     def observe(self, keys: Sequence[AttemptKey]) -> Mapping[AttemptKey, Sequence[Observation]]:
         self._cache.require_current()
         cluster, since, observed = self._cache.snapshot(), self._cache.current_since, {}
         for key in keys:
-            with self._journal(key) as journal:
+            with self._journals.open(key) as journal:
                 look = Look(key, self._folder(key), journal, cluster, self._settings, self._fetch, time.time(), since)
                 observed[key] = look.observations()
         return observed
 
     def stop(self, key: AttemptKey, *, force: bool = False) -> None:
-        with self._journal(key) as journal:
+        with self._journals.open(key) as journal:
             started = [name for name in key.replicas if name in journal.pods and not journal.pods[name].vanished_at]
         pods = self._cache.snapshot().pods
         for name in started:
@@ -150,13 +147,14 @@ class KubernetesBackend:
     def remove(self, key: AttemptKey) -> None:
         self._remove_objects(lambda job_id, number: (job_id, number) == (key.job_id, str(key.number)))
         self._delete("services", group_name(key))  # even one that the cache has not heard of
-        with self._journal_lock:
-            self._journals.pop(key, None)
+        self._journals.forget(key)
         remove_tree(self._folder(key).cache(key.number))
 
     def reconcile(self, active: Collection[AttemptKey], queues: Collection[Queue]) -> None:
         wanted = {(key.job_id, str(key.number)) for key in active}
         self._remove_objects(lambda job_id, number: (job_id, number) not in wanted)
+        if not active and self._runtime.may_have_others and not self._cache.snapshot().pods:
+            self._errands.run("the removal of earlier releases' code", self._runtime.remove_others)
         if self._cache.has_volcano and not self._queues.is_like(queues):
             self._errands.run("the mirroring of queues", partial(self._queues.put_only, queues))
 
@@ -167,6 +165,8 @@ class KubernetesBackend:
         return [] if self._cache.has_volcano or self._cache.problem else [_NO_GANGS]
 
     def reasons(self, key: AttemptKey) -> list[str]:
+        if (because := self._journals.put_off_because(key)) is not None:
+            return [because]
         cluster = self._cache.snapshot()
         pods = [
             (name, cluster.pods[pod_name(key, name)]) for name in key.replicas if pod_name(key, name) in cluster.pods
@@ -193,35 +193,23 @@ class KubernetesBackend:
     def _folder(self, key: AttemptKey) -> JobFolder:
         return JobFolder(self._jobs_root, key.job_id)
 
-    @contextlib.contextmanager
-    def _journal(self, key: AttemptKey) -> Iterator[Journal]:
-        path = self._folder(key).cluster_journal(key.number)
-        with self._journal_lock:
-            if key not in self._journals:
-                self._journals[key] = read_journal(path)
-            journal = self._journals[key]
-            before = journal.model_dump_json()
-            try:
-                yield journal
-            finally:
-                if journal.model_dump_json() != before:
-                    write_journal(path, journal)
+    def _put_off(self, key: AttemptKey, because: str) -> Unavailable:
+        """It is tried for as long as a scheduler would have had to place it."""
+        now, limit = time.time(), self._settings.bind_timeout
+        with self._journals.open(key) as journal:
+            if journal.put_off_since is None:
+                journal.tell(because)
+            since, journal.put_off_because = journal.put_off_since or now, because
+            journal.put_off_since = since
+        if self._cache.problem or now < max(since, self._cache.current_since) + limit.total_seconds():
+            return Unreachable(because)
+        return NotTaken(f"Its pods could not be made within {format_duration(limit)}. {because}")
 
     def _path(self, plural: str, name: str | None = None) -> str:
         return path_of(plural, self._settings.namespace, name)
 
     def _fetch(self, pod: str) -> Object | None:
         return self._api.get(self._path("pods", pod))
-
-    def _make(self, item: Object) -> Object:
-        """One that is there already was made by an earlier try, unless its labels say otherwise."""
-        plural, name = f"{item['kind'].lower()}s", item["metadata"]["name"]
-        if (made := self._api.create(self._path(plural), item)) is not None or plural not in ("services", "pods"):
-            return made or item
-        found = self._api.get(self._path(plural, name))
-        if found is None or labels_of(found).get(names.INSTALLATION) != self._installation:
-            raise Unavailable(f"The cluster has another {item['kind']} called {name}.")
-        return found
 
     def _remove_objects(self, is_unwanted: Callable[[str, str], bool]) -> None:
         """The cache holds only objects with this installation's label."""
@@ -230,9 +218,9 @@ class KubernetesBackend:
             for name, item in items.items():
                 labels = labels_of(item)
                 if names.JOB in labels and is_unwanted(labels[names.JOB], labels.get(names.ATTEMPT, "")):
-                    # No kubelet will confirm the end of a pod on a silent node.
+                    # No kubelet will confirm the end of a pod on a lost node.
                     node = cluster.nodes.get(item["spec"].get("nodeName", ""))
-                    is_stranded = node is not None and node.silent_since is not None
+                    is_stranded = node is not None and node.unready_since is not None
                     if is_stranded or not fates.is_being_deleted(item):
                         self._delete(plural, name, item["metadata"]["uid"], 0 if is_stranded else None)
 

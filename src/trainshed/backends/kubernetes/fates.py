@@ -10,6 +10,11 @@ from trainshed.backends.protocol import Ending
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "ImageInspectError", "RegistryUnavailable")
 _HOPELESS = ("InvalidImageName", "ErrImageNeverPull")
 _SET_UP_FAILURES = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
+#: Reasons of events. Other warnings, as about a node's DNS settings, keep no pod from starting.
+_OBSTACLES = (
+    *("FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox", "FailedCreatePodContainer"),
+    *("NetworkNotReady", "Failed"),
+)
 _ENDED = ("Succeeded", "Failed")
 #: The cluster gives these when it takes the pod of a node that has stopped answering.
 _NODE_FAILURES = ("DeletionByTaintManager", "DeletionByPodGC")
@@ -26,6 +31,10 @@ def has_ended(pod: Object) -> bool:
     # A container that a cluster injected may outlive ours, and so keep the phase from ever changing.
     has_others = len(pod.get("status", {}).get("containerStatuses", ())) > 1
     return pod.get("status", {}).get("phase") in _ENDED or (has_others and bool(container_state(pod, "terminated")))
+
+
+def is_pending(pod: Object) -> bool:
+    return bool(pod.get("status", {}).get("phase") == "Pending")
 
 
 def is_being_deleted(pod: Object) -> bool:
@@ -55,7 +64,7 @@ def disruption(pod: Object) -> tuple[Ending, str] | None:
 
 def trouble(pod: Object, events: Sequence[ClusterEvent]) -> tuple[str, bool] | None:
     """Why a placed pod does not start, and whether waiting is pointless. `events` are its own, oldest first."""
-    if not pod["spec"].get("nodeName") or pod.get("status", {}).get("phase") != "Pending":
+    if not pod["spec"].get("nodeName") or not is_pending(pod):
         return None
     waiting = container_state(pod, "waiting")
     reason, message = waiting.get("reason"), one_line(waiting.get("message", ""))
@@ -63,13 +72,21 @@ def trouble(pod: Object, events: Sequence[ClusterEvent]) -> tuple[str, bool] | N
         # While it backs off, the registry's words may be only in an event.
         told = [event.message for event in events if event.message.startswith("Failed to pull image")]
         message = told[-1] if told and reason == "ImagePullBackOff" else message
-        sentence = f"The image could not be pulled: {message}. {registry_advice(message)}"
+        sentence = f"Cannot pull the image: {message}. {registry_advice(message)}"
         return sentence, reason in _HOPELESS or is_permanent(message)
     if reason in _SET_UP_FAILURES:
         return f"The node could not make its container: {message}.", False
-    if events and events[-1].is_warning and events[-1].reason != "FailedScheduling":
+    if events and events[-1].reason in _OBSTACLES:
         return f"Its pod could not be set up ({events[-1].reason}): {events[-1].message}.", False
     return None
+
+
+def stalled(events: Sequence[ClusterEvent]) -> str:
+    """For a placed pod that neither starts nor fails."""
+    late = "within the server's `image_pull_timeout`"
+    if events and events[-1].reason == "Pulling":
+        return f"Cannot pull the image {late}. Check that the registry is up and that the nodes can reach it."
+    return f"Its node did not start its pod {late}." + (f" It last said: {events[-1].message}." if events else "")
 
 
 def without_record(terminated: Object) -> tuple[Ending, str]:

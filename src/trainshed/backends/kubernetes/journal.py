@@ -2,11 +2,14 @@
 
 import contextlib
 import os
+import threading
+from collections.abc import Iterator
 from pathlib import Path
 
 from pydantic import BaseModel, Field
 
-from trainshed.backends.protocol import Ending
+from trainshed.backends.protocol import AttemptKey, Ending
+from trainshed.jobfolder.layout import JobFolder
 
 _MAX_LINES = 400
 
@@ -28,6 +31,7 @@ class PodNote(BaseModel):
 
     created_at: float
     memory_limit_bytes: int | None = None
+    pull_timeout_seconds: float | None = None
     node: str | None = None
     #: Since when its pull or its mounts have kept failing.
     troubled_since: float | None = None
@@ -42,19 +46,53 @@ class Journal(BaseModel):
     #: The cluster's events and the first replica's progress, in the order in which they were seen.
     lines: list[str] = Field(default_factory=list)
     progress_lines: int = 0
+    #: Since when the cluster has put off making its objects, and its last words on that.
+    put_off_since: float | None = None
+    put_off_because: str | None = None
 
     def tell(self, line: str) -> None:
         if len(self.lines) < _MAX_LINES:
             self.lines.append(line)
 
 
-def read_journal(path: Path) -> Journal:
+class Journals:
+    """Those of the active attempts, for any thread."""
+
+    def __init__(self, jobs_root: Path) -> None:
+        self._jobs_root, self._lock = jobs_root, threading.Lock()
+        self._known: dict[AttemptKey, Journal] = {}
+
+    @contextlib.contextmanager
+    def open(self, key: AttemptKey) -> Iterator[Journal]:
+        """Changes are written at the end of the block."""
+        path = JobFolder(self._jobs_root, key.job_id).cluster_journal(key.number)
+        with self._lock:
+            if key not in self._known:
+                self._known[key] = _read(path)
+            journal = self._known[key]
+            before = journal.model_dump_json()
+            try:
+                yield journal
+            finally:
+                if journal.model_dump_json() != before:
+                    _write(path, journal)
+
+    def put_off_because(self, key: AttemptKey) -> str | None:
+        """Without the lock, which a look at the cluster may hold for a while."""
+        return journal.put_off_because if (journal := self._known.get(key)) else None
+
+    def forget(self, key: AttemptKey) -> None:
+        with self._lock:
+            self._known.pop(key, None)
+
+
+def _read(path: Path) -> Journal:
     with contextlib.suppress(FileNotFoundError, NotADirectoryError, ValueError):
         return Journal.model_validate_json(path.read_bytes())
     return Journal()
 
 
-def write_journal(path: Path, journal: Journal) -> None:
+def _write(path: Path, journal: Journal) -> None:
     """A full disk must not hide a pod's end. The journal is in memory too."""
     with contextlib.suppress(OSError):
         (draft := path.with_suffix(".draft")).write_text(journal.model_dump_json())

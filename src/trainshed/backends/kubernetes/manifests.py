@@ -135,6 +135,7 @@ def _pod(site: Site, key: AttemptKey, launch: Launch, image: Image, admitted: Ad
     spec = {
         "hostname": name,
         "subdomain": group_name(key),
+        **_own_name(key, name),
         "restartPolicy": "Never",
         "terminationGracePeriodSeconds": math.ceil(launch.grace_seconds) + CLEAN_UP_SECONDS,
         "automountServiceAccountToken": False,
@@ -143,6 +144,7 @@ def _pod(site: Site, key: AttemptKey, launch: Launch, image: Image, admitted: Ad
         "imagePullSecrets": [{"name": each} for each in logins],
         **({"schedulerName": "volcano"} if site.has_volcano else {}),
         **_priority(site, admitted),
+        **({"runtimeClassName": runtime} if slot.gpus and (runtime := site.settings.gpu_runtime_class) else {}),
         "nodeSelector": dict(demand.node_selector),
         "tolerations": placing.tolerations(slot, demand, planned),
         "affinity": placing.affinity(admitted, slot, planned),
@@ -150,6 +152,12 @@ def _pod(site: Site, key: AttemptKey, launch: Launch, image: Image, admitted: Ad
         "volumes": volumes,
     }
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+
+def _own_name(key: AttemptKey, name: str) -> Object:
+    """A lone replica has no peer to reach it, so it need not wait for the cluster's DNS."""
+    alias = {"ip": "127.0.0.1", "hostnames": [f"{name}.{group_name(key)}"]}
+    return {"hostAliases": [alias]} if len(key.replicas) == 1 else {}
 
 
 def _planned_node(site: Site, name: str) -> ClusterNode:

@@ -19,8 +19,8 @@ _PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "
 class ClusterNode:
     node: Node
     stack: Stack | None
-    #: Since when its kubelet has not been heard from.
-    silent_since: float | None
+    #: Since when its kubelet has been silent, or has said that it cannot run pods.
+    unready_since: float | None
 
 
 @dataclass(frozen=True)
@@ -67,8 +67,8 @@ def read_node(item: Object) -> ClusterNode:
         taints=tuple(_for_cards(taint, cards.stack if cards else None) for taint in taints if taint not in passing),
         shares_cards=cards is not None and cards.stack.memory is not None,
     )
-    silent_since = seconds(ready.get("lastTransitionTime")) if ready.get("status") == "Unknown" else None
-    return ClusterNode(node, cards.stack if cards else None, silent_since)
+    unready_since = None if ready.get("status") == "True" else seconds(ready.get("lastTransitionTime"))
+    return ClusterNode(node, cards.stack if cards else None, unready_since)
 
 
 def _for_cards(taint: Taint, stack: Stack | None) -> Taint:

@@ -119,10 +119,14 @@ class Look:
             return disrupted
         if note.node is None:
             is_late = self._has_passed(note.created_at, self.settings.bind_timeout.total_seconds())
-            return (Ending.UNPLACED, self._why_unplaced(pod)) if is_late else None
-        if (trouble := fates.trouble(pod, self.cluster.events.get(pod_name(self.key, name), ()))) is None:
-            note.troubled_since = None
-            return None
+            # A watch can be silent for a minute before it is known to be dead.
+            is_unplaced = is_late and not (self.fetch(pod_name(self.key, name)) or pod)["spec"].get("nodeName")
+            return (Ending.UNPLACED, self._why_unplaced(pod)) if is_unplaced else None
+        events = self.cluster.events.get(pod_name(self.key, name), ())
+        if (trouble := fates.trouble(pod, events)) is None:
+            note.troubled_since, limit_seconds = None, note.pull_timeout_seconds
+            is_stalled = limit_seconds and fates.is_pending(pod) and self._has_passed(note.created_at, limit_seconds)
+            return (Ending.START_FAILED, fates.stalled(events)) if is_stalled else None
         (message, is_hopeless), note.troubled_since = trouble, note.troubled_since or self.now
         if is_hopeless or self._has_passed(note.troubled_since, self.settings.start_timeout.total_seconds()):
             return Ending.START_FAILED, message
@@ -138,7 +142,7 @@ class Look:
             return False
         # Nodes and pods come by different watches, so a new node may be heard of after its first pod.
         node = self.cluster.nodes.get(note.node)
-        since = note.created_at if node is None else node.silent_since
+        since = note.created_at if node is None else node.unready_since
         return since is not None and self._has_passed(since, self.settings.node_timeout.total_seconds())
 
     def _has_passed(self, since: float, limit_seconds: float) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from pydantic import TypeAdapter
 
+from trainshed.agent.last_words import checked_words
 from trainshed.agent.records import ReplicaFiles, State
 from trainshed.jobfolder.layout import open_plain_file, read_end
 
@@ -25,6 +26,7 @@ def read_state(files: ReplicaFiles, last_message: str, earliest: float, now: flo
         state = replace(last, progress=state.progress if state else []) if last else state
     if state is None:
         return None
+    says_how = state.exit_code is not None or state.interrupted or bool(state.start_error)
 
     def possible(time: float | None) -> float | None:
         return None if time is None else min(max(time, earliest), now) if math.isfinite(time) else now
@@ -42,6 +44,9 @@ def read_state(files: ReplicaFiles, last_message: str, earliest: float, now: flo
         memory_used_bytes=size(state.memory_used_bytes),
         memory_limit_bytes=size(state.memory_limit_bytes),
         leftovers=size(state.leftovers) or 0,
+        last_words=[word | {"time": possible(word["time"])} for word in checked_words(state.last_words)],
+        kernel_kill_at=possible(state.kernel_kill_at),
+        finished=state.finished and says_how,
     )
 
 

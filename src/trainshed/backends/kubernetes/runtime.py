@@ -12,6 +12,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+import threading
 from importlib import resources
 from pathlib import Path
 
@@ -44,14 +45,23 @@ class Runtime:
         self._sources = {str(path.relative_to(agent)): path.read_bytes() for path in sorted(agent.rglob("*.py"))}
         identity = repr((sys.version, sysconfig.get_platform(), self._sources))
         self.folder = root / hashlib.sha256(identity.encode()).hexdigest()[:16]
+        self._lock = threading.Lock()
+        self.may_have_others = True
 
     def install(self) -> None:
-        """Not from two threads at once."""
-        if self.folder.exists():
-            return
+        with self._lock:
+            if not self.folder.exists():
+                self._install()
+
+    def remove_others(self) -> None:
+        """Those of earlier releases, and drafts. No pod of an earlier server may be left."""
+        with self._lock:
+            for other in set(self.folder.parent.glob("*")) - {self.folder}:
+                remove_tree(other)
+            self.may_have_others = False
+
+    def _install(self) -> None:
         self.folder.parent.mkdir(parents=True, exist_ok=True)
-        for earlier in self.folder.parent.glob(".draft-*"):
-            remove_tree(earlier)
         draft = Path(tempfile.mkdtemp(prefix=".draft-", dir=self.folder.parent))
         self._write_agent(draft / "trainshed")
         _copy_python(draft)
