@@ -12,6 +12,7 @@ RECYCLE_BIN = "/recycle-bin"
 NEW_TRAINING = "/new/training"
 NEW_FINETUNE = "/new/finetune"
 NEW_EVALUATION = "/new/evaluation"
+NEW_ALGORITHM = "/new/algorithm"
 NEW_DATASET = "/new/dataset"
 ALGORITHMS = "/algorithms"
 DATASETS = "/datasets"
@@ -36,6 +37,24 @@ def with_query(path: str, /, **query: QueryValue) -> str:
 
 def job(job_id: str, **query: QueryValue) -> str:
     return _under("/jobs", job_id, query)
+
+
+def resubmit(kind: str, job_id: str) -> str:
+    """The form of a job's kind, filled in from that job."""
+    return with_query(JOB_FORMS[kind], job=job_id)
+
+
+def new_training(*, algorithm: str | None = None) -> str:
+    return with_query(NEW_TRAINING, algorithm=algorithm)
+
+
+def new_finetune(*, model: str | None = None, dataset: str | None = None) -> str:
+    """`model` and `dataset` are written as in a job file, such as `intents@2`."""
+    return with_query(NEW_FINETUNE, model=model, dataset=dataset)
+
+
+def new_evaluation(*, finetune_job: str | None = None, model: str | None = None, dataset: str | None = None) -> str:
+    return with_query(NEW_EVALUATION, finetune_job=finetune_job, model=model, dataset=dataset)
 
 
 def project(name: str, **query: QueryValue) -> str:
