@@ -17,6 +17,15 @@ print("step 1: error rate 0.1")
 NAN = "for step, loss in enumerate(['1.0', '0.5', 'nan', 'nan']): print(f'step {step} loss={loss}')\n"
 BIND = "import socket\na, b = socket.socket(), socket.socket()\na.bind(('127.0.0.1', 0))\nb.bind(a.getsockname())"
 PARSE = "import json\ndef load():\n    return json.loads('{')\nload()"
+POOL = (
+    "import multiprocessing\ndef work(row):\n    row['a']\nmultiprocessing.get_context('fork').Pool(1).map(work, [{}])"
+)
+GROUP = """import asyncio
+async def load(): raise ValueError("row 7")
+async def main():
+    async with asyncio.TaskGroup() as group: group.create_task(load())
+asyncio.run(main())
+"""
 
 #: A script, its cause, a part of the job's message, and whether a retry can help.
 SCRIPTS = [
@@ -27,6 +36,8 @@ SCRIPTS = [
     ("def f():\n    {}['k']\nf()", "python_exception", "KeyError: 'k', at t.py, line 2, in f", "may_help"),
     (PARSE, "python_exception", "in raw_decode, called from t.py, line 3, in load", "may_help"),
     ("raise ValueError('one\\ntwo\\nthree')", "python_exception", "ValueError: one", "may_help"),
+    (POOL, "python_exception", "KeyError: 'a', at t.py, line 3, in work", "may_help"),
+    (GROUP, "python_exception", "ValueError: row 7, at t.py, line 2, in load", "may_help"),
     ("bytearray(2**62)", "out_of_memory", "it ran out of memory", "unlikely"),
     ("import ctypes; ctypes.string_at(0)", "signal", "was ended by SIGSEGV (exit code 139)", "may_help"),
     (BIND, "port_in_use", "a port is already in use", "may_help"),

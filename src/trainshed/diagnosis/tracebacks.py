@@ -9,6 +9,8 @@ from trainshed.spec.stacks import Frame
 #: PyTorch puts the first before each line of an exception that nothing caught. The rest are launchers' tags.
 _PREFIX = re.compile(r"(\[default\d{1,4}\]:|\[\d{1,7},\d{1,7}\]<std...>:)?(\[rank(?P<rank>\d{1,7})\]: ?)?")
 _FRAME = re.compile(r' {2}File "(?P<file>[^"]{1,900})", line (?P<line>\d{1,9})(,? in (?P<function>\S{1,200}))?')
+#: Python draws the members of an exception group behind a bar.
+_GROUP_BAR = re.compile(r"\A {2,20}\|( |$)")
 _HEADER = "Traceback (most recent call last):"
 _EXCEPTION = re.compile(r"[A-Za-z_][\w.<>]{0,200}(: |:?$)")
 _NAMED_AS_ONE = re.compile(r"[\w.<>]{0,200}(Error|Exception|Interrupt|Exit)")
@@ -64,7 +66,7 @@ def find_tracebacks(lines: Sequence[str]) -> list[Fault]:
     readers: dict[int | None, _Reader] = {}
     for place, line in enumerate(lines):
         rank, text = without_prefix(line)
-        (readers.get(rank) or readers.setdefault(rank, _Reader(rank))).take(place, line, text)
+        (readers.get(rank) or readers.setdefault(rank, _Reader(rank))).take(place, line, _GROUP_BAR.sub("", text))
     return sorted((fault for reader in readers.values() for fault in reader.found), key=lambda fault: fault.places[-1])
 
 
@@ -76,6 +78,7 @@ class _Reader:
         self._rank = rank
         self._open: Fault | None = None
         self._linked: Fault | None = None
+        self._in_worker: list[Frame] = []
         self._strays = 0
         self._takes_rest = False
 
@@ -96,6 +99,7 @@ class _Reader:
         elif _NAMED_AS_ONE.match(text) or (not self._strays and _EXCEPTION.match(text)):
             self._add(fault, place, line)
             fault.head = text
+            fault.frames += self._in_worker
             self.found.append(fault)
             self._open, self._takes_rest = None, True
         elif (strays := self._strays + 1) > _MAX_STRAY_LINES:
@@ -105,7 +109,10 @@ class _Reader:
 
     def _begin(self) -> None:
         self._open, self._takes_rest = Fault(rank=self._rank), False
+        self._in_worker = []
         if (linked := self._linked) is not None:
+            if linked.rest[:1] == ['"""']:  # a process pool quotes its worker's traceback, then raises the same again
+                self._in_worker = linked.frames
             self._open.earlier = [linked.head, *linked.earlier][:_MAX_MESSAGE_LINES]
             self._open.places, self._linked = linked.places, None
 
