@@ -125,3 +125,4 @@ def test_an_output_that_cannot_be_written_is_found_before_a_model_is_looked_at(e
     job.output.mkdir()
     (job.output / "samples.jsonl").symlink_to("/dev/full")
     assert "No space left on device" in refusal(job.evaluate(source("/absent"), ROWS))
+    assert [each["cause"] for each in read_lines(tmp_path / "last_words.jsonl")] == ["disk_full"]

@@ -75,7 +75,7 @@ def test_the_verdict_the_regressions_and_the_matrices(scored):
 
 def test_job_metrics_prints_where_the_image_is_and_a_member_can_fetch_it(scored):
     site, job = scored.site, scored.job.id
-    assert str(scored.output / "confusion/model.svg") in site.cli("job", "metrics", job).stdout.split()
+    assert {str(scored.output / "confusion/model.svg"), "95.0%"} <= set(site.cli("job", "metrics", job).stdout.split())
     shown = site.cli("job", "confusion", job, "--of", "baseline", "--image", "m.svg", env=scored.member.env).stdout
     assert "Baseline: accuracy 50.0%" in shown
     assert (site.cwd / "m.svg").read_bytes() == (scored.output / "confusion/baseline.svg").read_bytes()

@@ -103,6 +103,11 @@ def test_a_judge_that_goes_down_is_not_asked_about_every_case(bench, judge):
     assert (report["verdict"], report["judge"]["ungraded"]) == ("invalid", 100)
     assert len(judge.calls) < 100
 
+    judge.calls.clear()
+    judge.respond = lambda call: (429, {"Retry-After": "3600"}, {})
+    report = bench.report(bench.submit(["any"] * 20))
+    assert report["judge"]["failures"]["HTTP 429"] == len(judge.calls) <= 3
+
 
 def test_pairs_are_judged_in_both_orders(bench, judge):
     judge.respond = lambda call: "[[A]]" if call.texts["answer_b"] != "good" else "[[B]]"
@@ -203,7 +208,17 @@ def test_an_unreachable_judge_is_the_cause_and_no_model_has_run(bench, judge, ti
     assert not any("Running the model" in line for line in site.lines(job))
 
 
-def test_what_cannot_be_judged_is_refused_at_submission(bench):
+def test_a_model_of_the_hub_judges_inside_the_job_and_its_nonsense_is_no_grade(bench, tiny_model):
+    bench.member.client.models.add("umpire", tiny_model)
+    job = bench.member.client.jobs.create(bench.spec(["short", "long " * 600]) | {"judge": "umpire"})
+    report = bench.report(job)
+    assert (report["verdict"], report["judge"]["name"], report["judge"]["ungraded"]) == ("invalid", "umpire@1", 2)
+    short, long = (each.details["judge"]["model"] for each in bench.member.client.reports.all_samples(job.id))
+    assert short["reply"].startswith("[[") and short["failures"][:2] == ["no grade in the reply"] * 2
+    assert long == {"grade": None, "reply": None, "failures": ["too long for the judge"]}
+
+
+def test_what_cannot_be_judged_is_refused_at_submission(bench, judge):
     site, spec = bench.site, bench.spec(["a"])
     site.client.judges.create("theirs", url="http://127.0.0.1:1/v1", model="big", tenants=["default"])
     (bare := bench.folder / "bare.jsonl").write_text('{"prediction": "a"}\n')
@@ -214,6 +229,8 @@ def test_what_cannot_be_judged_is_refused_at_submission(bench):
         ({"judge": {"model": bench.name, "template": "pairwise"}}, "there is no baseline"),
         ({"judge": {"model": bench.name, "scale": [5, 1]}}, "judge.scale"),
         ({"judge": "/etc"}, "not mounted"),
+        ({"judge": judge.url}, "judge.model"),
+        ({"judge": {"model": bench.name, "url": judge.url}}, "judge.url: unknown key"),
         ({"predictions": str(bare)}, "line 1 has none"),
         ({"predictions": str(bare), "judge": {"model": bench.name, "template": "{answer} {reference}"}}, "reference"),
     ):

@@ -1,5 +1,6 @@
 """`trainshed job`: the commands about what a job measured."""
 
+import sys
 from datetime import timedelta
 from typing import Annotated
 
@@ -21,17 +22,20 @@ def metrics(
     max_points: Annotated[int | None, typer.Option(help="Thin each series to so many points, spikes kept.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show a job's training and validation loss as tables and a curve."""
+    """Show a job's training and validation loss as tables and a curve, or an evaluation's figures."""
     from trainshed.cli.metrics import print_metrics
-    from trainshed.cli.report import print_images
+    from trainshed.cli.report import print_figures, print_images
 
     client, found = find_job(job, name, project)
     reply = client.jobs.metrics(found.id, max_points=max_points)
     if as_json:
         print_json(reply)
+        return
+    if found.kind == "evaluation":
+        print_figures(client.jobs.report(found.id), sys.stdout)
     else:
         print_metrics(reply, all_rows=all_rows)
-        print_images(found.id, reply.confusion_matrices)
+    print_images(found.id, reply.confusion_matrices)
 
 
 @app.command()

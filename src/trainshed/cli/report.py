@@ -12,7 +12,7 @@ _MOST_LABELS_AS_GRID = 12
 _MISTAKES_SHOWN = 15
 
 
-def print_report(report: Report, file: TextIO) -> None:
+def print_figures(report: Report, file: TextIO) -> None:
     rows: list[tuple[str | None, ...]] = []
     if report.baseline is None or report.difference is None:
         rows = [("METRIC", "VALUE"), *((name, _figure(report, name, each)) for name, each in report.metrics.items())]
@@ -25,6 +25,10 @@ def print_report(report: Report, file: TextIO) -> None:
     if report.metrics:
         print_table(rows, file)
         print("The brackets hold 95% intervals.\n", file=file)
+
+
+def print_report(report: Report, file: TextIO) -> None:
+    print_figures(report, file)
     verdict = f"Verdict: {report.verdict.replace('_', ' ')}. " if report.verdict else ""
     print(plain(verdict + report.summary), file=file)
     for warning in report.warnings:

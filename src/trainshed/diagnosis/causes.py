@@ -96,6 +96,7 @@ CAUSES = {
         Retry.UNLIKELY, "Check its name. For a private model, give the job your token: `secrets: {HF_TOKEN: NAME}`."
     ),
     "unreachable": _cause(Retry.MAY_HELP, "Check that the service is up, and that jobs can reach it."),
+    "judge_unreachable": _cause(Retry.MAY_HELP, "Once it answers, run the job again with `trainshed job resume JOB`."),
     "image_pull_failed": _cause(Retry.MAY_HELP, "Check the image's name, its registry, and `registry_secret`."),
     "nan_loss": _cause(
         Retry.UNLIKELY,

@@ -31,6 +31,7 @@ _DISK_CAUSES: dict[int | None, str] = {
     errno.ENOSPC: "disk_full",
     errno.EDQUOT: "disk_full",
     errno.EACCES: "permission_denied",
+    errno.EPERM: "permission_denied",
     errno.EROFS: "permission_denied",
     errno.ENOTDIR: "engine_refused",
 }

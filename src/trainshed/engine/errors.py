@@ -2,6 +2,8 @@
 
 _CAUSES_BY_FIELD = {
     "dataset": "unsuitable_dataset",
+    "labels": "unsuitable_dataset",
+    "metrics": "unsuitable_dataset",
     "overrides": "invalid_setting",
     "parameters": "invalid_setting",
     "template": "invalid_setting",

@@ -1,7 +1,8 @@
 """The files in which a judge's work is kept, and through which a job and the server pass it. Standard library only.
 
 For a registered judge the job writes its cases, one to a line, and the server appends lines to the judgments:
-first `model`, once the judge has answered a trial; then a judgment with the number of its `case`; or an `error`.
+first `model`, once the judge has answered a trial; then a judgment with the number of its `case`; or an `error`
+with its `cause`.
 """
 
 import hashlib

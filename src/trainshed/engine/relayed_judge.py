@@ -44,6 +44,6 @@ def _follow(journal: Journal) -> Iterator[dict[str, Any]]:
     while True:
         for record in journal.read_new():
             if "error" in record:
-                raise JobError(record["error"])
+                raise JobError(record["error"], cause=record["cause"])
             yield record
         time.sleep(_POLL_SECONDS)

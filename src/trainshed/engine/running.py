@@ -8,7 +8,7 @@ from typing import Any
 from .batching import Request
 from .chat_format import Exchange
 from .detection import detect_hardware
-from .errors import JobError
+from .errors import UnsuitableDataset
 from .generation import Candidate, room_to_match
 from .hardware import Hardware
 from .kept_results import KeptResults, key_of
@@ -90,7 +90,7 @@ class _Work:
                 for side, rows in zip(("chosen", "rejected"), zip(*pairs, strict=True), strict=True):
                     self._plan_readings(sample, side, [self._candidate.exchange(row) for row in rows])
         if not self.requests and not self.exchanges:
-            raise JobError(
+            raise UnsuitableDataset(
                 f"No sample fits the {self._role}'s context of {count(self._candidate.context_tokens, 'token')}. "
                 "Shorten the rows, or choose a model with a longer context."
             )

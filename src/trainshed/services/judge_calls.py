@@ -12,7 +12,7 @@ from trainshed.storage.snapshots import Cancelled
 _PAUSES_SECONDS = (1, 2, 4)
 #: Being told to wait is no fault, so a call may meet it more often.
 _MOST_WAITS = 20
-_LONGEST_WAIT_SECONDS = 15 * 60
+LONGEST_WAIT_SECONDS = 15 * 60
 _GLANCE_SECONDS = 0.2
 
 
@@ -56,7 +56,7 @@ def ask_patiently(
             except CallFailed as error:
                 failure, asked = error, error.wait_seconds
                 failures.append(error.reason)
-                if not error.may_pass or (asked or 0) > _LONGEST_WAIT_SECONDS:
+                if not error.may_pass or (asked or 0) > LONGEST_WAIT_SECONDS:
                     raise
                 gate.close_for(asked or 0)  # before its place is free for another call
         if asked and waits < _MOST_WAITS and failure.reason in ("HTTP 429", "HTTP 503"):

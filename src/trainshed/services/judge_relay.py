@@ -25,7 +25,7 @@ from trainshed.services.context import Context
 from trainshed.services.datasets import find_dataset
 from trainshed.services.evaluation_check import prediction_files
 from trainshed.services.jobs import job_by_id
-from trainshed.services.judge_calls import Gate, ask_patiently
+from trainshed.services.judge_calls import LONGEST_WAIT_SECONDS, Gate, ask_patiently
 from trainshed.services.judge_endpoint import CallFailed, Endpoint
 from trainshed.services.judges import TRIAL_QUESTION, open_judge, unreachable
 from trainshed.spec.errors import InvalidInput, TrainshedError
@@ -118,6 +118,7 @@ class _Relay:
     most_replies: int
     cancelled: threading.Event
     lost_cases: int = 0
+    is_sent_away: bool = False
 
     def run(self, cases: Iterator[tuple[int, bytes]], judgments: Journal) -> None:
         """Whatever ends it, it waits for the calls in flight, which are paid for."""
@@ -158,7 +159,9 @@ class _Relay:
         return judgment
 
     def _ask(self, messages: Messages, failures: list[str]) -> str | None:
-        if self.lost_cases >= _MOST_LOST_CASES:
+        if self.is_sent_away:
+            failures.append("not asked, as the judge had asked for a long wait")
+        elif self.lost_cases >= _MOST_LOST_CASES:
             failures.append("not asked, as the judge had stopped answering")
         elif len(self.kept) >= self.most_replies:
             failures.append("not asked, as the job had used up its calls")
@@ -167,6 +170,7 @@ class _Relay:
                 reply = ask_patiently(self.endpoint, self.gate, messages, failures, self.cancelled)
             except CallFailed as failure:
                 self.lost_cases += failure.may_pass
+                self.is_sent_away |= (failure.wait_seconds or 0) > LONGEST_WAIT_SECONDS
             else:
                 self.lost_cases = 0
                 return reply

@@ -13,8 +13,6 @@ UPLOADED_FIELDS = ("predictions", "baseline_predictions")
 
 
 class EvaluationSpec(EngineJobSpec, EvaluationSettings):
-    unsupported_keys = EngineJobSpec.unsupported_keys | EvaluationSettings.unsupported_keys
-
     kind: Literal["evaluation"] = "evaluation"
     finetune_job: Text | None = None
     """Brings the tuned model, its base as the baseline, and its held-out rows."""

@@ -42,8 +42,6 @@ class Input(BaseModel):
         use_attribute_docstrings=True,
         json_schema_extra={"additionalProperties": False},
     )
-    #: Keys of the job file format that this release cannot honour. Ignoring one would be worse than refusing it.
-    unsupported_keys: ClassVar[frozenset[str]] = frozenset()
 
     @model_validator(mode="before")
     @classmethod
@@ -52,8 +50,6 @@ class Input(BaseModel):
             return data
         if info.context != STORED:
             for key in data:
-                if key in cls.unsupported_keys:
-                    raise key_error(key, "this release of Trainshed does not support this setting. Remove it")
                 if key not in cls.model_fields:
                     raise key_error(key, f"unknown key. {suggest(key, cls.model_fields)}")
         return {key: value for key, value in data.items() if value is not None}
