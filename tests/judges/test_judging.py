@@ -110,7 +110,7 @@ def test_a_judge_that_goes_down_is_not_asked_about_every_case(bench, judge):
 
 
 def test_pairs_are_judged_in_both_orders(bench, judge):
-    judge.respond = lambda call: "[[A]]" if call.texts["answer_b"] != "good" else "[[B]]"
+    judge.respond = lambda call: "[[A]]" if call.texts["answer_b"] != "good" else "[[B]] <is better>"
     model, baseline = ["good"] * 16 + ["one", "same", "bad"], ["bad"] * 16 + ["other", "same", "good"]
     report = bench.report(bench.submit(model, baseline, template="pairwise"))
 
@@ -119,6 +119,8 @@ def test_pairs_are_judged_in_both_orders(bench, judge):
     asked = {(call.texts["prompt"], call.texts["answer_a"], call.texts["answer_b"]) for call in judge.calls}
     assert len(asked) == len(judge.calls) == 36
     assert asked == {(prompt, b, a) for prompt, a, b in asked}
+    page = b"".join(bench.member.client.reports.file(report["job"], "report.html")).decode()
+    assert "[[B]] &lt;is better&gt;" in page and "changed with the order on 1 of the pairs" in page
 
 
 def test_calls_run_together_within_the_limit_of_all_jobs_and_wait_when_told(bench, judge):

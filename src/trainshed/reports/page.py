@@ -1,6 +1,5 @@
 """The report as one HTML page, which loads nothing and runs nothing. Every text of the job's is escaped."""
 
-import json
 from collections.abc import Iterable, Iterator
 from html import escape
 from importlib.resources import files
@@ -133,11 +132,23 @@ def _sample(report: Report, sample: Sample) -> str:
         )
     answers = _outcome(report, "Baseline", sample.baseline, None) if sample.baseline else ""
     answers += _outcome(report, "Model", sample.model, sample.baseline)
-    details = _text(json.dumps(sample.details, ensure_ascii=False, indent=2))
+    details = "".join(f"<dt>{escape(name)}</dt><dd>{_text(text)}</dd>" for name, text in _leaves(sample.details))
     return (
         f'<article class="card"><div class="sample asked">{asked}</div><div class="sample">{answers}</div>'
-        f"{f'<details><summary>Details</summary>{details}</details>' if sample.details else ''}</article>\n"
+        f"{f'<details><summary>Details</summary><dl>{details}</dl></details>' if details else ''}</article>\n"
     )
+
+
+def _leaves(value: object, path: tuple[str, ...] = ()) -> Iterator[tuple[str, str]]:
+    """Each plain value, with the keys that lead to it, so that a judge's reasons read as the prose that they are."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _leaves(item, (*path, key.replace("_", " ")))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _leaves(item, path)
+    elif value is not None:
+        yield " / ".join(path), f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
 def _outcome(report: Report, who: str, outcome: Outcome, baseline: Outcome | None) -> str:
@@ -162,6 +173,12 @@ def _method(report: Report) -> Iterator[str]:
     if report.decoding and report.decoding.max_new_tokens:
         limit, device = count(report.decoding.max_new_tokens, "token"), escape(report.decoding.device)
         yield f"<p>Answers were decoded greedily, up to {limit}, on {device}.</p>"
+    if judge := report.judge:
+        pairs = f" Its verdict changed with the order on {judge.order_disagreements or 0:,} of the pairs."
+        yield (
+            f"<p>The judge, {escape(judge.name)}, graded {judge.cases - judge.ungraded:,} of "
+            f"{count(judge.cases, 'case')}.{pairs if judge.pairs else ''}</p>"
+        )
     if report.difference:
         yield (
             "<p>Changes are paired by sample. A finding needs an interval that excludes zero, and less than a 5% "
