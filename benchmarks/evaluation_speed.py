@@ -21,8 +21,6 @@ from trainshed.engine.environment import default_root, ensure
 
 TARGET_RATIO = 2
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-#: What `do_predict` needs to score its answers, and the engine's environment lacks.
-PEER_PACKAGES = ("jieba==0.42.1", "rouge-chinese==1.0.3")
 #: The peer computes in the model's stored bfloat16. It runs again on so many rows in float32, as Trainshed does.
 EXACT_ROWS = 16
 FETCH = (
@@ -84,9 +82,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch, site(options.data, {}) as client:
         folder, rows = Path(scratch), read_rows(options.data / "alpaca_en_rasbt.json", options.rows)
         (folder / "rows.json").write_text(json.dumps(rows))
-        install = ["install", "--quiet", "--no-deps", "--target", folder / "packages", *PEER_PACKAGES]
-        subprocess.run([sys.executable, "-m", "pip", *install], check=True)
-        env |= {"PYTHONPATH": str(folder / "packages"), "HF_DATASETS_CACHE": str(folder / "cache"), "TMPDIR": scratch}
+        env |= {"HF_DATASETS_CACHE": str(folder / "cache"), "TMPDIR": scratch}
 
         client.datasets.add("rows", folder / "rows.json")
         spec = {"kind": "evaluation", "model": MODEL, "dataset": "rows", "metrics": ["bleu", "rouge", "llamafactory"]}
@@ -112,7 +108,9 @@ def main() -> int:
     print(f"Characters written: {sum(map(len, ours)):,} against {sum(map(len, theirs)):,}")
     print(f"The same answer on {alike} of {len(theirs)} rows")
     print(f"With the peer in float32, the same on {exactly_alike} of {len(exact)}")
-    print(f"Its bleu-4: {report.metrics['llamafactory_bleu-4'].value:.2f} against {figures['predict_bleu-4']:.2f}")
+    for name in ("bleu-4", "rouge-1", "rouge-2", "rouge-l"):
+        own = report.metrics[f"llamafactory_{name}"].value
+        print(f"Its {name}: {own:.2f} against {figures[f'predict_{name}']:.2f}")
     return 0 if ratio >= TARGET_RATIO and exactly_alike == len(exact) else 1
 
 

@@ -179,6 +179,18 @@ def test_a_bad_file_is_refused_at_submission(scored, tmp_path, content, fields, 
     assert problem in refusal.value.message
 
 
+def test_llamafactorys_rouge_is_of_jiebas_words_however_long_the_texts(scored, tmp_path):
+    many = " ".join(f"w{n}" for n in range(600))
+    texts = [("我爱北京天安门", "我爱上海"), (many, many.replace("w", "v")), ("", "空")]
+    file = write_lines(tmp_path / "own.jsonl", [{"predict": said, "label": right} for said, right in texts])
+    client = scored.member.client
+    job = scored.member.finish(client.jobs.create({"kind": "evaluation", "predictions": file, "metrics": "llamafactory"}))
+    words, long, empty = (each.model.scores for each in client.reports.all_samples(job.id))
+    # Two of the four words are two of the reference's three.
+    assert [words[f"llamafactory_rouge-{n}"] for n in "12l"] == pytest.approx([400 / 7, 40, 400 / 7], abs=1e-3)
+    assert long["llamafactory_rouge-l"] == sum(empty.values()) == 0
+
+
 def test_the_server_opens_no_path_and_no_upload_of_another_tenants(scored):
     mine = str(scored.site.cwd / "files/model.jsonl")
     with scored.site.http() as http:

@@ -3,18 +3,22 @@
 Its BLEU is a mean over sentences, of characters, and often twice sacreBLEU's. Its ROUGE is of jieba's words.
 """
 
+import logging
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from importlib.util import find_spec
 from statistics import fmean
+from tempfile import TemporaryDirectory
+from typing import Any
 
 from .scoring import Metric, Role, Sample, Scores
 
 _ROUGES = ("rouge-1", "rouge-2", "rouge-l")
 _NO_ROUGE = (
     "LLaMA-Factory's ROUGE figures are left out: they need the packages jieba and rouge-chinese, which this "
-    "environment lacks. Name an `image` that has them."
+    "job's image lacks."
 )
 
 
@@ -53,8 +57,21 @@ def _bleu(answer: str, reference: str) -> float:
 
 
 def _rouge(name: str, answer: str, reference: str) -> float:
-    import jieba
     from rouge_chinese import Rouge
 
-    texts = [" ".join(jieba.cut(text)) for text in (answer, reference)]
+    texts = [" ".join(_word_cutter().cut(text)) for text in (answer, reference)]
+    # Its ROUGE-L recurses once for each word of the two.
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), sum(map(len, texts)) + 1000))
     return float(Rouge(metrics=[name]).get_scores(*texts)[0][name]["f"]) if all(map(str.strip, texts)) else 0.0
+
+
+@cache
+def _word_cutter() -> Any:
+    import jieba
+
+    jieba.setLogLevel(logging.ERROR)
+    cutter = jieba.Tokenizer()
+    # It would otherwise load its dictionary from whatever anyone has left in /tmp under its name.
+    with TemporaryDirectory() as cutter.tmp_dir:
+        cutter.initialize()
+    return cutter
