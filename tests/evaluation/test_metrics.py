@@ -132,6 +132,11 @@ def test_label_figures_and_the_column_for_other_answers():
     assert "No sample has the label '鸟'" in report["warnings"][0]
 
 
+def test_an_accent_matches_however_it_is_stored():
+    report = report_on(answered(["caf\u00e9", "th\u00e9"], [["cafe\u0301"], ["th\u00e9"]]), labels=["café", "thé"])
+    assert values(report) == {"accuracy": 100, "macro_f1": 100}
+
+
 def test_a_right_answer_outside_the_given_labels_is_refused():
     with pytest.raises(JobError, match="the right answer of row 2, 'c', is not among them"):
         report_on(answered(["a", "a"], [["a"], ["c"]]), labels=["a", "b"])

@@ -159,6 +159,7 @@ def test_a_damaged_or_replaced_file_is_a_clear_error(scored, file):
         (GOOD + '{"prediction": "退"}'.encode("gbk"), {}, "line 2 is not UTF-8"),
         (GOOD.decode().encode("utf-16"), {}, "in UTF-16"),
         (b"\n", {}, "the file is empty"),
+        (b"[\n  " + GOOD + b"]", {}, "the file is one JSON list"),
         (GOOD * 2, {"baseline_predictions": GOOD}, "it has 1 line and `predictions` has 2"),
         (GOOD, {"baseline_predictions": GOOD.replace(b'["a"]', b'["b"]')}, "does not have the references of line 1"),
         (GOOD, {"labels": ["b", "c"]}, "the right answer of row 1, 'a', is not among them"),
@@ -184,7 +185,9 @@ def test_llamafactorys_rouge_is_of_jiebas_words_however_long_the_texts(scored, t
     texts = [("我爱北京天安门", "我爱上海"), (many, many.replace("w", "v")), ("", "空")]
     file = write_lines(tmp_path / "own.jsonl", [{"predict": said, "label": right} for said, right in texts])
     client = scored.member.client
-    job = scored.member.finish(client.jobs.create({"kind": "evaluation", "predictions": file, "metrics": "llamafactory"}))
+    job = scored.member.finish(
+        client.jobs.create({"kind": "evaluation", "predictions": file, "metrics": "llamafactory"})
+    )
     words, long, empty = (each.model.scores for each in client.reports.all_samples(job.id))
     # Two of the four words are two of the reference's three.
     assert [words[f"llamafactory_rouge-{n}"] for n in "12l"] == pytest.approx([400 / 7, 40, 400 / 7], abs=1e-3)

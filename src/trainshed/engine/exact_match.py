@@ -1,5 +1,6 @@
 """Accuracy: the share of answers that equal a reference. Standard library only."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,7 +8,8 @@ from .scoring import Metric, Role, Sample, Scores
 
 
 def comparable(text: str, lowercase: bool) -> str:
-    return text.strip().lower() if lowercase else text.strip()
+    """An accented letter is the same whether it is stored as one character or as two."""
+    return unicodedata.normalize("NFC", text.strip().lower() if lowercase else text.strip())
 
 
 @dataclass(frozen=True)

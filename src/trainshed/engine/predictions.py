@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -63,6 +64,8 @@ def _lines(path: Path, field: str) -> Iterator[tuple[int, bytes]]:
         if start.startswith(b"\x1f\x8b"):
             raise JobError(f"{field}: the file is compressed. Unpack it.", field)
         file.seek(3 if start == codecs.BOM_UTF8 else 0)
+        if re.match(rb"\s*\[\s*\{", file.peek()):
+            raise JobError(f"{field}: the file is one JSON list. {_FORM}; `jq -c '.[]' FILE` makes that of it.", field)
         yield from ((line, content) for line, content in enumerate(file, start=1) if content.strip())
 
 
