@@ -15,5 +15,5 @@ RUN --mount=type=bind,target=/source \
 
 ENV PATH=/opt/trainshed/bin:$PATH TRAINSHED_HOME=/var/lib/trainshed/home HOME=/tmp
 USER 1000:1000
-EXPOSE 8470
+EXPOSE 8470 8471
 CMD ["trainshed", "server", "run", "--host=0.0.0.0", "--port=8470"]

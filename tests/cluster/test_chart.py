@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import httpx
 import pytest
 from ruamel.yaml import YAML
 
@@ -133,6 +134,9 @@ def test_an_installation_passes_the_doctor_and_keeps_its_first_job_through_an_up
         job = admin.finish(job)
         assert (job.status, job.attempt, admin.lines(job)) == ("succeeded", 1, [str(UID), "done"])
         assert admin.client.whoami().max_code_bytes == 2**20
+        assert (
+            "Trainshed" in httpx.get(url, follow_redirects=True, trust_env=False, timeout=120).raise_for_status().text
+        )
 
     run("helm", "uninstall", "trainshed", f"--namespace={NAMESPACE}")
     assert kubectl("get", "pvc", "trainshed", "-ojsonpath={.metadata.deletionTimestamp}") == ""
@@ -141,7 +145,7 @@ def test_an_installation_passes_the_doctor_and_keeps_its_first_job_through_an_up
 def test_every_option_gives_valid_objects_and_settings(cluster, tmp_path):
     items = rendered(
         imagePullSecrets=["registry"],
-        ingress={"host": "train.example.com", "className": "any", "tlsSecret": "tls", "annotations": {"a/b": "c"}},
+        ingress={"host": "train.example.com", "tensorboardHost": "tb.example.com", "className": "a", "tlsSecret": "b"},
         postgresql={"existingSecret": "database"},
         volume={"storageClass": "nfs", "chown": True},
         user={"uid": 1234567890, "gid": 100},
@@ -158,6 +162,7 @@ def test_every_option_gives_valid_objects_and_settings(cluster, tmp_path):
     (tmp_path / "config.yaml").write_text(items["ConfigMap"]["data"]["config.yaml"])
     settings = load_settings({}, tmp_path / "config.yaml")
     assert (settings.public_url, settings.kubernetes.image_pull_secrets) == ("https://train.example.com", ["registry"])
+    assert settings.tensorboard_url == f"https://{items['Ingress']['spec']['rules'][1]['host']}"
     assert sorted(settings.kubernetes.priority_classes.values())[1:] == [f"{NAMESPACE}-trainshed-medium", "spare"]
     (server,) = items["Deployment"]["spec"]["template"]["spec"]["containers"]
     secret = {"secretKeyRef": {"name": "database", "key": "url"}}

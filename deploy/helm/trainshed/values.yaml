@@ -41,8 +41,10 @@ service:
 ingress:
   # With a host, the chart makes an Ingress.
   host: ""
+  # TensorBoard shows what jobs wrote, so it must not share the console's name. Without this it is out of reach.
+  tensorboardHost: ""
   className: ""
-  # A TLS Secret for the host. Without one, tokens cross the network in the clear, unless TLS ends before the Ingress.
+  # A TLS Secret for both names. If TLS ends before the Ingress, give `public_url` and `tensorboard_url` in `settings`.
   tlsSecret: ""
   annotations: {}
 

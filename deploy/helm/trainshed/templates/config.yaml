@@ -1,6 +1,7 @@
 {{- $theCharts := dict
   "settings.host" "the server listens on its pod's address. Remove it"
   "settings.port" "the Service leads to the server's port. Remove it"
+  "settings.tensorboard_port" "the Service leads to TensorBoard's port. Remove it"
   "settings.kubernetes" "move these to the value `kubernetes`"
   "settings.database_url" "it would lie in a ConfigMap. Put it in a Secret, and name that as postgresql.existingSecret"
   "settings.metrics_token" "it would lie in a ConfigMap. Give TRAINSHED_METRICS_TOKEN from a Secret, under extraEnv"
@@ -31,6 +32,10 @@
 {{- $settings := dict "host" "0.0.0.0" "port" 8470 "kubernetes" (mergeOverwrite $cluster .Values.kubernetes) }}
 {{- with .Values.ingress.host }}
 {{- $_ := set $settings "public_url" (printf "%s://%s" (include "trainshed.ingressScheme" $) .) }}
+{{- with $.Values.ingress.tensorboardHost }}
+{{- if eq . $.Values.ingress.host }}{{ fail "ingress.tensorboardHost: it must differ from ingress.host." }}{{ end }}
+{{- $_ := set $settings "tensorboard_url" (printf "%s://%s" (include "trainshed.ingressScheme" $) .) }}
+{{- end }}
 {{- end }}
 apiVersion: v1
 kind: ConfigMap

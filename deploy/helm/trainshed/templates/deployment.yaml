@@ -76,6 +76,7 @@ spec:
           {{- end }}
           ports:
             - {name: api, containerPort: 8470}
+            - {name: tensorboard, containerPort: 8471}
           env:
             - {name: TRAINSHED_HOME, value: {{ $volume }}/home}
             - {name: HOME, value: /tmp}

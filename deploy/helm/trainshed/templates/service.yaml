@@ -7,3 +7,4 @@ spec:
   selector: {{- include "trainshed.labels" . | nindent 4 }}
   ports:
     - {name: api, port: 8470, targetPort: api}
+    - {name: tensorboard, port: 8471, targetPort: tensorboard}
