@@ -220,9 +220,10 @@ def test_an_unsuitable_dataset_is_refused_at_submission(scored, tiny_model, tmp_
 def test_the_uploads_last_as_long_as_a_job_names_them(scored, tmp_path):
     jobs, blobs = scored.member.client.jobs, scored.site.home.blobs
     (tmp_path / "own.jsonl").write_bytes(GOOD)
+    before = len(list(blobs.glob("*/kept/*")))
     for changes in ({}, {"predictions": str(tmp_path / "own.jsonl"), "baseline_predictions": None, "labels": None}):
         job = jobs.resubmit(scored.job.id, changes)
-        assert len(list(blobs.glob("*/kept/*"))) == 2 + bool(changes)
+        assert len(list(blobs.glob("*/kept/*"))) == before + bool(changes)
         jobs.wait(jobs.stop(job.id, force=True).id)
         jobs.purge(jobs.release(job.id).id)
-        assert len(list(blobs.glob("*/kept/*"))) == 2
+        assert len(list(blobs.glob("*/kept/*"))) == before

@@ -50,5 +50,5 @@ class Reports:
 
 
 def _part(name: int | str) -> str:
-    # A part of an address that is only dots, or empty, would lead to another route.
-    return quote(str(name), safe="", errors="replace").strip(".") or "-"
+    # A part of an address that is only dots, is empty, or has a slash, even a quoted one, would lead to another route.
+    return quote(str(name).replace("/", "-"), safe="", errors="replace").strip(".") or "-"
