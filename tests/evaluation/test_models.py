@@ -21,7 +21,7 @@ FINETUNE = {
     "dataset": "colours",
     "resources": {"cpu": 1, "gpu": 0},
     "parameters": {"learning_rate": 0.01, "batch_size": 8, "val_size": 0.15},
-    "overrides": {"max_steps": 48, "save_steps": 12, "lora_dropout": 0.05},
+    "overrides": {"max_steps": 20, "save_steps": 4, "lora_dropout": 0.05},
 }
 
 
@@ -45,17 +45,17 @@ def test_each_checkpoint_has_an_accuracy_and_a_matrix_that_outlives_it(tuned):
     client, job = tuned.site.client, tuned.job.id
     metrics = client.jobs.metrics(job)
     accuracy = next(each for each in metrics.series if each.name == "eval_accuracy")
-    assert accuracy.steps == [each.step for each in metrics.confusion_matrices] == [12, 24, 36, 48]
+    assert accuracy.steps == [each.step for each in metrics.confusion_matrices] == [4, 8, 12, 16, 20]
     assert accuracy.values[0] < 80 <= accuracy.values[-1]
     kept = client.checkpoints.list(job).items
-    assert 12 not in [each.step for each in kept]
+    assert 4 not in [each.step for each in kept]
     assert kept[-1].metrics["eval_accuracy"] == accuracy.values[-1]
 
-    first, last = client.reports.confusion(job, 12), client.reports.confusion(job)
-    assert (first.accuracy, last.step, last.labels) == (accuracy.values[0], 48, ["green", "white", "黑"])
+    first, last = client.reports.confusion(job, 4), client.reports.confusion(job)
+    assert (first.accuracy, last.step, last.labels) == (accuracy.values[0], 20, ["green", "white", "黑"])
     validation = [row["messages"][-1]["content"] for row in read_lines(tuned.output / "data/validation.jsonl")]
     assert [sum(row) for row in last.counts] == [validation.count(label) for label in last.labels]
-    assert str(tuned.output / "confusion/step-12.svg") in tuned.site.cli("job", "metrics", job).stdout.split()
+    assert str(tuned.output / "confusion/step-4.svg") in tuned.site.cli("job", "metrics", job).stdout.split()
     assert "黑" in Path(last.image_path).read_text()
 
 
@@ -64,7 +64,7 @@ def test_scoring_the_checkpoints_leaves_the_training_as_it_was(tuned):
     other = Path(finished(tuned.site, tuned.site.client.jobs.create(unscored).id).output_dir)
     assert not (other / "confusion").exists()
     for file in ("adapter_model.safetensors", "tokenizer_config.json"):
-        ours, theirs = (folder / "checkpoints/checkpoint-48" / file for folder in (tuned.output, other))
+        ours, theirs = (folder / "checkpoints/checkpoint-20" / file for folder in (tuned.output, other))
         assert ours.read_bytes() == theirs.read_bytes()
 
 
