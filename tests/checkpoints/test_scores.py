@@ -5,7 +5,7 @@ import pytest
 
 from trainshed.jobfolder.checkpoint_scores import score_checkpoints, surplus
 from trainshed.jobfolder.checkpoints import Checkpoint
-from trainshed.jobfolder.metrics import Points
+from trainshed.jobfolder.points import Points
 from trainshed.jobfolder.series import summarise
 from trainshed.spec.errors import InvalidInput
 from trainshed.spec.parse import parse_spec

@@ -3,7 +3,7 @@ import math
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trainshed.jobfolder.metrics import Points
+from trainshed.jobfolder.points import Points
 from trainshed.jobfolder.series import carry_on, summarise, thin
 
 
@@ -13,7 +13,7 @@ def points(steps, values):
 
 def test_a_later_attempt_replaces_the_steps_that_it_repeats():
     joined = carry_on(points([1, 2, 3, 4], [9, 8, 7, 6]), points([3, 4, 5], [3, 2, 1]))
-    assert (joined.steps, joined.values) == ([1, 2, 3, 4, 5], [9, 8, 3, 2, 1])
+    assert (list(joined.steps), list(joined.values)) == ([1, 2, 3, 4, 5], [9, 8, 3, 2, 1])
 
 
 def test_thinning_keeps_spikes_and_divergence():
@@ -34,3 +34,15 @@ def test_best_follows_the_name_and_is_always_finite():
     best = {name: summarise(name, "r", "printed", values, None).best for name in ("eval_loss", "val/acc", "lr")}
     assert (best["eval_loss"].step, best["val/acc"].step, best["lr"]) == (1, 3, None)
     assert summarise("loss", "r", "printed", points([0], [math.nan]), None).best is None
+
+
+steps = st.sets(st.integers(0, 20)).map(sorted)
+
+
+@given(steps, steps, st.none() | st.integers(0, 20))
+def test_series_that_are_known_to_be_ordered_are_joined_like_any_other(earlier, later, resumed):
+    def joined(is_ordered):
+        parts = (Points(each, [n] * len(each), each, is_ordered=is_ordered) for n, each in enumerate((earlier, later)))
+        return list(zip((found := carry_on(*parts, resumed)).steps, found.values, strict=True))
+
+    assert joined(True) == joined(False)

@@ -60,7 +60,9 @@ def test_it_shows_several_jobs_live_to_those_who_may_see_them_and_to_nobody_else
     assert cookie.split("; ")[1:] == ["HttpOnly", f"Path={httpx.URL(base).path}", "SameSite=lax"]
     assert httpx.URL(base).port != httpx.URL(site.address.url).port
     assert [browser.get(httpx.URL(base).join(path)).status_code for path in ("/sign-in", "/api/v1/whoami")] == [404] * 2
-    elsewhere = httpx.get(site.address.url + httpx.URL(base).path, headers={"Cookie": cookie}, trust_env=False)
+    elsewhere = httpx.get(
+        site.address.url + httpx.URL(base).path, headers={"Cookie": cookie}, trust_env=False, timeout=60
+    )
     assert elsewhere.headers["location"].startswith("/sign-in")
     page = browser.get("")
     assert "<title>TensorBoard</title>" in page.text
@@ -81,7 +83,7 @@ def test_it_shows_several_jobs_live_to_those_who_may_see_them_and_to_nobody_else
 
     assert Browser(link).entrance.status_code == 404
     for headers in ({}, {"Authorization": f"Bearer {stranger.token}"}, {"Cookie": "trainshed_tensorboard=guess"}):
-        assert httpx.get(f"{base}data/runs", headers=headers, trust_env=False).status_code == 404
+        assert httpx.get(f"{base}data/runs", headers=headers, trust_env=False, timeout=60).status_code == 404
     with site.http(Authorization="", Cookie=cookie.partition(";")[0]) as http:
         assert http.get("/jobs").status_code == 401
     with pytest.raises(NotFound, match="no job"):

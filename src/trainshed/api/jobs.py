@@ -12,6 +12,8 @@ from trainshed.api.waiting import watching
 from trainshed.services import (
     explanations,
     history,
+    job_lists,
+    job_setup,
     jobs,
     priorities,
     purging,
@@ -25,7 +27,7 @@ from trainshed.spec.changes import PriorityChange, Resubmission, Resumption
 from trainshed.spec.explanation import Explanation
 from trainshed.spec.metrics import Metrics
 from trainshed.spec.parse import KINDS
-from trainshed.spec.replies import Event, Job, JobCheck, Page, PurgedJob
+from trainshed.spec.replies import Event, Job, JobCheck, JobSetup, Page, PurgedJob, StatusCount
 from trainshed.spec.status import Status
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
@@ -48,13 +50,23 @@ def list_jobs(
     ctx: Ctx,
     caller: Who,
     status: Annotated[list[Status], Query(default_factory=list, description="May be given several times.")],
+    kind: Annotated[list[str], Query(default_factory=list, description="Likewise.")],
     project: str | None = None,
+    tenant: Annotated[str | None, Query(description="For an administrator, who otherwise gets all tenants'.")] = None,
+    search: Annotated[str, Query(max_length=200, description="Words, each in a job's name, id or owner.")] = "",
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
     cursor: str | None = None,
     released: Annotated[bool, Query(description="The jobs in the recycle bin, in place of the others.")] = False,
 ) -> Page[Job]:
     """Newest first."""
-    return jobs.list_jobs(ctx, caller, statuses=status, project=project, limit=limit, cursor=cursor, released=released)
+    wanted = job_lists.Wanted(status, kind, project, tenant, search, released)
+    return job_lists.list_jobs(ctx, caller, wanted, limit=limit, cursor=cursor)
+
+
+@router.get("/counts")
+def count_jobs(ctx: Ctx, caller: Who, project: str | None = None, tenant: str | None = None) -> Page[StatusCount]:
+    """For each status that any job outside the recycle bin has."""
+    return job_lists.count_jobs(ctx, caller, job_lists.Wanted(project=project, tenant=tenant))
 
 
 @router.get("/find")
@@ -128,6 +140,12 @@ def explain_job(ctx: Ctx, caller: Who, job_id: str) -> Explanation:
     return explanations.explain_job(ctx, caller, job_id)
 
 
+@router.get("/{job_id}/setup")
+def get_setup(ctx: Ctx, caller: Who, job_id: str) -> JobSetup:
+    """All hyperparameters, those of a preset too, and what a fine-tune found out about its model and its rows."""
+    return job_setup.get_setup(ctx, caller, job_id)
+
+
 @router.get("/{job_id}/attempts")
 def list_attempts(ctx: Ctx, caller: Who, job_id: str) -> Attempts:
     """Each attempt, and how much time was lost to them."""
@@ -140,8 +158,18 @@ def list_events(ctx: Ctx, caller: Who, job_id: str) -> Page[Event]:
 
 
 @router.get("/{job_id}/metrics", response_model=Metrics)
-def get_metrics(ctx: Ctx, caller: Who, job_id: str, max_points: Annotated[int | None, Query(ge=2)] = None) -> Response:
+def get_metrics(
+    ctx: Ctx,
+    caller: Who,
+    job_id: str,
+    name: Annotated[list[str], Query(default_factory=list, description="Only these series.")],
+    max_points: Annotated[int | None, Query(ge=2)] = None,
+    replica: str | None = None,
+    first_step: int | None = None,
+    last_step: int | None = None,
+) -> Response:
     """With `max_points`, each series is thinned to at most that many, keeping its ends and its spikes."""
-    metrics = results.get_metrics(ctx, caller, job_id, max_points)
+    steps = first_step, last_step
+    metrics = results.get_metrics(ctx, caller, job_id, max_points, names=name, replica=replica, steps=steps)
     # Serialised here, off the event loop: a series may have a million points.
     return Response(metrics.model_dump_json(), media_type="application/json")

@@ -45,6 +45,20 @@ def preview_log(
     return logs.preview_log(ctx, caller, job_id, file, lines, start, before)
 
 
+@router.get("/search")
+def search_log(
+    ctx: Ctx,
+    caller: Who,
+    job_id: str,
+    text: Annotated[str, Query(max_length=500)] = "",
+    file: str = "model.log",
+    lines: Annotated[int, Query(ge=1, le=1000)] = 50,
+    start: Annotated[int, Query(ge=1, le=2**53)] = 1,
+) -> LogPreview:
+    """The lines that hold the text, in either case. It reads 64 MiB at most: carry on from `next_line`."""
+    return logs.search_log(ctx, caller, job_id, file, text, start, lines)
+
+
 @router.get(
     "/raw", response_class=StreamingResponse, responses={200: {"content": {"application/octet-stream": BINARY}}}
 )

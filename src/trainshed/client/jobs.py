@@ -20,7 +20,7 @@ from trainshed.spec.errors import InvalidInput
 from trainshed.spec.explanation import Explanation
 from trainshed.spec.metrics import Metrics
 from trainshed.spec.parse import JobSpec, parse_input
-from trainshed.spec.replies import Event, Job, JobCheck, Page, PurgedJob
+from trainshed.spec.replies import Event, Job, JobCheck, JobSetup, Page, PurgedJob, StatusCount
 from trainshed.spec.report import Report
 from trainshed.spec.stacks import Stacks
 from trainshed.spec.tensorboard import TensorBoard
@@ -76,15 +76,32 @@ class Jobs:
         self,
         *,
         status: str | Iterable[str] = (),
+        kind: str | Iterable[str] = (),
         project: str | None = None,
+        tenant: str | None = None,
+        search: str | None = None,
         limit: int = 100,
         cursor: str | None = None,
         released: bool = False,
     ) -> Page[Job]:
-        """Newest first. With `released`, the jobs in the recycle bin in place of the others."""
-        statuses = [status] if isinstance(status, str) else [*status]
-        query = {"status": statuses, "project": project, "limit": limit, "cursor": cursor, "released": released}
+        """Newest first. With `released`, the jobs in the recycle bin in place of the others.
+
+        Each word of `search` is in a job's name or owner, or begins its id. An administrator gets the jobs of all
+        tenants, unless one is named.
+        """
+        wanted = {"status": _several(status), "kind": _several(kind), "project": project, "tenant": tenant}
+        query = wanted | {"search": search, "limit": limit, "cursor": cursor, "released": released}
         return self._connection.call(Page[Job], "GET", "/jobs", query=query)
+
+    def counts(self, *, project: str | None = None, tenant: str | None = None) -> dict[str, int]:
+        """By status, without the jobs in the recycle bin."""
+        query = {"project": project, "tenant": tenant}
+        counted = self._connection.call(Page[StatusCount], "GET", "/jobs/counts", query=query)
+        return {each.status: each.count for each in counted.items}
+
+    def setup(self, job_id: str) -> JobSetup:
+        """All hyperparameters, those of a preset too, and what a fine-tune found out about its model and its rows."""
+        return self._connection.call(JobSetup, "GET", f"{job_path(job_id)}/setup")
 
     def stop(self, job_id: str, *, force: bool = False) -> Job:
         """Returns at once. The job is `stopping` until its processes are gone; `force` kills them at once."""
@@ -142,8 +159,20 @@ class Jobs:
     def events(self, job_id: str) -> Page[Event]:
         return self._connection.call(Page[Event], "GET", f"{job_path(job_id)}/events")
 
-    def metrics(self, job_id: str, *, max_points: int | None = None) -> Metrics:
-        return self._connection.call(Metrics, "GET", f"{job_path(job_id)}/metrics", query={"max_points": max_points})
+    def metrics(
+        self,
+        job_id: str,
+        *,
+        max_points: int | None = None,
+        names: str | Iterable[str] = (),
+        replica: str | None = None,
+        first_step: int | None = None,
+        last_step: int | None = None,
+    ) -> Metrics:
+        """Each series is cut to those steps and then thinned. Its `count` and `best` are of the whole."""
+        steps = {"first_step": first_step, "last_step": last_step}
+        query = {"max_points": max_points, "name": _several(names), "replica": replica, **steps}
+        return self._connection.call(Metrics, "GET", f"{job_path(job_id)}/metrics", query=query)
 
     def usage(self, job_id: str, *, attempt: int | None = None, max_points: int | None = None) -> Usage:
         """Processors, memory, network and GPUs over time, for each replica of an attempt: the latest, by default."""
@@ -157,12 +186,16 @@ class Jobs:
 
     def compare(self, jobs: Iterable[str], *, project: str | None = None) -> Comparison:
         """By ids or unique names: the settings that differ, and the metrics, ranked by best validation loss."""
-        query = {"job": [jobs] if isinstance(jobs, str) else [*jobs], "project": project}
+        query = {"job": _several(jobs), "project": project}
         return self._connection.call(Comparison, "GET", "/jobs/compare", query=query)
 
     def report(self, job_id: str) -> Report:
         """An evaluation's report. For a fine-tune, that of the evaluation which it queued."""
         return self._connection.call(Report, "GET", f"{job_path(job_id)}/report")
+
+
+def _several(given: str | Iterable[str]) -> list[str]:
+    return [given] if isinstance(given, str) else [*given]
 
 
 def _once(request_key: str | None) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """`client.logs`."""
 
+import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -69,15 +70,24 @@ class Logs:
         query = {"file": file, "lines": lines, "start": start, "before": before}
         return self._connection.call(LogPreview, "GET", f"{job_path(job_id)}/logs/preview", query=query)
 
+    def search(self, job_id: str, text: str, file: str = "model.log", *, lines: int = 50, start: int = 1) -> LogPreview:
+        """The lines that hold the text, in either case. While there is a `next_line`, more may follow from there."""
+        query = {"text": text, "file": file, "lines": lines, "start": start}
+        return self._connection.call(LogPreview, "GET", f"{job_path(job_id)}/logs/search", query=query)
+
     def raw(self, job_id: str, file: str = "model.log") -> Iterator[bytes]:
         with self._connection.open("GET", f"{job_path(job_id)}/logs/raw", query={"file": file}) as response:
             yield from response.iter_bytes()
 
-    def download(self, job_id: str, folder: str | os.PathLike[str] = ".") -> Path:
-        """Saves all logs as one .tar.gz in the folder, and returns its path."""
+    def archive(self, job_id: str) -> Iterator[bytes]:
+        """All logs as one .tar.gz, in chunks."""
         with self._connection.open("GET", f"{job_path(job_id)}/logs/archive") as response:
-            target = Path(os.path.expanduser(folder), f"{job_id}-logs.tar.gz").absolute()
-            save(response.iter_bytes(), target)
+            yield from response.iter_bytes()
+
+    def download(self, job_id: str, folder: str | os.PathLike[str] = ".") -> Path:
+        """Saves that archive in the folder, and returns its path."""
+        target, chunks = Path(os.path.expanduser(folder), f"{job_id}-logs.tar.gz").absolute(), self.archive(job_id)
+        save(itertools.chain([next(chunks, b"")], chunks), target)  # a refusal makes no folder
         return target
 
 

@@ -6,6 +6,7 @@ import sys
 import tarfile
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -42,9 +43,21 @@ class Outputs:
         """Saves those files in the folder, each whole or not at all. Files of the same names are replaced."""
         root = Path(os.path.expanduser(folder)).resolve()
         download = Download(folder=str(root), items=[], left_out=self.list(job_id, path).left_out)
-        with self._connection.open("GET", f"{job_path(job_id)}/outputs/archive", query={"path": path}) as response:
-            unpack(response.iter_bytes(), root, download, on_file)
+        unpack(self.archive(job_id, path), root, download, on_file)
         return download
+
+    def archive(self, job_id: str, path: str = "") -> Iterator[bytes]:
+        """Those files as one .tar, in chunks."""
+        with self._connection.open("GET", f"{job_path(job_id)}/outputs/archive", query={"path": path}) as response:
+            yield from response.iter_bytes()
+
+    def read(self, job_id: str, name: str) -> Iterator[bytes]:
+        """One file, in chunks."""
+        with _opened(self.archive(job_id, name)) as archive:
+            member = archive.next()
+            if member is None or member.name != name or (content := archive.extractfile(member)) is None:
+                raise InvalidInput(f"{name[:200]!r} is not a file. Name one of the job's files.", field="path")
+            yield from iter(partial(content.read, _CHUNK_BYTES), b"")
 
     def retry_upload(self, job_id: str, *, wait: bool = True) -> Job:
         """Sends again what a failed upload left. The job's `upload_status` tells how that went."""
@@ -60,19 +73,25 @@ def unpack(
     chunks: Iterator[bytes], root: Path, download: Download, on_file: Callable[[OutputFile], None] | None = None
 ) -> None:
     """Writes regular files inside `root` and nothing else, whatever the server sends. Adds them to `download`."""
+    with _opened(chunks) as archive:
+        for member in archive:
+            content = archive.extractfile(member) if member.isfile() and is_safe_name(member.name) else None
+            if content is None:
+                download.left_out.append(member.name)
+                continue
+            if not (target := root / member.name).parent.resolve().is_relative_to(root):
+                raise InvalidInput(f"A link leads {target} out of {root}. Choose another folder.", field="dest")
+            download.items.append(file := OutputFile(name=member.name, size_bytes=member.size))
+            if on_file is not None:
+                on_file(file)
+            save(iter(partial(content.read, _CHUNK_BYTES), b""), target)
+
+
+@contextmanager
+def _opened(chunks: Iterator[bytes]) -> Iterator[tarfile.TarFile]:
     try:
         with tarfile.open(fileobj=_Stream(chunks), mode="r|", bufsize=_CHUNK_BYTES // 16) as archive:
-            for member in archive:
-                content = archive.extractfile(member) if member.isfile() and is_safe_name(member.name) else None
-                if content is None:
-                    download.left_out.append(member.name)
-                    continue
-                if not (target := root / member.name).parent.resolve().is_relative_to(root):
-                    raise InvalidInput(f"A link leads {target} out of {root}. Choose another folder.", field="dest")
-                download.items.append(file := OutputFile(name=member.name, size_bytes=member.size))
-                if on_file is not None:
-                    on_file(file)
-                save(iter(partial(content.read, _CHUNK_BYTES), b""), target)
+            yield archive
     except tarfile.TarError as error:
         raise Disconnected(f"The download broke off: {error}. Run it again.") from None
 

@@ -17,6 +17,7 @@ from trainshed.controller.assess import assess, deadline
 from trainshed.controller.courier import Courier
 from trainshed.controller.hang_watch import HangWatch
 from trainshed.controller.housekeeping import keep_house
+from trainshed.controller.indexer import keep_indexing
 from trainshed.controller.judging import Judging
 from trainshed.controller.pruner import Pruner
 from trainshed.controller.resuming import take_trainers_report
@@ -68,6 +69,7 @@ class Controller:
         self._thread.start()
         in_background("watch", partial(keep_watch, self._ctx, self._closing))
         self._courier.start()
+        in_background("indexer", partial(keep_indexing, self._ctx, self._closing))
         in_background("housekeeping", partial(keep_house, self._ctx, self._closing))
 
     def stand_down(self) -> None:

@@ -16,11 +16,17 @@ class JobRow(Owned, Base):
         Index(None, "status", "priority", "serial"),
         Index(None, "tenant_id", "serial"),
         Index(None, "tenant_id", "name"),
+        # For lists, whose filter may leave few of many jobs.
+        Index(None, "tenant_id", "released_at", "kind", "serial"),
+        Index(None, "tenant_id", "released_at", "status", "serial"),
+        Index(None, "tenant_id", "released_at", "project_id", "serial"),
+        Index(None, "tenant_id", "released_at", "serial"),
     )
 
     #: The order of submission. Users see only `id`.
     serial: Mapped[int] = mapped_column(primary_key=True)
     id: Mapped[str] = mapped_column(unique=True)
+    kind: Mapped[str]
     queue: Mapped[str]
     name: Mapped[str]
     priority: Mapped[int]

@@ -4,46 +4,34 @@ import contextlib
 import json
 import re
 import sys
-from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from trainshed.agent.metrics.points import MAX_STEP, POINTS_HEADER, Source
 from trainshed.jobfolder.layout import JobFolder, open_plain_file
-from trainshed.jobfolder.metrics import Points
+from trainshed.jobfolder.point_index import Recorded
+from trainshed.jobfolder.points import Points
 from trainshed.spec.paths import MOUNT_PATH
 
-_SOURCES = frozenset(Source)
+_SOURCES = {source.value: source for source in Source}
 _MAX_TIME = 2**36
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-@dataclass
-class Found:
-    #: By source, run and name.
-    series: dict[tuple[Source, str, str], Points] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
-
-
-def read_found(path: Path) -> Found:
-    """A series has one point for each step, the last that was reported, in the order of the steps."""
-    found = Found()
-    by_step: defaultdict[tuple[str, str, str], dict[int, tuple[float, float]]] = defaultdict(dict)
-    for record in _records(path, b"["):
-        match record:
-            case ["warning", str(text)]:
-                found.warnings.append(printable(text))
-            case [str(kind), float(time) | int(time), int(step), dict(values), str(run)] if kind in _SOURCES:
-                for name, value in values.items() if abs(step) <= MAX_STEP and abs(time) < _MAX_TIME else ():
-                    if isinstance(value, float) or (isinstance(value, int) and abs(value) <= sys.float_info.max):
-                        by_step[kind, run, name][step] = value, time
-    for (source, run, name), points in by_step.items():
-        steps = sorted(points)
-        series = Points(steps, [points[step][0] for step in steps], [points[step][1] for step in steps])
-        found.series[Source(source), printable(run), printable(name)] = series
-    return found
+def add_found(recorded: Recorded, line: bytes) -> None:
+    try:
+        record = json.loads(line)
+    except (ValueError, RecursionError):
+        return
+    match record:
+        case ["warning", str(text)]:
+            recorded.complain(printable(text))
+        case [str(kind), float(time) | int(time), int(step), dict(values), str(run)] if kind in _SOURCES:
+            for name, value in values.items() if abs(step) <= MAX_STEP and abs(time) < _MAX_TIME else ():
+                if isinstance(value, float) or (isinstance(value, int) and abs(value) <= sys.float_info.max):
+                    key = _SOURCES[kind], printable(run), printable(name)
+                    (recorded.series.get(key) or recorded.series.setdefault(key, Points())).put(step, value, time)
 
 
 def read_event_files(path: Path, folder: JobFolder, in_place: str | None = None) -> list[tuple[str, str]]:

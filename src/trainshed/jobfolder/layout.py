@@ -6,6 +6,7 @@ inputs/NAME_N/, outputs/NAME_N/  the named inputs, removed when an attempt ends;
 output/                          TRAINSHED_OUTPUT_DIR, shared by replicas and attempts
 inputs/mounts/, outputs/mounts/  copies of the buckets under `mounts`, read-only and writable
 transfers/                       what the storages already have, and which files came with the code
+point-indexes/                   what the server has parsed of large metric files
 trash/                           checkpoints that are being deleted
 judge-replies.v1.jsonl           what a registered judge has answered, kept by the server
 attempts/N/generated/            configuration and engine code, as they were when the attempt started
@@ -110,6 +111,9 @@ class JobFolder:
 
     def replica(self, attempt: int, name: str) -> ReplicaFiles:
         return ReplicaFiles(self._attempt(attempt) / "replicas" / name)
+
+    def point_index(self, attempt: int, replica: str, file: Path) -> Path:
+        return self.path / "point-indexes" / f"{attempt}.{replica}.{file.stem}"
 
     def orders(self, attempt: int, replica: str) -> OrderFiles:
         return OrderFiles(self._attempt(attempt) / "orders" / replica)

@@ -4,9 +4,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from trainshed.agent.records import ReplicaFiles
-from trainshed.jobfolder.found import read_found
-from trainshed.jobfolder.metrics import read_points
+from trainshed.jobfolder.all_metrics import points_files
+from trainshed.jobfolder.layout import JobFolder
+from trainshed.jobfolder.points import Points
+
+_MAX_REPORTS = 10_000
 
 
 @dataclass(frozen=True)
@@ -33,14 +35,21 @@ class Run:
         return max(first - spacing, 0)
 
 
-def read_reached(replicas: Iterable[ReplicaFiles], since: float) -> list[tuple[int, float]]:
+def read_reached(folder: JobFolder, attempt: int, replicas: Iterable[str], since: float) -> list[tuple[int, float]]:
     """From the longest series of the first replica that has one. Event files may hold earlier attempts' points too."""
-    for files in replicas:
-        series = read_points(files.metrics).series.values() or read_found(files.found_points).series.values()
+    for replica in replicas:
+        reported, found = points_files(folder, attempt, replica)
+        series = map(_sampled, (reported.read().series or found.read().series).values())
         own = ({s: at for s, at in zip(each.steps, each.times, strict=True) if at >= since} for each in series)
         if longest := max(own, key=len, default=None):
             return sorted(longest.items())
     return []
+
+
+def _sampled(points: Points) -> Points:
+    """The first two tell how far apart the reports are."""
+    count = len(points.steps)
+    return points if count <= _MAX_REPORTS else points.select([0, *range(1, count, count // _MAX_REPORTS), count - 1])
 
 
 def discarded_seconds(runs: Sequence[Run]) -> list[float | None]:

@@ -1,72 +1,33 @@
 """Reads the metric points that supervisors recorded: a header, then one `TIME {"step": ...}` line per report."""
 
 import json
-from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
-from trainshed.agent.metrics.points import MAX_SERIES, MAX_STEP
-from trainshed.agent.records import METRICS_HEADER
-from trainshed.jobfolder.layout import open_plain_file
+from trainshed.agent.metrics.points import MAX_SERIES, MAX_STEP, Source
+from trainshed.jobfolder.point_index import Recorded
+from trainshed.jobfolder.points import Points
 
-_MAX_WARNINGS = 20
 _NON_FINITE = {"nan", "inf", "-inf", "infinity", "-infinity"}
 
 
-@dataclass
-class Points:
-    steps: list[int] = field(default_factory=list)
-    values: list[float] = field(default_factory=list)
-    times: list[float] = field(default_factory=list)
-
-
-@dataclass
-class Recorded:
-    """One replica's series by name, and what could not be used."""
-
-    series: dict[str, Points] = field(default_factory=dict)
-    problems: list[str] = field(default_factory=list)
-    problem_count: int = 0
-
-    def complain(self, line: int, problem: str) -> None:
-        self.problem_count += 1
-        if len(self.problems) < _MAX_WARNINGS:
-            self.problems.append(f"line {line} {problem}")
-
-
-def read_points(path: Path) -> Recorded:
-    recorded = Recorded()
-    if (file := open_plain_file(path)) is None:
-        return recorded
-    with file:
-        if file.readline() != METRICS_HEADER:
-            return recorded
-        for number, line in enumerate(file, start=1):
-            if line.endswith(b"\n") and line.partition(b" ")[2].strip():
-                _add_line(recorded, number, line)
-    return recorded
-
-
-def _add_line(recorded: Recorded, number: int, line: bytes) -> None:
+def add_reported(recorded: Recorded, line: bytes) -> None:
     if (parsed := parse_line(line)) is None:
-        recorded.complain(number, "is not a JSON object")
+        if line.partition(b" ")[2].strip():
+            recorded.complain(f"line {recorded.lines} is not a JSON object")
         return
     time, report = parsed
     if (step := whole_step(report.pop("step", None))) is None:
-        recorded.complain(number, 'has no whole number as its "step"')
+        recorded.complain(f'line {recorded.lines} has no whole number as its "step"')
         return
     report.pop("total_steps", None)
-    for key, given in report.items():
-        name = key.encode(errors="replace").decode()
+    for given_name, given in report.items():
+        key = Source.FILE, "", (name := given_name.encode(errors="replace").decode())
         if (value := _value(given)) is None:
-            recorded.complain(number, f"gives {name[:50]!r} something other than a number")
-        elif name not in recorded.series and len(recorded.series) >= MAX_SERIES:
-            recorded.complain(number, f"adds {name[:50]!r} beyond the limit of {MAX_SERIES} series")
+            recorded.complain(f"line {recorded.lines} gives {name[:50]!r} something other than a number")
+        elif key not in recorded.series and len(recorded.series) >= MAX_SERIES:
+            recorded.complain(f"line {recorded.lines} adds {name[:50]!r} beyond the limit of {MAX_SERIES} series")
         else:
-            points = recorded.series.get(name) or recorded.series.setdefault(name, Points())
-            points.steps.append(step)
-            points.values.append(value)
-            points.times.append(time)
+            (recorded.series.get(key) or recorded.series.setdefault(key, Points())).append(step, value, time)
 
 
 def parse_line(line: bytes) -> tuple[float, dict[str, Any]] | None:

@@ -19,9 +19,10 @@ class LogPage:
     #: None at the log's end.
     next_line: int | None
     total_lines: int
+    numbers: list[int]
 
 
-class _Stretch:
+class Stretch:
     """Parts that follow each other without a gap."""
 
     def __init__(self, parts: list[Part], marks: list[tuple[int, int]], first_free_line: int) -> None:
@@ -33,14 +34,14 @@ class _Stretch:
         #: Offsets, each with the number of the line that it lies in.
         self._places = [(offset, self.first_line + lines - parts[0].lines_before) for offset, lines in places]
         offset, self.last_line = self._places[-1]
-        self.last_line += sum(chunk.count(b"\n") for chunk in self._chunks(offset))
-        self.last_line -= next(self._chunks(self.end - 1), b"\n") == b"\n"
+        self.last_line += sum(chunk.count(b"\n") for chunk in self.chunks(offset))
+        self.last_line -= next(self.chunks(self.end - 1), b"\n") == b"\n"
 
     def offset_of(self, line: int) -> int:
         if line <= self.first_line:
             return self.start
         offset, number = max(place for place in self._places if place[1] < line)
-        for chunk in self._chunks(offset):
+        for chunk in self.chunks(offset):
             if number + (breaks := chunk.count(b"\n")) >= line:
                 return offset + len(chunk) - len(chunk.split(b"\n", line - number)[-1])
             offset, number = offset + len(chunk), number + breaks
@@ -49,7 +50,7 @@ class _Stretch:
     def lines(self, first: int, *, final: bool) -> Iterator[tuple[int, str]]:
         number = max(first, self.first_line)
         offset, rest = self.offset_of(number), b""
-        while chunk := next(self._chunks(offset), b""):
+        while chunk := next(self.chunks(offset), b""):
             *finished, rest = (rest + chunk).split(b"\n")
             for line in finished:
                 yield number, shorten(render(line))
@@ -62,20 +63,26 @@ class _Stretch:
         if text := shorten(render(rest)) if final else unfinished_text(rest):
             yield number, text
 
-    def _chunks(self, start: int) -> Iterator[bytes]:
+    def chunks(self, start: int) -> Iterator[bytes]:
         return itertools.chain.from_iterable(part.chunks(start, self.end) for part in self._parts)
 
 
 def read_page(path: Path, count: int, *, start: int | None = None, before: int | None = None, final: bool) -> LogPage:
     """From the line `start`, or up to the line `before`, or else the last. A gap is one line, its first."""
-    stretches = _stretches(path)
+    stretches = list_stretches(path)
     total_lines = stretches[-1].last_line
     end = total_lines + 1 if before is None else min(before, total_lines + 1)
     first = _count_back(stretches, end, count) if start is None else start
     lines = itertools.takewhile(lambda line: line[0] < end, _numbered(stretches, first, final))
     page = list(itertools.islice(lines, count + 1))
     next_line = page.pop()[0] if len(page) > count else end if end <= total_lines else None
-    return LogPage(page[0][0] if page else first, [text for _, text in page], next_line, total_lines)
+    return LogPage(
+        page[0][0] if page else first,
+        [text for _, text in page],
+        next_line,
+        total_lines,
+        [number for number, _ in page],
+    )
 
 
 def last_lines(path: Path, count: int, *, final: bool) -> list[str]:
@@ -84,26 +91,26 @@ def last_lines(path: Path, count: int, *, final: bool) -> list[str]:
 
 def tail_offset(path: Path, count: int) -> int:
     """Where the last so many lines begin."""
-    stretches = _stretches(path)
+    stretches = list_stretches(path)
     first = _count_back(stretches, stretches[-1].last_line + 1, count)
     stretch = next(each for each in reversed(stretches) if each.first_line <= first)
     return stretch.offset_of(first) if count else stretches[-1].end
 
 
-def _stretches(path: Path) -> list[_Stretch]:
+def list_stretches(path: Path) -> list[Stretch]:
     groups: list[list[Part]] = []
     for part in list_parts(path):
         if groups and groups[-1][-1].end == part.start:
             groups[-1].append(part)
         else:
             groups.append([part])
-    stretches = [_Stretch(groups[0], [mark for mark in read_marks(path) if mark[0] <= groups[0][0].end], 1)]
+    stretches = [Stretch(groups[0], [mark for mark in read_marks(path) if mark[0] <= groups[0][0].end], 1)]
     for group in groups[1:]:
-        stretches.append(_Stretch(group, [], stretches[-1].last_line + 2))
+        stretches.append(Stretch(group, [], stretches[-1].last_line + 2))
     return stretches
 
 
-def _count_back(stretches: list[_Stretch], end: int, count: int) -> int:
+def _count_back(stretches: list[Stretch], end: int, count: int) -> int:
     first = end - count
     for earlier, later in reversed(list(itertools.pairwise(stretches))):
         gap = earlier.last_line + 1
@@ -112,7 +119,7 @@ def _count_back(stretches: list[_Stretch], end: int, count: int) -> int:
     return max(first, 1)
 
 
-def _numbered(stretches: list[_Stretch], first: int, final: bool) -> Iterator[tuple[int, str]]:
+def _numbered(stretches: list[Stretch], first: int, final: bool) -> Iterator[tuple[int, str]]:
     for stretch, later in itertools.zip_longest(stretches, stretches[1:]):
         if first <= stretch.last_line:
             yield from stretch.lines(first, final=final or later is not None)

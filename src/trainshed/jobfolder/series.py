@@ -1,75 +1,84 @@
 """Joins, summarises and thins series of metric points. Pure functions."""
 
-import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Sequence
 
-from trainshed.jobfolder.metrics import Points
+from trainshed.jobfolder.points import Points, find_landmarks
 from trainshed.spec.metrics import Point, Series, direction_of
 
 
 def carry_on(earlier: Points, later: Points, resumed_step: int | None = None) -> Points:
     """One line over two attempts: the later replaces the steps that it repeats, and what came after its checkpoint."""
-    repeated = [step for step in later.steps if resumed_step is not None and step <= resumed_step]
+    repeated = between(later, None, resumed_step).steps if resumed_step is not None else ()
     # One early point is a validation before training. With more, the script has not used the checkpoint.
     if resumed_step is not None and len(repeated) <= 1:
-        is_kept = [step <= resumed_step and step not in repeated for step in earlier.steps]
+        kept = between(earlier, None, resumed_step)
+        for step in repeated:
+            kept = between(kept, None, step - 1).then(between(kept, step + 1, None))
     else:
-        is_kept = [not later.steps or step < later.steps[0] for step in earlier.steps]
-    kept = _select(earlier, [index for index, keeps in enumerate(is_kept) if keeps])
-    joined = Points(kept.steps + later.steps, kept.values + later.values, kept.times + later.times)
-    return _select(joined, sorted(range(len(joined.steps)), key=joined.steps.__getitem__)) if repeated else joined
+        kept = between(earlier, None, later.steps[0] - 1) if later.steps else earlier
+    joined = kept.then(later)
+    if not repeated or joined.is_ordered:
+        return joined
+    return joined.select(sorted(range(len(joined.steps)), key=joined.steps.__getitem__))
 
 
 def count_on(earlier: Points, later: Points) -> Points:
     """For values that came with no step, and were numbered from 1 in each attempt."""
-    steps = [step + max(earlier.steps, default=0) for step in later.steps]
-    return Points(earlier.steps + steps, earlier.values + later.values, earlier.times + later.times)
+    last = max(earlier.steps, default=0)
+    steps = (step + last for step in later.steps)
+    return earlier.then(Points(steps, later.values, later.times, is_ordered=later.is_ordered))
 
 
-def summarise(name: str, replica: str, source: str, points: Points, max_points: int | None) -> Series:
-    """The best point and the divergence are those of the whole series, however it is thinned."""
-    shown = points if max_points is None else _select(points, thin(points.values, max_points))
-    pairs = list(zip(points.steps, points.values, strict=True))
+def between(points: Points, first_step: int | None, last_step: int | None) -> Points:
+    """Both count, and None is no limit."""
+    first, last = -(2**63) if first_step is None else first_step, 2**63 if last_step is None else last_step
+    if points.is_ordered:
+        return points.part(bisect_left(points.steps, first), bisect_right(points.steps, last))
+    return points.select([index for index, step in enumerate(points.steps) if first <= step <= last])
+
+
+def leading_up_to(points: Points, steps: Iterable[int]) -> Points:
+    """At least the last point at or before each of these steps."""
+    if not points.is_ordered:
+        return points
+    return points.select(sorted({max(bisect_right(points.steps, step) - 1, 0) for step in steps}))
+
+
+def summarise(
+    name: str,
+    replica: str,
+    source: str,
+    points: Points,
+    max_points: int | None,
+    narrow: Callable[[Points], Points] | None = None,
+) -> Series:
+    """The best point and the divergence are those of the whole series, however it is narrowed and thinned."""
+    shown = points if narrow is None else narrow(points)
+    shown = shown if max_points is None else shown.select(thin(shown.values, max_points))
+    marks, direction = points.landmarks(), direction_of(name)
+    best = None if direction is None else marks.lowest if direction < 0 else marks.highest
     return Series(
         name=name,
         replica=replica,
         source=source,
-        steps=shown.steps,
-        values=shown.values,
-        times=shown.times,
-        count=len(pairs),
-        best=_best(name, [pair for pair in pairs if math.isfinite(pair[1])]),
-        diverged_at=next((step for step, value in pairs if not math.isfinite(value)), None),
+        steps=shown.steps.tolist(),
+        values=shown.values.tolist(),
+        times=shown.times.tolist(),
+        count=len(points.steps),
+        best=None if best is None else Point(step=points.steps[best], value=points.values[best]),
+        diverged_at=None if marks.diverged is None else points.steps[marks.diverged],
     )
 
 
-def thin(values: list[float], max_points: int) -> list[int]:
+def thin(values: Sequence[float], max_points: int) -> list[int]:
     """The indices to keep: both ends, and the extremes of each stretch between, so that spikes and NaNs show."""
     if len(values) <= max_points:
         return list(range(len(values)))
     kept = {0, len(values) - 1}
     stretches = (max_points - 2) // 2
     for stretch in range(stretches):
-        indices = range(stretch * len(values) // stretches, (stretch + 1) * len(values) // stretches)
-        finite = [index for index in indices if math.isfinite(values[index])]
-        if len(finite) < len(indices):
-            kept.add(next(index for index in indices if not math.isfinite(values[index])))
-        else:
-            kept.add(min(finite, key=values.__getitem__))
-        if finite:
-            kept.add(max(finite, key=values.__getitem__))
+        marks = find_landmarks(values, stretch * len(values) // stretches, (stretch + 1) * len(values) // stretches)
+        low = marks.lowest if marks.diverged is None else marks.diverged
+        kept.update(index for index in (low, marks.highest) if index is not None)
     return sorted(kept)
-
-
-def _best(name: str, finite: list[tuple[int, float]]) -> Point | None:
-    if not finite or (direction := direction_of(name)) is None:
-        return None
-    step, value = (min if direction < 0 else max)(finite, key=lambda pair: pair[1])
-    return Point(step=step, value=value)
-
-
-def _select(points: Points, indices: list[int]) -> Points:
-    return Points(
-        [points.steps[index] for index in indices],
-        [points.values[index] for index in indices],
-        [points.times[index] for index in indices],
-    )

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from trainshed.agent.metrics.points import Source
-from trainshed.jobfolder.metrics import Points
+from trainshed.jobfolder.points import Points
 from trainshed.jobfolder.series import carry_on, count_on
 from trainshed.spec.metrics import common_name
 

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import PurePosixPath
 
 from trainshed.agent.beneath import open_beneath
@@ -14,6 +15,7 @@ from trainshed.jobfolder.all_metrics import read_metrics
 from trainshed.jobfolder.checkpoint_scores import Scores, score_checkpoints, surplus
 from trainshed.jobfolder.checkpoints import Checkpoint, find_checkpoints
 from trainshed.jobfolder.layout import JobFolder
+from trainshed.jobfolder.series import leading_up_to
 from trainshed.services.audit import audit
 from trainshed.services.checkpoint_needs import why_checkpoint_is_needed
 from trainshed.services.context import Caller, Context
@@ -72,7 +74,10 @@ def checkpoints_of(ctx: Context, job: JobRow) -> JobCheckpoints:
     """For a row whose attempts are loaded. It reads many files, so call it outside a transaction."""
     folder, spec = ctx.folder(job.id), load_spec(job.spec)
     found, replicas = find_checkpoints(folder, spec), {each.number: replica_names(each) for each in job.attempts}
-    series = read_metrics(folder, replicas, None).series if found else []
+    steps = [step for each in found for step in (each.step - 1, each.step)]
+    # One that counts epochs is matched with a point by its time.
+    narrow = None if any(each.is_epoch for each in found) else partial(leading_up_to, steps=steps)
+    series = read_metrics(folder, replicas, None, narrow=narrow).series if found else []
     return JobCheckpoints(job.id, folder, spec, found, score_checkpoints(found, series, spec))
 
 

@@ -32,8 +32,8 @@ def _discarded(ctx: Context, job_id: str, rows: Sequence[AttemptRow], now: float
     runs = {}
     for row in rows:
         if row.started_at is not None:
-            replicas = (ctx.folder(job_id).replica(row.number, name) for name in replica_names(row))
-            reached = read_reached(replicas, row.started_at) if len(rows) > 1 else []
+            names = replica_names(row) if len(rows) > 1 else ()
+            reached = read_reached(ctx.folder(job_id), row.number, names, row.started_at)
             completed = row.end_reason in (EndReason.COMPLETED, EndReason.UPLOAD_FAILED)
             ended_at = max(row.ended_at or now, row.started_at)
             runs[row.number] = Run(row.started_at, ended_at, row.resumed_from_step, reached, completed)

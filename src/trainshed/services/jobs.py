@@ -1,9 +1,9 @@
-"""Finding, listing and stopping jobs."""
+"""Finding and stopping jobs."""
 
 from collections.abc import Sequence
 
 from sqlalchemy import ColumnElement, Select, Text, cast, select
-from sqlalchemy.orm import Session, selectinload
+from sqlalchemy.orm import Session
 
 from trainshed.db.jobs import EventRow, JobRow
 from trainshed.services.audit import audit
@@ -21,7 +21,7 @@ _MAX_NAMESAKES_SHOWN = 5
 
 def find_job(session: Session, caller: Caller, job_id: str) -> JobRow:
     """Every way to a job by its id leads through here. Only for an administrator do other tenants' jobs exist."""
-    job = session.scalar(_visible_jobs(caller).where(JobRow.id == job_id))
+    job = session.scalar(visible_jobs(caller).where(JobRow.id == job_id))
     if job is None:
         raise NotFound(f"There is no job {job_id[:100]!r}. `trainshed job list` shows the jobs.", code="unknown_job")
     return job
@@ -65,30 +65,6 @@ def look_up_job(ctx: Context, caller: Caller, reference: str, project: str | Non
         return job_view(ctx, caller, _look_up(session, caller, reference, project, released=released))
 
 
-def list_jobs(
-    ctx: Context,
-    caller: Caller,
-    *,
-    statuses: Sequence[Status],
-    project: str | None,
-    limit: int,
-    cursor: str | None,
-    released: bool = False,
-) -> Page[Job]:
-    """Newest first. A cursor keeps its place while jobs are added."""
-    query = _visible_jobs(caller).where(_is_released(released)).order_by(JobRow.serial.desc())
-    if statuses:
-        query = query.where(JobRow.status.in_(statuses))
-    with ctx.db.read() as session:
-        if project is not None:
-            query = query.where(JobRow.project_id == named_project(session, caller, project).id)
-        if cursor:
-            query = query.where(JobRow.serial < _serial_of(session, caller, cursor))
-        jobs = session.scalars(query.options(selectinload(JobRow.attempts)).limit(limit + 1)).all()
-        items = [job_view(ctx, caller, job) for job in jobs[:limit]]
-    return Page[Job](items=items, next_cursor=items[-1].id if len(jobs) > limit else None)
-
-
 def list_events(ctx: Context, caller: Caller, job_id: str) -> Page[Event]:
     with ctx.db.read() as session:
         return Page[Event](items=events_after(session, find_job(session, caller, job_id), 0))
@@ -118,13 +94,13 @@ def stop_job(ctx: Context, caller: Caller, job_id: str, *, force: bool = False) 
 
 
 def _look_up(session: Session, caller: Caller, reference: str, project: str | None, *, released: bool) -> JobRow:
-    query = _visible_jobs(caller)
+    query = visible_jobs(caller)
     if project is not None:
         query = query.where(JobRow.project_id == named_project(session, caller, project).id)
     if job := session.scalar(query.where(JobRow.id == reference)):
         return job
     newest_first = query.where(JobRow.name == reference).order_by(JobRow.serial.desc())
-    named = session.scalars(newest_first.where(_is_released(released)).limit(_MAX_NAMESAKES_SHOWN)).all()
+    named = session.scalars(newest_first.where(is_released(released)).limit(_MAX_NAMESAKES_SHOWN)).all()
     if len(named) > 1:
         choices = ", ".join(f"{job.id} ({job.status})" for job in named)
         message = f"Several jobs are called {reference!r}. Give an id; the newest are {choices}."
@@ -140,7 +116,7 @@ def _look_up(session: Session, caller: Caller, reference: str, project: str | No
     raise NotFound(message, code="unknown_job")
 
 
-def _is_released(released: bool) -> ColumnElement[bool]:
+def is_released(released: bool) -> ColumnElement[bool]:
     return JobRow.released_at.is_not(None) if released else JobRow.released_at.is_(None)
 
 
@@ -148,13 +124,6 @@ def _in_the_bin(job: JobRow) -> str:
     return f"Job {job.id} ({job.name}) is in the recycle bin. Bring it back with: trainshed job restore {job.id}"
 
 
-def _visible_jobs(caller: Caller) -> Select[JobRow]:
+def visible_jobs(caller: Caller) -> Select[JobRow]:
     query = select(JobRow)
     return query if visible_tenant(caller) is None else query.where(JobRow.tenant_id == caller.tenant_id)
-
-
-def _serial_of(session: Session, caller: Caller, cursor: str) -> int:
-    try:
-        return find_job(session, caller, cursor).serial
-    except NotFound:
-        raise InvalidInput("cursor: give the `next_cursor` of an earlier page.", field="cursor") from None

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from trainshed.jobfolder.download import archive_chunks, raw_chunks
 from trainshed.jobfolder.log_parts import kept_bytes
+from trainshed.jobfolder.log_search import search
 from trainshed.jobfolder.pages import read_page
 from trainshed.services.context import Caller, Context
 from trainshed.services.jobs import find_job
@@ -37,6 +38,19 @@ def preview_log(
     log = _find(_logs(ctx, caller, job_id), name)
     page = read_page(log.path, lines, start=start, before=before, final=log.complete)
     return LogPreview(name=log.info.name, **asdict(page))
+
+
+def search_log(ctx: Context, caller: Caller, job_id: str, name: str, text: str, start: int, lines: int) -> LogPreview:
+    log = _find(_logs(ctx, caller, job_id), name)
+    found = search(log.path, text, start, lines)
+    return LogPreview(
+        name=log.info.name,
+        lines=[*found.lines.values()],
+        numbers=[*found.lines],
+        first_line=start,
+        next_line=found.next_line,
+        total_lines=found.total_lines,
+    )
 
 
 def raw_log(ctx: Context, caller: Caller, job_id: str, name: str) -> Iterator[bytes]:

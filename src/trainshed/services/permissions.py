@@ -11,10 +11,14 @@ def require(caller: Caller, role: Role, action: str) -> None:
         raise Forbidden(f"As a {caller.role} you may not {action}. That needs the role {role}.", code="role_too_low")
 
 
+def may_change(caller: Caller, owner_id: int) -> bool:
+    return caller.role.includes(Role.MEMBER if owner_id == caller.user_id else Role.MANAGER)
+
+
 def require_owner(caller: Caller, owner_id: int, action: str) -> None:
     """For a member's own things, which the tenant's managers may change too."""
     require(caller, Role.MEMBER, action)
-    if owner_id != caller.user_id and not caller.role.includes(Role.MANAGER):
+    if not may_change(caller, owner_id):
         raise Forbidden(f"You may not {action} of someone else. Ask its owner or a manager.", code="not_owner")
 
 

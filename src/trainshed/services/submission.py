@@ -212,6 +212,7 @@ def _earlier_job(
 def _enqueue(ctx: Context, session: Session, spec: JobSpec, message: str, columns: Mapping[str, Any]) -> JobRow:
     job = JobRow(
         id=_new_id(session),
+        kind=spec.kind,
         name=spec.name or _default_name(spec),
         spec=dump_spec(spec),
         status=Status.QUEUED,

@@ -8,6 +8,7 @@ from trainshed.jobfolder.progress import read_progress
 from trainshed.scheduler.model import Slot
 from trainshed.services.cluster import load_placement
 from trainshed.services.context import Caller, Context
+from trainshed.services.job_actions import open_actions
 from trainshed.spec.replies import Event, Job, Progress, Replica
 from trainshed.spec.status import EndReason, Status
 
@@ -51,6 +52,7 @@ def job_view(ctx: Context, caller: Caller, job: JobRow) -> Job:
         evaluation_job=job.evaluation_job_id,
         output_dir=str(folder.output) if caller.local else None,
         work_dir=job.spec.get("in_place", str(working_copy)) if caller.local else None,
+        actions=open_actions(caller, job),
         spec=job.spec,
     )
 

@@ -1,5 +1,7 @@
 """What the server answers about logs."""
 
+from pydantic import Field
+
 from trainshed.spec.replies import Event, Job, Reply
 
 
@@ -22,6 +24,8 @@ class LogPreview(Reply):
     next_line: int | None
     """Pass it as `start` for the page after this one. Null on the last."""
     total_lines: int
+    numbers: list[int] = Field(default_factory=list)
+    """Of each line."""
 
 
 class Output(Reply):

@@ -126,11 +126,33 @@ class Job(Reply):
     """Null for a remote caller."""
     work_dir: str | None
     """Where the command runs. Null for a remote caller."""
+    actions: list[str] = Field(default_factory=list)
+    """What the caller's rights and the job's state allow now, such as `stop`, `resume` or `shell`."""
     spec: dict[str, Any]
 
     @property
     def ended(self) -> bool:
         return self.status in ENDED
+
+
+class StatusCount(Reply):
+    status: OpenStatus
+    count: int
+
+
+class JobSetup(Reply):
+    """All but the hyperparameters are a fine-tune's, and null until it has found them out."""
+
+    hyperparameters: dict[str, Any]
+    """For a fine-tune: its preset's and its own parameters, what the engine chose, and its overrides."""
+    architecture: str | None = None
+    revision: str | None = None
+    parameters: int | None = None
+    """How many the model has."""
+    template: str | None = None
+    train_rows: int | None = None
+    validation_rows: int | None = None
+    test_rows: int | None = None
 
 
 class PurgedJob(Reply):

@@ -33,6 +33,20 @@ class UploadStatus(StrEnum):
     FAILED = "failed"
 
 
+class JobAction(StrEnum):
+    STOP = "stop"
+    PRIORITY = "priority"
+    RESUME = "resume"
+    RETRY_UPLOAD = "retry_upload"
+    RESUBMIT = "resubmit"
+    RELEASE = "release"
+    RESTORE = "restore"
+    PURGE = "purge"
+    STACKS = "stacks"
+    SHELL = "shell"
+    DELETE_CHECKPOINT = "delete_checkpoint"
+
+
 #: A job holds its resources in exactly these.
 ACTIVE = frozenset({Status.STARTING, Status.RUNNING, Status.STOPPING})
 ENDED = frozenset({Status.SUCCEEDED, Status.FAILED, Status.STOPPED})

@@ -144,6 +144,7 @@ def upgrade() -> None:
         "jobs",
         sa.Column("serial", sa.Integer(), nullable=False),
         sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
         sa.Column("queue", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("priority", sa.Integer(), nullable=False),
@@ -183,6 +184,27 @@ def upgrade() -> None:
     op.create_index(op.f("ix_jobs_retry_at"), "jobs", ["retry_at"], unique=False)
     op.create_index(op.f("ix_jobs_status_priority_serial"), "jobs", ["status", "priority", "serial"], unique=False)
     op.create_index(op.f("ix_jobs_tenant_id_name"), "jobs", ["tenant_id", "name"], unique=False)
+    op.create_index(
+        op.f("ix_jobs_tenant_id_released_at_kind_serial"),
+        "jobs",
+        ["tenant_id", "released_at", "kind", "serial"],
+        unique=False,
+    )
+    op.create_index(
+        op.f("ix_jobs_tenant_id_released_at_project_id_serial"),
+        "jobs",
+        ["tenant_id", "released_at", "project_id", "serial"],
+        unique=False,
+    )
+    op.create_index(
+        op.f("ix_jobs_tenant_id_released_at_serial"), "jobs", ["tenant_id", "released_at", "serial"], unique=False
+    )
+    op.create_index(
+        op.f("ix_jobs_tenant_id_released_at_status_serial"),
+        "jobs",
+        ["tenant_id", "released_at", "status", "serial"],
+        unique=False,
+    )
     op.create_index(op.f("ix_jobs_tenant_id_serial"), "jobs", ["tenant_id", "serial"], unique=False)
     op.create_index(op.f("ix_jobs_upload_status"), "jobs", ["upload_status"], unique=False)
     op.create_table(

@@ -1,0 +1,36 @@
+"""What a page of jobs asks for."""
+
+import pytest
+
+from trainshed.spec.errors import InvalidInput
+
+
+def test_lists_are_narrowed_and_counted_and_each_job_says_what_its_caller_may_do(site, program):
+    program("bwrap")
+    owner = site.colleague()
+    script = 'for i in 1 2 3 4; do echo "{\\"step\\": $i, \\"loss\\": $i, \\"lr\\": 1}"; done > $TRAINSHED_METRICS_FILE'
+    done, failed = owner.run(script, name="Bert 100%"), owner.run("false", name="bert_small 模型")
+
+    def names(**wanted):
+        return [job.name for job in site.client.jobs.list(tenant=owner.tenant, **wanted).items]
+
+    assert names(search="BERT", kind="training") == names(search=done.owner) == [failed.name, done.name]
+    assert names(search="%") == names(search=done.id) == [done.name]
+    assert names(search="模型 _") == [failed.name]
+    assert names(kind=["finetune", "evaluation"]) == []
+    with pytest.raises(InvalidInput, match="finetune"):
+        names(kind="finetuning")
+    assert owner.client.jobs.counts() == {"succeeded": 1, "failed": 1}
+
+    others = {role: site.colleague(role=role, tenant=owner.tenant) for role in ("viewer", "member", "manager")}
+    assert {role: user.client.jobs.get(failed.id).actions for role, user in others.items()} == {
+        "viewer": [],
+        "member": ["resubmit"],
+        "manager": ["resume", "resubmit", "release", "delete_checkpoint"],
+    }
+    assert owner.client.jobs.release(failed.id).actions == ["resubmit", "restore", "purge", "delete_checkpoint"]
+    assert owner.client.jobs.counts() == {"succeeded": 1}
+
+    (loss,) = owner.client.jobs.metrics(done.id, names="loss", first_step=2, last_step=3).series
+    assert (loss.steps, loss.count, loss.best.step) == ([2, 3], 4, 1)
+    assert owner.client.jobs.metrics(done.id, replica="worker-9").series == []
