@@ -54,6 +54,7 @@ bench: compiled
 	$(BIN)/python benchmarks/scheduling_pass.py
 	$(BIN)/python benchmarks/output_flood.py
 	$(BIN)/python -m benchmarks.copy_in
+	$(BIN)/python -m benchmarks.console_scale
 
 # Tests start hundreds of commands and servers. Under PYTHONDONTWRITEBYTECODE each would compile the source anew.
 compiled: $(READY)

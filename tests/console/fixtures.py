@@ -11,7 +11,7 @@ import pytest
 from tests.harness import ROOT
 
 # Chromium's own calls home, and any name that is not this machine's, lead nowhere.
-_FLAGS = [
+CHROMIUM_FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-domain-reliability",
@@ -99,7 +99,10 @@ def _chromium(program):
     expect.set_options(timeout=_PATIENCE_MS)
     path = program("chromium")
     with sync_playwright() as playwright:
-        browser, loop = playwright.chromium.launch(executable_path=path, args=_FLAGS), asyncio.get_running_loop()
+        browser, loop = (
+            playwright.chromium.launch(executable_path=path, args=CHROMIUM_FLAGS),
+            asyncio.get_running_loop(),
+        )
         yield browser, loop
         asyncio._set_running_loop(loop)
 

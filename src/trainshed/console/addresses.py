@@ -8,6 +8,7 @@ TRAINING = "/training"
 FINETUNING = "/finetuning"
 EVALUATION = "/evaluation"
 COMPARE_JOBS = "/compare"
+TENSORBOARD = "/open-tensorboard"
 RECYCLE_BIN = "/recycle-bin"
 NEW_TRAINING = "/new/training"
 NEW_FINETUNE = "/new/finetune"
@@ -55,6 +56,18 @@ def new_finetune(*, model: str | None = None, dataset: str | None = None) -> str
 
 def new_evaluation(*, finetune_job: str | None = None, model: str | None = None, dataset: str | None = None) -> str:
     return with_query(NEW_EVALUATION, finetune_job=finetune_job, model=model, dataset=dataset)
+
+
+def report(job_id: str, **query: QueryValue) -> str:
+    """An evaluation's; or, for a fine-tune, that of the evaluation which it queued."""
+    return with_query(f"{job(job_id)}/report", **query)
+
+
+def chat(
+    *, finetune_job: str | None = None, checkpoint: int | None = None, model: str | None = None, job: str | None = None
+) -> str:
+    """Two chats side by side. `job` is an inference job; without one, the page offers to start it."""
+    return with_query(CHAT, finetune_job=finetune_job, checkpoint=checkpoint, model=model, job=job)
 
 
 def project(name: str, **query: QueryValue) -> str:

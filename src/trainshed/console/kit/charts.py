@@ -12,8 +12,8 @@ from trainshed.console.kit.values import put
 class Chart(ui.element):
     """Takes ECharts' options as plain data. A colour may be a token, such as "var(--bad)".
 
-    Tooltips are drawn as text, and no option is run as code. An axis's `"unit"` may be "bytes", "percent" or
-    "seconds". A point that is not finite must be None. The event "pick" tells of a click on a point.
+    Tooltips are drawn as text, and no option is run as code. An axis's `"unit"` may be "number", "bytes",
+    "percent" or "seconds". A point that is not finite must be None. The event "pick" tells of a click on one.
     """
 
     def __init__(self, label: str, options: Mapping[str, Any], *, height: int = 260) -> None:

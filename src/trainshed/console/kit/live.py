@@ -79,7 +79,7 @@ class Live(Generic[T]):
             if isinstance(error, TrainshedError):
                 return
             raise
-        is_due = [result] != self._drawn and not (politely and await self._is_in_use())
+        is_due = [result] != self._drawn and not (politely and await self._visit.is_in_use(self._place))
         if turn != self._turn or self._place.is_deleted:
             return
         if self._problem.default_slot.children:
@@ -95,9 +95,3 @@ class Live(Generic[T]):
             self._place.clear()
         with self._problem.clear(), notice(describe_error(error), "bad"):
             button("Try again", self.refresh)
-
-    async def _is_in_use(self) -> bool:
-        try:
-            return bool(await self._visit.tab.run_javascript(f"shed.isInUse({self._place.id})", timeout=5))
-        except TimeoutError:
-            return True

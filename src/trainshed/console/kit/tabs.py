@@ -71,3 +71,16 @@ def query_select(
     select.classes("filter").props.update({"aria-label": label, "prefix": label})
     visit.query.watch([name], lambda: select.set_value(chosen()))
     return select
+
+
+def query_search(visit: Visit, name: str, label: str, *, resets: Sequence[str] = ()) -> ui.input:
+    """A box of words to look for, read with `visit.query.get(name)`."""
+
+    def change() -> None:
+        if (words := box.value or "") != (before := visit.query.get(name)):
+            visit.query.change({**dict.fromkeys(resets), name: words}, replace=bool(words and before))
+
+    box = ui.input(value=visit.query.get(name), placeholder=label, on_change=change).classes("search")
+    box.props("outlined dense type=search debounce=300 maxlength=200").props["aria-label"] = label
+    visit.query.watch([name], lambda: box.set_value(visit.query.get(name)))
+    return box

@@ -113,6 +113,13 @@ class Visit:
         self.project = self.project if self.project in self.projects else None
         self.draw_switches()
 
+    async def is_in_use(self, place: ui.element) -> bool:
+        """The user has selected text there, or works in it, and would lose that if it were drawn anew."""
+        try:
+            return bool(await self.tab.run_javascript(f"shed.isInUse({place.id})", timeout=5))
+        except TimeoutError:
+            return True
+
     def go(self, address: str, *, new_tab: bool = False) -> None:
         self.tab.open(address, new_tab)
 

@@ -3,6 +3,7 @@
   const token = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
   const short = (value) => String(Number(value.toPrecision(4)));
   const UNITS = {
+    number: (value) => (value && (Math.abs(value) < 1e-3 || Math.abs(value) >= 1e6) ? Number(short(value)).toExponential() : String(Number(value.toPrecision(6)))),
     percent: (value) => `${short(value)}%`,
     seconds: (value) => (value >= 3600 ? `${short(value / 3600)} h` : value >= 60 ? `${short(value / 60)} min` : `${short(value)} s`),
     bytes(value) {

@@ -1,0 +1,1 @@
+"""The dashboard, lists of jobs, and a job's page with its tabs."""
