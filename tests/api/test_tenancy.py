@@ -32,6 +32,7 @@ ANYONE = {
 ANYONE |= {"POST /jobs/{job_id}/tensorboard"}
 MEMBERS = {
     "POST /inference",
+    "POST /datasets/preview",
     "POST /algorithms",
     *("POST /topics", "POST /topics/{topic}/subscriptions", "POST /topics/{topic}/test"),
     "POST /images",

@@ -1,16 +1,20 @@
 """Datasets."""
 
-from fastapi import APIRouter
+from typing import Annotated
+
+from fastapi import APIRouter, Query
 from fastapi.responses import FileResponse, Response
 
 from trainshed.api.requests import Ctx, JsonBody, Who
 from trainshed.api.schemas import BINARY, json_body
-from trainshed.services import dataset_deletion, dataset_import, datasets
-from trainshed.spec.dataset import Dataset, DatasetChange, DatasetImport, Task
+from trainshed.services import dataset_deletion, dataset_import, dataset_records, datasets
+from trainshed.spec.dataset import Dataset, DatasetChange, DatasetFile, DatasetImport, DatasetPreview, NumberedRecord, SkippedRow, Task
 from trainshed.spec.fields import DatasetReference
 from trainshed.spec.replies import Page
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
+
+Limit = Annotated[int, Query(ge=1, le=1000)]
 
 _JSON_LINES = "application/jsonl"
 
@@ -19,6 +23,12 @@ _JSON_LINES = "application/jsonl"
 def add_dataset(ctx: Ctx, caller: Who, body: JsonBody) -> Dataset:
     """Imports an uploaded file, or one in a storage, as a dataset's next version."""
     return dataset_import.add_dataset(ctx, caller, body)
+
+
+@router.post("/preview", openapi_extra=json_body(DatasetFile))
+def preview_dataset(ctx: Ctx, caller: Who, body: JsonBody) -> DatasetPreview:
+    """A file's columns, and what an import would make of its first rows. Nothing is stored."""
+    return dataset_import.preview_dataset(ctx, caller, body)
 
 
 @router.get("")
@@ -31,6 +41,27 @@ def list_datasets(ctx: Ctx, caller: Who, task: Task | None = None) -> Page[Datas
 def get_dataset(ctx: Ctx, caller: Who, dataset: DatasetReference) -> Dataset:
     """By NAME@VERSION, or the newest version of NAME."""
     return datasets.get_dataset(ctx, caller, dataset)
+
+
+@router.get("/{dataset}/versions")
+def list_dataset_versions(ctx: Ctx, caller: Who, dataset: DatasetReference) -> Page[Dataset]:
+    """The newest first, without their statistics."""
+    return datasets.list_versions(ctx, caller, dataset)
+
+
+@router.get("/{dataset}/records")
+def list_records(
+    ctx: Ctx, caller: Who, dataset: DatasetReference, search: str = "", limit: Limit = 100, cursor: str | None = None
+) -> Page[NumberedRecord]:
+    """One call searches 64 MiB, so a page may be empty though another follows."""
+    return dataset_records.list_records(ctx, caller, dataset, search, limit, cursor)
+
+
+@router.get("/{dataset}/skipped")
+def list_skipped_rows(
+    ctx: Ctx, caller: Who, dataset: DatasetReference, limit: Limit = 100, cursor: str | None = None
+) -> Page[SkippedRow]:
+    return dataset_records.list_skipped(ctx, caller, dataset, limit, cursor)
 
 
 @router.patch("/{dataset}", openapi_extra=json_body(DatasetChange))

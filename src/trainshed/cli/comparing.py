@@ -14,15 +14,12 @@ from trainshed.cli.side_by_side import show_answers
 from trainshed.client.client import Client
 from trainshed.client.connection import Disconnected
 from trainshed.spec.errors import InvalidInput, NotFound, TrainshedError
-from trainshed.spec.inference import Answers, InferenceService
+from trainshed.spec.inference import SERVICE_GONE, Answers, InferenceService
 from trainshed.spec.model_reference import is_hub_reference
 
 #: A job that is still queued after this long is really waiting.
 _START_SECONDS = 0.5
 _EXPLAIN_SECONDS = 5
-#: What let a fine-tune load its base. A colleague's are not taken over, since they decide which code runs.
-_FOR_OWN_BASE = ("image", "registry_secret", "user", "env", "secrets", "trust_remote_code")
-_GONE = ("service_ended", "service_not_ready", "service_lost")
 
 
 def subject(client: Client, model: str | None, job: str | None, project: str | None) -> dict[str, Any]:
@@ -36,9 +33,7 @@ def subject(client: Client, model: str | None, job: str | None, project: str | N
         return {"model": model}
     if found.kind != "finetune" and job is None and found.id != model:
         return {"model": model}
-    is_own = found.owner == client.whoami().user
-    needed = (*_FOR_OWN_BASE, "mounts") if is_own else ("mounts",)
-    return {"finetune_job": found.id} | {key: found.spec[key] for key in needed if found.spec.get(key)}
+    return client.inference.settings_for(found)
 
 
 def _require_in_hub(client: Client, name: str) -> None:
@@ -97,7 +92,7 @@ class Comparison:
         try:
             return self._ask(prompt, quietly)
         except TrainshedError as error:
-            if error.code not in _GONE:
+            if error.code not in SERVICE_GONE:
                 error.message = plain(error.message)  # it may quote the job
                 raise
         say(f"Job {self._service.job.id} is no longer answering.")

@@ -70,7 +70,6 @@ def _print_labels(labels: "list[LabelCount]", records: int) -> None:
 
 
 def _print_sample(sample: dict[str, Any]) -> None:
-    rows = [(turn["role"], turn["content"]) for turn in sample["messages"]]
-    rows += [(side, sample[side]["content"]) for side in ("chosen", "rejected") if side in sample]
-    rows += [("label", str(sample["label"]).lower())] if "label" in sample else []
-    print_table(("", f"{part}:", text.replace("\n", "\\n")) for part, text in rows)
+    from trainshed.spec.dataset import record_parts
+
+    print_table(("", f"{part}:", text.replace("\n", "\\n")) for part, text in record_parts(sample))

@@ -15,11 +15,14 @@ from trainshed.client.jobs import job_path
 from trainshed.spec.chat import ChatChunk, ChatCompletion, ServedModels
 from trainshed.spec.errors import Conflict, Unavailable
 from trainshed.spec.inference import Answer, InferenceService
+from trainshed.spec.replies import Job, Whoami
 
 #: A prompt, or messages in OpenAI's form.
 Messages = str | Sequence[Mapping[str, Any]]
 
 _POLL_SECONDS = 0.25
+#: What let a fine-tune load its base. A colleague's are not taken over, since they decide which code runs.
+_FOR_OWN_BASE = ("image", "registry_secret", "user", "env", "secrets", "trust_remote_code")
 
 
 class Inference:
@@ -32,6 +35,12 @@ class Inference:
         """Takes the keys of `kind: inference`. A job of the caller's with the same settings is reused."""
         with prepared_job(self._connection, Draft({"kind": "inference", **settings})) as body:
             return self._connection.call(InferenceService, "POST", "/inference", body=body)
+
+    def settings_for(self, finetune: Job) -> dict[str, Any]:
+        """For `start`: the fine-tune, with what it needed to load its base."""
+        is_own = finetune.owner == self._connection.call(Whoami, "GET", "/whoami").user
+        needed = (*_FOR_OWN_BASE, "mounts") if is_own else ("mounts",)
+        return {"finetune_job": finetune.id} | {key: finetune.spec[key] for key in needed if finetune.spec.get(key)}
 
     def get(self, job_id: str) -> InferenceService:
         return self._connection.call(InferenceService, "GET", f"{job_path(job_id)}/inference")

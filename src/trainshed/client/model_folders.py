@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import tarfile
 from collections.abc import Callable, Container, Iterable, Iterator
 from pathlib import Path
 
@@ -42,13 +43,7 @@ def files_to_add(folder: Path) -> dict[str, Path]:
 def download_model(
     model: Model, fetch: Callable[[str], Iterable[bytes]], root: Path, on_file: Callable[[str, int], None] | None
 ) -> None:
-    if model.repository is not None:
-        advice = f"Get it from there, or make a copy with `trainshed model export {model.reference}`"
-        raise Conflict(f"{model.reference} only stands for {model.repository}. {advice}.", code="no_files")
-    files = model.files or []
-    if unsafe := next((file for file in files if not is_safe_name(file.name)), None):
-        raise TrainshedError(f"The model has a file that cannot be saved here: {unsafe.name!r}.", code="unsafe_name")
-    card = _OTHER_CARD_FILE if any(file.name == CARD_FILE for file in files) else CARD_FILE
+    files, card = _contents(model)
     present = {file.name for file in files if _is_there(root / file.name, file)}
     check_destination(root, present | ({card} if present else set()))
     for file in files:
@@ -57,6 +52,36 @@ def download_model(
                 on_file(file.name, file.size_bytes)
             save(_checked(fetch(file.name), file), root / file.name)
     save([(model.card or "").encode()], root / card)
+
+
+def model_archive(model: Model, fetch: Callable[[str], Iterable[bytes]]) -> Iterator[bytes]:
+    """What `download_model` saves, as a .tar. `tarfile` would copy each member whole before handing anything over."""
+    files, card_name = _contents(model)
+    card = (model.card or "").encode()
+    members: list[tuple[str, int, Iterable[bytes]]] = [(card_name, len(card), [card])]
+    members += [(file.name, file.size_bytes, _checked(fetch(file.name), file)) for file in files]
+    for name, size_bytes, chunks in members:
+        header = tarfile.TarInfo(f"{folder_name(model)}/{name}")
+        header.size, header.mtime = size_bytes, int(model.created_at.timestamp())
+        yield header.tobuf()
+        yield from chunks
+        yield bytes(-size_bytes % tarfile.BLOCKSIZE)
+    yield bytes(2 * tarfile.BLOCKSIZE)
+
+
+def folder_name(model: Model) -> str:
+    return f"{model.name}-v{model.version}"
+
+
+def _contents(model: Model) -> tuple[list[ModelFile], str]:
+    """Its files, and the name for its card."""
+    if model.repository is not None:
+        advice = f"Get it from there, or make a copy with `trainshed model export {model.reference}`"
+        raise Conflict(f"{model.reference} only stands for {model.repository}. {advice}.", code="no_files")
+    files = model.files or []
+    if unsafe := next((file for file in files if not is_safe_name(file.name)), None):
+        raise TrainshedError(f"The model has a file that cannot be saved here: {unsafe.name!r}.", code="unsafe_name")
+    return files, _OTHER_CARD_FILE if any(file.name == CARD_FILE for file in files) else CARD_FILE
 
 
 def _is_there(path: Path, file: ModelFile) -> bool:

@@ -11,7 +11,7 @@ from urllib.parse import quote
 from trainshed.client.connection import Connection
 from trainshed.client.draft import Draft
 from trainshed.client.jobs import Jobs, job_path
-from trainshed.client.model_folders import download_model, files_to_add
+from trainshed.client.model_folders import download_model, files_to_add, folder_name, model_archive
 from trainshed.client.transfers import upload_file
 from trainshed.spec.errors import InvalidInput
 from trainshed.spec.model import CheckpointSave, Model, ModelChoice, ModelDownload, ModelFilter, ModelImport
@@ -99,12 +99,17 @@ class Models:
         with self._connection.open("GET", f"{_model_path(model)}/files/{quote(name)}") as response:
             yield from response.iter_bytes()
 
+    def archive(self, model: str) -> Iterator[bytes]:
+        """What `download` saves, as one .tar, in chunks. It breaks off at a file that does not match its hash."""
+        found = self.get(model)
+        return model_archive(found, partial(self.file, found.reference))
+
     def download(
         self, model: str, folder: str | os.PathLike[str] | None = None, *, on_file: OnFile | None = None
     ) -> ModelDownload:
         """Into a new folder, by default ./NAME-vVERSION, checking each file's hash. A second call carries on."""
         found = self.get(model)
-        root = Path(os.path.expanduser(folder or f"{found.name}-v{found.version}")).resolve()
+        root = Path(os.path.expanduser(folder or folder_name(found))).resolve()
         download_model(found, partial(self.file, found.reference), root, on_file)
         return ModelDownload(model=found, folder=str(root))
 

@@ -90,6 +90,14 @@ def detect_layout(sample: Sample, filename: str) -> Layout:
     )
 
 
+def guess_mapping(sample: Sample) -> dict[str, str]:
+    """One to start from, where the form is unclear."""
+    others = [key for key in sample.columns if key in sample.filled and key != "id" and not key.endswith("_id")]
+    prompt = next(iter(_prompt_keys(sample) or others), None)
+    response = next((key for key in sample.present(*_RESPONSE_KEYS) + others if key != prompt), None)
+    return {part: sample.columns[key] for part, key in (("prompt", prompt), ("response", response)) if key}
+
+
 def _note_columns(sample: Sample, values: dict[str, object]) -> None:
     for name, value in values.items():
         key = column_key(name)
@@ -184,12 +192,7 @@ def _unsure(sample: Sample, filename: str) -> InvalidInput:
             code="unknown_form",
             field="file",
         )
-    others = [key for key in sample.columns if key in sample.filled and key != "id" and not key.endswith("_id")]
-    prompt = next(iter(_prompt_keys(sample) or others), None)
-    response = next((key for key in sample.present(*_RESPONSE_KEYS) + others if key != prompt), None)
-    flags = [map_flag("prompt", sample.columns[prompt] if prompt else "COLUMN")]
-    if response:
-        flags.append(map_flag("response", sample.columns[response]))
+    flags = [map_flag(part, column) for part, column in ({"prompt": "COLUMN"} | guess_mapping(sample)).items()]
     return InvalidInput(
         f"Cannot tell which columns of {filename} hold the prompt and the response. Its columns are "
         f"{list_columns(sample.columns)}. Name them, for example: {' '.join(flags)}",

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -58,21 +58,17 @@ def import_file(source: Path, folder: Path, options: Options) -> Imported:
     A file with an invalid row is refused, unless `skip_invalid`: then each such row is listed in SKIPPED.
     Every refusal is an `InvalidInput`.
     """
-    check_parts(options.mapping)
-    wanted = mentioned_keys(options.mapping) if options.mapping else KNOWN_KEYS
     notes = Notes()
     with (
-        open_file(
-            source, folder, filename=options.filename, sheet=options.sheet, wanted_columns=wanted, notes=notes
-        ) as file,
+        opened(source, folder, options, notes) as file,
         (folder / RECORDS).open("wb") as output,
         (folder / SKIPPED).open("wb") as log,
         TemporaryFile(dir=folder) as scratch,
     ):
-        layout = replace(_layout(file, options, notes), instruction=options.instruction)
-        skips, survey = _Skips(file, log if options.skip_invalid else None), Survey(scratch)
+        layout = layout_of(file, options, notes)
+        skips, survey = Skips(file, log if options.skip_invalid else None), Survey(scratch)
         with closing(file.rows(notes)) as rows:
-            records = _convert(rows, layout, output, skips, survey, notes)
+            records = convert(rows, layout, output, skips, survey, notes)
         if not records or (skips.count and not options.skip_invalid):
             raise _refusal(options.filename, records, skips)
         statistics = survey.statistics()
@@ -93,7 +89,7 @@ def import_file(source: Path, folder: Path, options: Options) -> Imported:
 
 
 @dataclass
-class _Skips:
+class Skips:
     file: DataFile
     log: BinaryIO | None
     count: int = 0
@@ -109,18 +105,26 @@ class _Skips:
         return self.log.write(json.dumps({"line": row.line, "record": row.record, "cause": cause}).encode() + b"\n")
 
 
-def _layout(file: DataFile, options: Options, notes: Notes) -> Layout:
+def opened(source: Path, folder: Path, options: Options, notes: Notes) -> AbstractContextManager[DataFile]:
+    check_parts(options.mapping)
+    wanted = mentioned_keys(options.mapping) if options.mapping else KNOWN_KEYS
+    return open_file(source, folder, filename=options.filename, sheet=options.sheet, wanted_columns=wanted, notes=notes)
+
+
+def layout_of(file: DataFile, options: Options, notes: Notes) -> Layout:
     with closing(file.rows(Notes())) as rows:
         sample = take_sample(rows)
     if not sample.columns:
         # No row can be read. Any layout will do to go through them and collect the causes.
         return Layout("prompts", "prompts", prompt=Column("prompt", "prompt"))
     if options.mapping:
-        return mapped_layout(options.mapping, sample.columns, notes)
-    return detect_layout(sample, options.filename)
+        layout = mapped_layout(options.mapping, sample.columns, notes)
+    else:
+        layout = detect_layout(sample, options.filename)
+    return replace(layout, instruction=options.instruction)
 
 
-def _convert(rows: Iterable[Row], layout: Layout, output: BinaryIO, skips: _Skips, survey: Survey, notes: Notes) -> int:
+def convert(rows: Iterable[Row], layout: Layout, output: BinaryIO, skips: Skips, survey: Survey, notes: Notes) -> int:
     records = stored_bytes = 0
     for row in rows:
         if row.record > limits.MAX_ROWS:
@@ -149,7 +153,7 @@ def _sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _refusal(filename: str, records: int, skips: _Skips) -> InvalidInput:
+def _refusal(filename: str, records: int, skips: Skips) -> InvalidInput:
     if not skips.count:
         return InvalidInput(
             f"{filename} holds no records. A table needs a header and at least one row below it.",

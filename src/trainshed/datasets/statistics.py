@@ -50,7 +50,7 @@ class Survey:
         self._distinct.add(fingerprint)
         # The smallest hashes are a fair sample, also of a file that is sorted.
         if fingerprint < self._sample_below:
-            self._samples[fingerprint] = _shortened(record)
+            self._samples[fingerprint] = shortened(record)
             self._samples = {key: self._samples[key] for key in heapq.nsmallest(_SAMPLES, self._samples)}
             if len(self._samples) == _SAMPLES:
                 self._sample_below = max(self._samples)
@@ -121,7 +121,7 @@ def _spread(counts: Counter[int]) -> dict[str, int] | None:
     return {"min": lengths[0], "median": median, "p95": p95, "max": lengths[-1]}
 
 
-def _shortened(record: Mapping[str, Any]) -> dict[str, object]:
+def shortened(record: Mapping[str, Any]) -> dict[str, object]:
     def turn(message: Mapping[str, Any]) -> dict[str, str]:
         calls = ", ".join(str(call["function"]["name"]) + "(...)" for call in message.get("tool_calls", ()))
         text = message["content"] or calls

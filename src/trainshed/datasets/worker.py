@@ -14,9 +14,11 @@ import sys
 import threading
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from trainshed.datasets import limits
 from trainshed.datasets.importer import Imported, Options, import_file
+from trainshed.datasets.preview import preview_file
 from trainshed.spec.errors import InvalidInput, Unavailable, error_class
 
 _REQUEST, _REPLY = "request.json", "reply.json"
@@ -27,8 +29,17 @@ _FRUGAL = {"ARROW_DEFAULT_MEMORY_POOL": "system", "OPENBLAS_NUM_THREADS": "1"}
 
 def import_apart(source: Path, folder: Path, options: Options) -> Imported:
     """`import_file`, in a process that ends if this one does."""
+    return Imported(**_run("import", source, folder, options))
+
+
+def preview_apart(source: Path, folder: Path, options: Options) -> dict[str, Any]:
+    """`preview_file`, likewise."""
+    return _run("preview", source, folder, options)
+
+
+def _run(work: str, source: Path, folder: Path, options: Options) -> dict[str, Any]:
     (folder / _REQUEST).write_text(json.dumps(asdict(options)))
-    command = [sys.executable, "-P", "-m", __name__, str(source), str(folder)]
+    command = [sys.executable, "-P", "-m", __name__, work, str(source), str(folder)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, env=os.environ | _FRUGAL) as process:
         exit_code = process.wait()
     if -exit_code in _CRASHES:
@@ -36,20 +47,21 @@ def import_apart(source: Path, folder: Path, options: Options) -> Imported:
         raise InvalidInput(message, code="damaged_file", field="file")
     if exit_code:
         raise Unavailable(f"The import was cut short (exit code {exit_code}; see the server's log). Try it again.")
-    reply = json.loads((folder / _REPLY).read_bytes())
+    reply: dict[str, Any] = json.loads((folder / _REPLY).read_bytes())
     if error := reply.get("error"):
         raise error_class(error["status"])(error["message"], code=error["code"], field=error["field"])
-    return Imported(**reply)
+    return reply
 
 
-def _main(source: Path, folder: Path) -> None:
+def _main(work: str, source: Path, folder: Path) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with contextlib.suppress(ValueError):  # the server already has a lower limit
         resource.setrlimit(resource.RLIMIT_DATA, (limits.MAX_MEMORY_BYTES, limits.MAX_MEMORY_BYTES))
     failure: InvalidInput | Unavailable
     try:
-        imported = import_file(source, folder, Options(**json.loads((folder / _REQUEST).read_bytes())))
+        task = source, folder, Options(**json.loads((folder / _REQUEST).read_bytes()))
+        reply = preview_file(*task) if work == "preview" else asdict(import_file(*task))
     except InvalidInput as error:
         failure = error
     except MemoryError:
@@ -59,7 +71,7 @@ def _main(source: Path, folder: Path) -> None:
             file.unlink()  # the disk may be full, and the reply needs room
         failure = Unavailable(f"The server cannot store the dataset: {error.strerror}. Tell an administrator.")
     else:
-        (folder / _REPLY).write_text(json.dumps(asdict(imported)))
+        (folder / _REPLY).write_text(json.dumps(reply))
         return
     about = {"status": failure.http_status, "message": failure.message, "code": failure.code, "field": failure.field}
     (folder / _REPLY).write_text(json.dumps({"error": about}))
@@ -72,4 +84,4 @@ def _end_with_parent() -> None:
 
 
 if __name__ == "__main__":
-    _main(Path(sys.argv[1]), Path(sys.argv[2]))
+    _main(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]))

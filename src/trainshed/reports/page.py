@@ -5,20 +5,13 @@ from html import escape
 from importlib.resources import files
 
 from trainshed.engine.confusion_image import draw_matrix
-from trainshed.spec.report import ConfusionMatrix, Interval, Outcome, Report, Sample
+from trainshed.spec.report import ENDINGS, VERDICTS, ConfusionMatrix, Interval, Outcome, Report, Sample
 from trainshed.spec.units import count
 
 CONTENT_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
-#: The heading, and the class that colours it.
-_VERDICTS = {
-    "better": ("Better", "better"),
-    "worse": ("Worse", "worse"),
-    "mixed": ("Mixed", "mixed"),
-    "no_difference": ("No clear difference", "level"),
-    "invalid": ("Not valid", "invalid"),
-}
-_ENDINGS = {"cut_off": "cut off", "too_long": "too long for the context"}
+#: The class that colours a verdict.
+_TONES = {verdict: verdict for verdict in ("better", "worse", "mixed", "invalid")}
 _BAR_PX = 150
 
 
@@ -48,7 +41,7 @@ def _overview(report: Report) -> Iterator[str]:
     facts |= {"Samples": f"{report.samples:,}", "Job": report.job}
     entries = (f"<div><dt>{escape(key)}</dt><dd>{escape(text)}</dd></div>" for key, text in facts.items())
     yield f"<dl>{''.join(entries)}</dl>"
-    heading, tone = _VERDICTS.get(report.verdict or "", ("Result", "level"))
+    heading, tone = VERDICTS.get(report.verdict or "", "Result"), _TONES.get(report.verdict or "", "level")
     yield f'<section class="card verdict {tone}"><strong>{heading}</strong><p>{escape(report.summary)}</p></section>'
     if report.warnings:
         yield f'<ul class="card warnings">{"".join(f"<li>{escape(each)}</li>" for each in report.warnings)}</ul>'
@@ -62,15 +55,15 @@ def _metrics(report: Report) -> Iterator[str]:
     yield f"<thead><tr><th>Metric</th>{compared if report.difference else '<th>Model</th>'}</tr></thead><tbody>"
     for name, value in report.metrics.items():
         facts, cells = report.facts(name), _figure(report, name, value)
-        finding, tone = _VERDICTS.get(facts.finding or "", ("Not counted", "level"))
+        finding, tone = VERDICTS.get(facts.finding or "", "Not counted"), _TONES.get(facts.finding or "", "level")
         if report.baseline and report.difference:
             change = report.difference[name]
             cells = (
                 f"{_figure(report, name, report.baseline[name])}{cells}{_figure(report, name, change, is_change=True)}"
                 f'<td>{_bar(change)}</td><td class="left finding">{finding}</td>'
             )
-        title, direction = facts.title.removeprefix("the "), "<small>lower is better</small>" * facts.lower_is_better
-        yield f'<tr class="{tone}"><td>{escape(title[:1].upper() + title[1:])}{direction}</td>{cells}</tr>'
+        direction = "<small>lower is better</small>" * facts.lower_is_better
+        yield f'<tr class="{tone}"><td>{escape(facts.heading)}{direction}</td>{cells}</tr>'
     yield "</tbody></table></div>"
 
 
@@ -132,35 +125,20 @@ def _sample(report: Report, sample: Sample) -> str:
         )
     answers = _outcome(report, "Baseline", sample.baseline, None) if sample.baseline else ""
     answers += _outcome(report, "Model", sample.model, sample.baseline)
-    details = "".join(f"<dt>{escape(name)}</dt><dd>{_text(text)}</dd>" for name, text in _leaves(sample.details))
+    details = "".join(f"<dt>{escape(name)}</dt><dd>{_text(text)}</dd>" for name, text in sample.detail_texts)
     return (
         f'<article class="card"><div class="sample asked">{asked}</div><div class="sample">{answers}</div>'
         f"{f'<details><summary>Details</summary><dl>{details}</dl></details>' if details else ''}</article>\n"
     )
 
 
-def _leaves(value: object, path: tuple[str, ...] = ()) -> Iterator[tuple[str, str]]:
-    """Each plain value, with the keys that lead to it, so that a judge's reasons read as the prose that they are."""
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from _leaves(item, (*path, key.replace("_", " ")))
-    elif isinstance(value, list):
-        for item in value:
-            yield from _leaves(item, path)
-    elif value is not None:
-        yield " / ".join(path), f"{value:.4g}" if isinstance(value, float) else str(value)
-
-
 def _outcome(report: Report, who: str, outcome: Outcome, baseline: Outcome | None) -> str:
     scores = []
     for name, value in outcome.scores.items():
-        facts, before = report.facts(name), baseline.scores.get(name) if baseline else None
-        tone = ""
-        if value is not None and before is not None and value != before:
-            tone = "better" if (value < before) == facts.lower_is_better else "worse"
+        tone = report.facts(name).trend(value, baseline.scores.get(name) if baseline else None) or ""
         shown = "missing" if value is None else report.figure(name, value)
         scores.append(f'<span class="{tone}">{escape(name)} {shown}</span>')
-    ending = f", {_ENDINGS[outcome.ending]}" if outcome.ending in _ENDINGS else ""
+    ending = f", {ENDINGS[outcome.ending]}" if outcome.ending in ENDINGS else ""
     answer = _text(outcome.prediction) if outcome.prediction else ""
     return f'<div><p class="tag">{who}{ending}</p>{answer}<p class="scores">{"".join(scores)}</p></div>'
 
@@ -170,20 +148,7 @@ def _text(text: str) -> str:
 
 
 def _method(report: Report) -> Iterator[str]:
-    if report.decoding and report.decoding.max_new_tokens:
-        limit, device = count(report.decoding.max_new_tokens, "token"), escape(report.decoding.device)
-        yield f"<p>Answers were decoded greedily, up to {limit}, on {device}.</p>"
-    if judge := report.judge:
-        pairs = f" Its verdict changed with the order on {judge.order_disagreements or 0:,} of the pairs."
-        yield (
-            f"<p>The judge, {escape(judge.name)}, graded {judge.cases - judge.ungraded:,} of "
-            f"{count(judge.cases, 'case')}.{pairs if judge.pairs else ''}</p>"
-        )
-    if report.difference:
-        yield (
-            "<p>Changes are paired by sample. A finding needs an interval that excludes zero, and less than a 5% "
-            "chance that equal models would differ as much by any of the counted metrics.</p>"
-        )
+    yield from (f"<p>{escape(sentence)}</p>" for sentence in report.method())
     for name, facts in report.about.items():
         if facts.signature:
             yield f"<p>{escape(name)}: <code>{escape(facts.signature)}</code></p>"

@@ -25,13 +25,11 @@ def delete_dataset(ctx: Context, caller: Caller, reference: str) -> Page[Dataset
     with ctx.db.write() as session:
         named = find_dataset(session, caller.tenant_id, reference)
         require_control(session, caller, named, "delete")
-        if named.share == Share.PLATFORM:
-            require(caller, Role.ADMIN, "delete a dataset of the platform")
         versions = select(DatasetRow).filter_by(tenant_id=named.tenant_id, name=named.name, deleted_at=None)
         rows = [named] if "@" in reference else list(session.scalars(versions.order_by(DatasetRow.version)))
         for row in rows:
             _require_unused(session, row)
-        deleted = [dataset_view(caller, row) for row in rows]
+        deleted = [dataset_view(session, caller, row) for row in rows]
         for row in rows:
             row.deleted_at, row.statistics, row.problems, row.notes = ctx.clock(), {}, [], []  # they quote records
             row.project_id = find_project(session, caller, DEFAULT_PROJECT).id  # so that its own can be deleted

@@ -4,12 +4,14 @@ import os
 import shutil
 import tempfile
 import threading
-from dataclasses import asdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from trainshed.datasets import limits
 from trainshed.datasets.importer import RECORDS, SKIPPED, Imported, Options
-from trainshed.datasets.worker import import_apart
+from trainshed.datasets.worker import import_apart, preview_apart
 from trainshed.db.datasets import DatasetRow
 from trainshed.services.audit import audit
 from trainshed.services.context import Caller, Context
@@ -24,7 +26,7 @@ from trainshed.services.datasets import (
 from trainshed.services.permissions import require
 from trainshed.services.places import locate
 from trainshed.services.projects import named_project
-from trainshed.spec.dataset import Dataset, DatasetImport, Share
+from trainshed.spec.dataset import Dataset, DatasetFile, DatasetImport, DatasetPreview, Share
 from trainshed.spec.errors import Conflict, InvalidInput
 from trainshed.spec.parse import parse_input
 from trainshed.spec.roles import Role
@@ -42,8 +44,8 @@ def add_dataset(ctx: Context, caller: Caller, body: object) -> Dataset:
     with ctx.db.read() as session:
         named_project(session, caller, request.project)
         check_change(session, caller, request.name, request)
-    filename = request.filename or request.source or "the file"
-    imported = _import(ctx, caller, request, filename)
+    options = _options(request)
+    imported = _import(ctx, caller, request, options)
     with ctx.db.write() as session:
         # Again, since an import can take minutes.
         project_id = named_project(session, caller, request.project).id
@@ -61,14 +63,21 @@ def add_dataset(ctx: Context, caller: Caller, body: object) -> Dataset:
                 version=next_version(session, caller.tenant_id, request.name),
                 share=row.share if row else Share.TENANT,
                 size_bytes=stored_file(ctx, imported.sha256).stat().st_size,
-                filename=filename,
+                filename=options.filename,
                 created_at=ctx.clock(),
             )
             session.add(row)
             session.flush()
             audit(ctx, session, caller, "dataset.add", f"{row.name}@{row.version}", tenant_id=row.tenant_id)
         apply_change(ctx, session, caller, row, request)
-        return dataset_view(caller, row)
+        return dataset_view(session, caller, row)
+
+
+def preview_dataset(ctx: Context, caller: Caller, body: object) -> DatasetPreview:
+    require(caller, Role.MEMBER, "add datasets")
+    request = parse_input(DatasetFile, body)
+    with _draft(ctx, caller, request) as (source, draft), _TURNS:
+        return DatasetPreview.model_validate(preview_apart(source, draft, _options(request)))
 
 
 def remove_drafts(ctx: Context) -> None:
@@ -77,20 +86,30 @@ def remove_drafts(ctx: Context) -> None:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def _import(ctx: Context, caller: Caller, request: DatasetImport, filename: str) -> Imported:
-    options = Options(filename, request.mapping, request.instruction, request.sheet, request.skip_invalid)
+def _import(ctx: Context, caller: Caller, request: DatasetImport, options: Options) -> Imported:
+    with _draft(ctx, caller, request) as (source, draft):
+        with _TURNS:
+            imported = import_apart(source, draft, replace(options, skip_invalid=request.skip_invalid))
+        _store(ctx, draft / RECORDS, imported.sha256)
+        if imported.skipped_sha256:
+            _store(ctx, draft / SKIPPED, imported.skipped_sha256)
+    return imported
+
+
+def _options(request: DatasetFile) -> Options:
+    filename = request.filename or request.source or "the file"
+    return Options(filename, request.mapping, request.instruction, request.sheet)
+
+
+@contextmanager
+def _draft(ctx: Context, caller: Caller, request: DatasetFile) -> Iterator[tuple[Path, Path]]:
+    """The file, and a folder to work in."""
     ctx.home.datasets.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=_DRAFT_PREFIX, dir=ctx.home.datasets) as draft:
         if request.source is not None:
-            source = _fetch(ctx, caller, request.source, Path(draft, "source"))
+            yield _fetch(ctx, caller, request.source, Path(draft, "source")), Path(draft)
         else:
-            source = _uploaded(ctx, caller, request.content or "")
-        with _TURNS:
-            imported = import_apart(source, Path(draft), options)
-        _store(ctx, Path(draft, RECORDS), imported.sha256)
-        if imported.skipped_sha256:
-            _store(ctx, Path(draft, SKIPPED), imported.skipped_sha256)
-    return imported
+            yield _uploaded(ctx, caller, request.content or ""), Path(draft)
 
 
 def _uploaded(ctx: Context, caller: Caller, digest: str) -> Path:

@@ -1,5 +1,6 @@
 """Datasets: immutable, numbered versions of canonical records, and who may use them."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from sqlalchemy import ColumnElement, Select, func, select, update
@@ -36,7 +37,16 @@ def list_datasets(ctx: Context, caller: Caller, task: Task | None = None) -> Pag
 
 def get_dataset(ctx: Context, caller: Caller, reference: str) -> Dataset:
     with ctx.db.read() as session:
-        return dataset_view(caller, find_dataset(session, caller.tenant_id, reference))
+        return dataset_view(session, caller, find_dataset(session, caller.tenant_id, reference))
+
+
+def list_versions(ctx: Context, caller: Caller, reference: str) -> Page[Dataset]:
+    """The newest first."""
+    with ctx.db.read() as session:
+        named = find_dataset(session, caller.tenant_id, reference)
+        query = select(DatasetRow).filter_by(tenant_id=named.tenant_id, name=named.name, deleted_at=None)
+        rows = session.scalars(query.order_by(DatasetRow.version.desc()).options(defer(DatasetRow.statistics)))
+        return Page[Dataset](items=[_summary(caller, row) for row in rows])
 
 
 def change_dataset(ctx: Context, caller: Caller, reference: str, body: object) -> Dataset:
@@ -48,7 +58,7 @@ def change_dataset(ctx: Context, caller: Caller, reference: str, body: object) -
             raise InvalidInput(f"A task and a share hold for all versions. Name the dataset alone: {row.name}.")
         check_change(session, caller, row.name, change)
         apply_change(ctx, session, caller, row, change)
-        return dataset_view(caller, row)
+        return dataset_view(session, caller, row)
 
 
 def export_file(ctx: Context, caller: Caller, reference: str, *, skipped: bool) -> Path | None:
@@ -102,6 +112,8 @@ def next_version(session: Session, tenant_id: int, name: str) -> int:
 def require_control(session: Session, caller: Caller, row: DatasetRow, verb: str) -> None:
     _require_own(caller, row, f"{verb} it")
     require_owner(caller, _first_owner(session, row), f"{verb} a dataset")
+    if row.share == Share.PLATFORM:
+        require(caller, Role.ADMIN, f"{verb} a dataset of the platform")
 
 
 def check_change(session: Session, caller: Caller, name: str, change: DatasetChange) -> None:
@@ -135,8 +147,13 @@ def stored_file(ctx: Context, sha256: str) -> Path:
     return ctx.home.datasets / f"{sha256}.jsonl"
 
 
-def dataset_view(caller: Caller, row: DatasetRow) -> Dataset:
-    return _summary(caller, row).model_copy(update={"statistics": Statistics.model_validate(row.statistics)})
+def dataset_view(session: Session, caller: Caller, row: DatasetRow) -> Dataset:
+    dataset = _summary(caller, row)
+    dataset.statistics, dataset.may_change = Statistics.model_validate(row.statistics), False
+    with suppress(Forbidden):
+        require_control(session, caller, row, "change")
+        dataset.may_change = True
+    return dataset
 
 
 def _summary(caller: Caller, row: DatasetRow) -> Dataset:

@@ -1,5 +1,7 @@
 """What is sent and answered about datasets."""
 
+import json
+from collections.abc import Mapping
 from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Any, Self
@@ -8,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from trainshed.spec.fields import DatasetName, DatasetReference, Digest, Input, Text, any_case, key_error
 from trainshed.spec.locations import StoragePath
-from trainshed.spec.replies import Reply
+from trainshed.spec.replies import ErrorDetail, Reply
 
 _MAX_INSTRUCTION_CHARS = 100_000
 
@@ -56,9 +58,9 @@ class DatasetChange(Input):
     """A new dataset is otherwise the tenant's alone."""
 
 
-class DatasetImport(DatasetChange):
-    name: DatasetName
-    project: str = "default"
+class DatasetFile(Input):
+    """A file, and how to read it."""
+
     content: Digest | None = None
     """The uploaded file."""
     source: StoragePath | None = None
@@ -71,13 +73,64 @@ class DatasetImport(DatasetChange):
     """Put before every prompt, on a line of its own."""
     sheet: Text | None = None
     """A sheet's name, or its position from 1. Needed where several sheets of a workbook could be meant."""
-    skip_invalid: bool = False
 
     @model_validator(mode="after")
     def _check_origin(self) -> Self:
         if (self.content is None) == (self.source is None):
             raise key_error("content", "give either `content` or `source`")
         return self
+
+
+class DatasetImport(DatasetFile, DatasetChange):
+    name: DatasetName
+    project: str = "default"
+    skip_invalid: bool = False
+
+
+class DatasetPreview(Reply):
+    """What an import would make of a file's first 10,000 rows."""
+
+    file_format: str
+    sheet: str | None
+    columns: list[str]
+    rows: list[list[str]]
+    """The first few as the file has them, shortened, with a cell for each column."""
+    refusal: ErrorDetail | None = None
+    """Why the columns give no records. All that follows `suggested_mapping` is then empty."""
+    suggested_mapping: dict[str, str] = Field(default_factory=dict)
+    form: str | None = None
+    stages: list[str] = Field(default_factory=list)
+    task: str | None = None
+    records: list[dict[str, Any]] = Field(default_factory=list)
+    """The first few, shortened."""
+    valid: int = 0
+    invalid: int = 0
+    problems: list[str] = Field(default_factory=list)
+    """The first twenty invalid rows, with their causes."""
+    is_whole: bool = False
+    """The file has no further rows."""
+    notes: list[str] = Field(default_factory=list)
+
+
+class NumberedRecord(Reply):
+    number: int
+    """From 1."""
+    record: dict[str, Any]
+
+
+class SkippedRow(Reply):
+    line: int
+    record: int
+    """Its position among the file's rows, from 1."""
+    cause: str
+
+
+def record_parts(record: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """A canonical record as texts, each with its role, or with `chosen`, `rejected`, `label` or `tools`."""
+    turns = [(turn["role"], turn) for turn in record["messages"]]
+    turns += [(side, record[side]) for side in ("chosen", "rejected") if side in record]
+    parts = [(part, turn["content"] or json.dumps(turn.get("tool_calls"), ensure_ascii=False)) for part, turn in turns]
+    return parts + [(key, json.dumps(record[key], ensure_ascii=False)) for key in ("label", "tools") if key in record]
 
 
 class Lengths(Reply):
@@ -125,6 +178,8 @@ class Dataset(Reply):
     created_at: datetime
     statistics: Statistics | None = None
     """Null in a list."""
+    may_change: bool | None = None
+    """Whether the caller may share, retag or delete it. Null in a list."""
     filename: str | None = None
     sheet: str | None = None
     problems: list[str] = Field(default_factory=list)

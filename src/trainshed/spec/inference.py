@@ -13,6 +13,8 @@ from trainshed.spec.tuning import EngineJobSpec, Positive
 from trainshed.spec.units import Duration
 
 BEFORE, AFTER = "before", "after"
+#: The codes of refusals that mean that the job does not answer, now or any more.
+SERVICE_GONE = ("service_ended", "service_not_ready", "service_lost")
 
 
 class InferenceSpec(EngineJobSpec):

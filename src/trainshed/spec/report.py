@@ -1,13 +1,25 @@
 """What the server answers about an evaluation, and about the confusion matrices of any job."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, FiniteFloat, model_validator
 
 from trainshed.spec.replies import Reply
+from trainshed.spec.units import count
 
 Count = Annotated[int, Field(ge=0, lt=2**53)]
 ReportFile = Literal["report.html", "report.json", "metrics.csv", "samples.csv"]
+
+#: As they are shown to people. A metric's finding has the same words.
+VERDICTS = {
+    "better": "Better",
+    "worse": "Worse",
+    "mixed": "Mixed",
+    "no_difference": "No clear difference",
+    "invalid": "Not valid",
+}
+ENDINGS = {"cut_off": "cut off", "too_long": "too long for the context"}
 
 
 class Interval(Reply):
@@ -31,6 +43,17 @@ class MetricFacts(Reply):
     """`better`, `worse` or `no_difference`. Null if it has no say in the verdict."""
     p_value: FiniteFloat | None = None
     """The chance that equal models would differ as much by any of the metrics."""
+
+    @property
+    def heading(self) -> str:
+        title = self.title.removeprefix("the ")
+        return title[:1].upper() + title[1:]
+
+    def trend(self, value: float | None, before: float | None) -> str | None:
+        """`better` or `worse`, if both are known and they differ."""
+        if value is None or before is None or value == before:
+            return None
+        return "better" if (value < before) == self.lower_is_better else "worse"
 
 
 class Outcome(Reply):
@@ -63,6 +86,22 @@ class Sample(Reply):
         if [turn.role for turn in self.prompt] == ["user"]:
             return self.prompt[0].content or ""
         return "\n".join(f"{turn.role}: {turn.content or ''}" for turn in self.prompt)
+
+    @property
+    def detail_texts(self) -> list[tuple[str, str]]:
+        return list(_leaves(self.details))
+
+
+def _leaves(value: object, path: tuple[str, ...] = ()) -> Iterator[tuple[str, str]]:
+    """Each plain value, with the keys that lead to it, so that a judge's reasons read as the prose that they are."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _leaves(item, (*path, key.replace("_", " ")))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _leaves(item, path)
+    elif value is not None:
+        yield " / ".join(path), f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
 class LabelFigures(Reply):
@@ -170,6 +209,21 @@ class Report(Reply):
 
     def facts(self, metric: str) -> MetricFacts:
         return self.about.get(metric) or MetricFacts(title=metric)
+
+    def method(self) -> Iterator[str]:
+        """How the figures were got, in sentences."""
+        if self.decoding and self.decoding.max_new_tokens:
+            limit = count(self.decoding.max_new_tokens, "token")
+            yield f"Answers were decoded greedily, up to {limit}, on {self.decoding.device}."
+        if judge := self.judge:
+            pairs = f" Its verdict changed with the order on {judge.order_disagreements or 0:,} of the pairs."
+            graded = f"{judge.cases - judge.ungraded:,} of {count(judge.cases, 'case')}"
+            yield f"The judge, {judge.name}, graded {graded}.{pairs if judge.pairs else ''}"
+        if self.difference:
+            yield (
+                "Changes are paired by sample. A finding needs an interval that excludes zero, and less than a 5% "
+                "chance that equal models would differ as much by any of the counted metrics."
+            )
 
     def figure(self, metric: str, value: float, *, is_change: bool = False) -> str:
         """As it is shown to people."""
