@@ -83,6 +83,25 @@ def answer(page, button):
     page.get_by_role("dialog").get_by_role("button", name=button, exact=True).click()
 
 
+def choose(page, label, option):
+    page.get_by_role("combobox", name=label, exact=True).click()
+    page.get_by_role("option", name=option).click()
+    page.get_by_role("listbox").wait_for(state="detached")
+
+
+def from_menu(page, button, entry):
+    page.get_by_role("button", name=button, exact=True).click()
+    page.get_by_role("menuitem", name=entry, exact=True).click()
+    page.get_by_role("menuitem").first.wait_for(state="detached")
+
+
+def downloaded(page, start):
+    """The path of the file that `start` makes the browser fetch."""
+    with page.expect_download() as started:
+        start()
+    return started.value.path()
+
+
 def screenshot(page, name):
     """With SCREENSHOTS=FOLDER, saves NAME-light.png and NAME-dark.png there. Otherwise it does nothing."""
     if folder := os.environ.get("SCREENSHOTS"):

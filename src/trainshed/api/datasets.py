@@ -8,7 +8,16 @@ from fastapi.responses import FileResponse, Response
 from trainshed.api.requests import Ctx, JsonBody, Who
 from trainshed.api.schemas import BINARY, json_body
 from trainshed.services import dataset_deletion, dataset_import, dataset_records, datasets
-from trainshed.spec.dataset import Dataset, DatasetChange, DatasetFile, DatasetImport, DatasetPreview, NumberedRecord, SkippedRow, Task
+from trainshed.spec.dataset import (
+    Dataset,
+    DatasetChange,
+    DatasetFile,
+    DatasetImport,
+    DatasetPreview,
+    NumberedRecord,
+    SkippedRow,
+    Task,
+)
 from trainshed.spec.fields import DatasetReference
 from trainshed.spec.replies import Page
 

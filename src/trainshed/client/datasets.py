@@ -9,7 +9,18 @@ from urllib.parse import quote
 
 from trainshed.client.connection import Connection
 from trainshed.client.transfers import upload_file
-from trainshed.spec.dataset import Dataset, DatasetChange, DatasetChoice, DatasetFile, DatasetImport, DatasetPreview, NumberedRecord, Share, SkippedRow, Task
+from trainshed.spec.dataset import (
+    Dataset,
+    DatasetChange,
+    DatasetChoice,
+    DatasetFile,
+    DatasetImport,
+    DatasetPreview,
+    NumberedRecord,
+    Share,
+    SkippedRow,
+    Task,
+)
 from trainshed.spec.parse import parse_input
 from trainshed.spec.replies import Page
 
@@ -98,12 +109,16 @@ class Datasets:
         with self._connection.open("GET", f"{_dataset_path(dataset)}/export", query={"skipped": skipped}) as response:
             yield from response.iter_bytes()
 
-    def _with_file(self, shape: type[DatasetFile], body: dict[str, Any], file: str | os.PathLike[str]) -> dict[str, Any]:
+    def _with_file(
+        self, shape: type[DatasetFile], body: dict[str, Any], file: str | os.PathLike[str]
+    ) -> dict[str, Any]:
         if isinstance(file, str) and re.match(r"\w{2,}://", file):
             return body | {"source": parse_input(shape, {**body, "source": file}).source}
         body = body | {"filename": Path(file).name.encode(errors="replace").decode()}
         parse_input(shape, {**body, "content": f"sha256:{'0' * 64}"})  # before a long upload
-        return body | {"content": upload_file(self._connection, Path(file), "file", "the one file that holds the records")}
+        return body | {
+            "content": upload_file(self._connection, Path(file), "file", "the one file that holds the records")
+        }
 
 
 def _dataset_path(dataset: str) -> str:

@@ -30,7 +30,7 @@ def preview_file(source: Path, folder: Path, options: Options) -> dict[str, Any]
             first = list(islice(rows, _ROWS_SHOWN))
         with closing(file.rows(Notes())) as rows:
             sample = take_sample(rows)
-        found = {"file_format": file.format, "sheet": file.sheet, "columns": [*sample.columns.values()]}
+        found: dict[str, Any] = {"file_format": file.format, "sheet": file.sheet, "columns": [*sample.columns.values()]}
         found |= {"rows": [_cells(row, sample) for row in first if isinstance(row.value, dict | list)]}
         try:
             return found | _trial(file, folder, options, notes) | {"notes": notes.sentences()}

@@ -10,13 +10,11 @@ from trainshed.db.jobs import JobRow
 from trainshed.services.audit import audit
 from trainshed.services.context import Caller, Context
 from trainshed.services.datasets import dataset_view, find_dataset, require_control, stored_file
-from trainshed.services.permissions import require
 from trainshed.services.projects import find_project
 from trainshed.spec.dataset import Dataset, Share
 from trainshed.spec.errors import Conflict
 from trainshed.spec.project import DEFAULT_PROJECT
 from trainshed.spec.replies import Page
-from trainshed.spec.roles import Role
 from trainshed.spec.status import ENDED
 
 

@@ -1,0 +1,1 @@
+"""Datasets: the list, one dataset, and the form that adds one."""

@@ -1,0 +1,1 @@
+"""The model hub, and two chats side by side."""
