@@ -86,7 +86,7 @@ def disturbed(site, spec, salt):
 def chart(site, job):
     series = site.client.jobs.metrics(job.id).series
     lines = [find_series(series, name) for name in ("loss", "eval_loss")]
-    return [(line.steps, pytest.approx(line.values, rel=2e-3)) for line in lines]
+    return [(line.steps, line.values) for line in lines]
 
 
 def test_a_lora_finetune(site, tiny_model, tmp_path):
@@ -109,7 +109,7 @@ def test_a_lora_finetune(site, tiny_model, tmp_path):
         *weights(job)
     }
     assert steps_begun(job.output_dir) == steps
-    assert chart(site, job) == chart(site, plain)
+    assert chart(site, job) == [(at, pytest.approx(values, rel=2e-3)) for at, values in chart(site, plain)]
     assert (job.progress.step, job.progress.total_steps) == (STEPS, STEPS)
 
     # Killed between the weights and the optimizer of checkpoint-20.
@@ -131,7 +131,7 @@ def test_an_unchanged_trainer_script_behind_a_shell(site, engine_python):
 
     assert results(site.lines(job)) == results(site.lines(plain)) != []
     assert steps_begun(job.output_dir) == steps
-    assert chart(site, job) == chart(site, plain)
+    assert chart(site, job) == [(at, pytest.approx(values, rel=2e-3)) for at, values in chart(site, plain)]
     logs = "".join(path.read_text() for path in (site.home.jobs / job.id).glob("attempts/*/replicas/*/model.log"))
     assert (logs.count("The code after the training runs."), logs.count("The wrapper goes on.")) == (1, 1)
     assert sum("The Trainer resumes from step" in event.message for event in site.events(job)) >= 2
