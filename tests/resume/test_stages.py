@@ -8,7 +8,9 @@ import pytest
 
 from tests.engine.jobs import Job, chat, read_lines, source
 from tests.resume.runs import KILL, TERM, Forks, steps_begun
-from trainshed.jobfolder.checkpoints import checkpoints_under, newest_complete
+from trainshed.jobfolder.checkpoints import find_checkpoints, newest_complete
+from trainshed.jobfolder.layout import JobFolder
+from trainshed.spec.tuning import FinetuneSpec
 
 pytestmark = [pytest.mark.engine, pytest.mark.slow, pytest.mark.timeout(900)]
 
@@ -51,7 +53,8 @@ def run(forks, engine_python, tiny_model, tmp_path):
         while job.exit_codes[-1:] != [0]:
             assert len(job.exit_codes) <= len(plan), (job.folder / "log").read_text()[-3000:]
             assert not (job.output / "adapter").exists()
-            newest, _ = newest_complete(checkpoints_under(job.folder, "output/checkpoints"))
+            found = find_checkpoints(JobFolder(tmp_path, name), FinetuneSpec.model_construct(stage=stage))
+            newest, _ = newest_complete(found)
             resuming = {"TRAINSHED_RESUME_FROM": newest.path} if newest else {}
             job.exit_codes.append(forks.run(job.folder, [config], env | resuming, ranks)[-1])
         job.log = (job.folder / "log").read_text()
