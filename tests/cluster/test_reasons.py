@@ -19,6 +19,13 @@ def test_the_plainest_cause_comes_first_and_each_is_told_once(recorded):
     assert consequence.startswith("2/2 tasks in gang unschedulable: pod group is not ready, 2 Pending, 2 minAvailable")
 
 
+def test_what_kept_a_gang_out_of_its_queue_is_not_told_once_it_is_in(recorded):
+    (group,) = recorded("waiting", "PodGroup", "b")
+    group = group | {"status": group["status"] | {"phase": "Inqueue"}}
+    events = filter(None, map(read_event, recorded("waiting", "Event")))
+    assert why_unplaced(group, recorded("waiting", "Pod", "b"), events) == reasons(recorded, "waiting", "b")[1:]
+
+
 def test_the_reason_outlasts_its_events(recorded):
     assert reasons(recorded, "waiting", "b", with_events=False) == reasons(recorded, "waiting", "b")[1:]
 

@@ -73,6 +73,7 @@ def test_a_gang_that_does_not_fit_starts_no_pod_and_runs_once_there_is_room(volc
     volcano.cap(None)
     eventually(lambda: "1/2 tasks in gang unschedulable" in volcano.says(job))
     assert (volcano.nodes_of(job), site.status(job)) == ([None, None], "starting")
+    eventually(lambda: f"Insufficient {GPU}" in volcano.says(job))
     assert "quota" not in volcano.says(job)
 
     cluster.kubectl("delete", "pod", "neighbour", "--grace-period=1")

@@ -8,6 +8,8 @@ from trainshed.backends.kubernetes.quantities import seconds
 
 _MAX_CHARACTERS = 1000
 _MAX_REASONS = 5
+#: Volcano says so of each pod that is not the gang's problem.
+_WOULD_FIT = "can possibly be assigned to"
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,9 @@ def why_unplaced(group: Object | None, pods: Sequence[Object], events: Iterable[
     conditions = (group or {}).get("status", {}).get("conditions", ())
     newest: Object = max(conditions, key=lambda each: seconds(each.get("lastTransitionTime")) or 0, default={})
     # The plainest cause, such as a full queue, is told only by an event of the type Normal.
-    names = {item["metadata"]["name"] for item in (*waiting, *filter(None, [group]))}
+    # Nothing takes that back once the group has been let into its queue, so its events count only until then.
+    held_back = [group] if group and group.get("status", {}).get("phase", "Pending") == "Pending" else []
+    names = {item["metadata"]["name"] for item in (*waiting, *held_back)}
     told = [each for each in events if each.subject in names and each.reason in ("Unschedulable", "FailedScheduling")]
     latest = {(each.subject, each.is_warning): each for each in sorted(told, key=lambda each: each.order)}
     messages = [
@@ -59,4 +63,5 @@ def why_unplaced(group: Object | None, pods: Sequence[Object], events: Iterable[
         newest.get("message", "") if newest.get("type") == "Unschedulable" else "",
         *(condition(pod, "PodScheduled").get("message", "") for pod in waiting),
     ]
-    return list(dict.fromkeys(filter(None, map(one_line, messages))))[:_MAX_REASONS]
+    lines = (one_line(message) for message in messages if _WOULD_FIT not in message)
+    return list(dict.fromkeys(filter(None, lines)))[:_MAX_REASONS]
