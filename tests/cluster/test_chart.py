@@ -142,7 +142,7 @@ def test_an_installation_passes_the_doctor_and_keeps_its_first_job_through_an_up
     assert kubectl("get", "pvc", "trainshed", "-ojsonpath={.metadata.deletionTimestamp}") == ""
 
 
-def test_every_option_gives_valid_objects_and_settings(cluster, tmp_path):
+def test_every_option_gives_valid_objects_and_settings(cluster, tmp_path, monkeypatch):
     items = rendered(
         imagePullSecrets=["registry"],
         ingress={"host": "train.example.com", "tensorboardHost": "tb.example.com", "className": "a", "tlsSecret": "b"},
@@ -160,7 +160,9 @@ def test_every_option_gives_valid_objects_and_settings(cluster, tmp_path):
     assert "ingress" in run("kubectl", "create", "--dry-run=server", "--validate=strict", "-f-", input=listed)
 
     (tmp_path / "config.yaml").write_text(items["ConfigMap"]["data"]["config.yaml"])
+    monkeypatch.setenv("TRAINSHED_DATABASE_URL", "postgresql://host/from-a-file\n")
     settings = load_settings({}, tmp_path / "config.yaml")
+    assert settings.database_url == "postgresql://host/from-a-file"
     assert (settings.public_url, settings.kubernetes.image_pull_secrets) == ("https://train.example.com", ["registry"])
     assert settings.tensorboard_url == f"https://{items['Ingress']['spec']['rules'][1]['host']}"
     assert sorted(settings.kubernetes.priority_classes.values())[1:] == [f"{NAMESPACE}-trainshed-medium", "spare"]

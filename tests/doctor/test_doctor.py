@@ -83,8 +83,12 @@ def test_the_settings_are_those_that_the_server_last_had(doctor, tmp_path):
     assert settings["status"] == "failed" and "other.yaml, line 1" in settings["fix"]
 
 
-def test_sqlite_on_a_network_file_system_is_a_warning(tmp_path, monkeypatch):
+def test_sqlite_on_a_network_file_system_is_a_warning(monkeypatch):
     mounts = [SimpleNamespace(mountpoint="/", fstype="ext4"), SimpleNamespace(mountpoint="/shared", fstype="nfs4")]
     monkeypatch.setattr(psutil, "disk_partitions", lambda all: mounts)
-    cases = (("/shared/home", None), ("/shared/home", "postgresql://host/name"), ("/shared-not/home", None))
-    assert [check_database(Home(Path(path)), url).status for path, url in cases] == ["warning", "ok", "ok"]
+    assert [check_database(Home(Path(path)), None).status for path in ("/shared/a", "/shared-not")] == ["warning", "ok"]
+
+
+def test_a_postgresql_that_does_not_answer_fails(tmp_path):
+    found = check_database(Home(tmp_path), f"postgresql:///name?host={tmp_path}")
+    assert found.status == "failed" and "Cannot reach PostgreSQL" in found.fix

@@ -1,4 +1,4 @@
-"""Checks of the server's home and of the engine's folder."""
+"""Checks of the server's home, of its database and of the engine's folder."""
 
 import importlib.util
 import os
@@ -11,9 +11,11 @@ from pathlib import Path
 
 import psutil
 
+from trainshed.db import postgresql
 from trainshed.doctor.finding import Finding, Level
 from trainshed.engine import environment
 from trainshed.home import Home
+from trainshed.spec.errors import TrainshedError
 from trainshed.spec.units import describe_size
 
 _LEAST_FREE_BYTES = 100 * 2**20
@@ -46,7 +48,11 @@ def check_disk(home: Home) -> Finding:
 
 def check_database(home: Home, url: str | None) -> Finding:
     if url is not None:
-        return Finding("database", Level.OK, "PostgreSQL, by the setting `database_url`.")
+        try:
+            postgresql.connect(url).dispose()
+        except TrainshedError as error:
+            return Finding("database", Level.FAILED, "The server cannot use its PostgreSQL.", error.message)
+        return Finding("database", Level.OK, "PostgreSQL answers.")
     holding = [each for each in psutil.disk_partitions(all=True) if home.path.is_relative_to(each.mountpoint)]
     # Of two mounts on one folder, the later hides the earlier.
     mount = max(reversed(holding), key=lambda each: len(each.mountpoint), default=None)
