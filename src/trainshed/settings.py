@@ -123,7 +123,9 @@ class Settings(Input):
 def load_settings(flags: Mapping[str, Any], config_file: Path | None) -> Settings:
     file = _read(config_file) if config_file else JobFile("", data={})
     # A Kubernetes Secret that was made from a file ends in a line break.
-    variables = {name: os.environ.get(f"TRAINSHED_{name.upper()}", "").strip() or None for name in Settings.model_fields}
+    variables = {
+        name: os.environ.get(f"TRAINSHED_{name.upper()}", "").strip() or None for name in Settings.model_fields
+    }
     del variables["kubernetes"]  # a mapping, which only the file can give
 
     def locate(field: str) -> str:
