@@ -13,6 +13,7 @@ from trainshed.client.connection import Connection, Outage
 from trainshed.client.draft import Draft
 from trainshed.client.evaluation_files import with_evaluation_files
 from trainshed.client.requirements import read_requirements
+from trainshed.client.submitting import upload_folder
 from trainshed.spec.attempts import Attempts
 from trainshed.spec.changes import Resubmission, Resumption
 from trainshed.spec.comparison import Comparison
@@ -21,6 +22,7 @@ from trainshed.spec.explanation import Explanation
 from trainshed.spec.metrics import Metrics
 from trainshed.spec.parse import JobSpec, parse_input
 from trainshed.spec.replies import Event, Job, JobCheck, JobSetup, Page, PurgedJob, StatusCount
+from trainshed.spec.replies import Event, Job, JobCheck, Page, PurgedJob, Whoami
 from trainshed.spec.report import Report
 from trainshed.spec.stacks import Stacks
 from trainshed.spec.tensorboard import TensorBoard
@@ -55,6 +57,11 @@ class Jobs:
         with prepared_job(self._connection, Draft.of(job)) as body:
             path = "/jobs/check" + "?manifests=true" * manifests
             return self._connection.call(JobCheck, "POST", path, body=body, patience_seconds=None)
+
+    def upload_code(self, folder: str | os.PathLike[str]) -> str:
+        """Sends a snapshot ahead of its job, and returns what that gives as its `code`."""
+        limit = self._connection.call(Whoami, "GET", "/whoami").max_code_bytes
+        return upload_folder(self._connection, Path(folder), limit)
 
     def resubmit(self, job_id: str, changes: Mapping[str, Any] | None = None) -> Job:
         """A new job with the same spec, snapshot and dataset versions, but for `changes`, which go by dotted path."""

@@ -42,7 +42,7 @@ def prepared(connection: Connection, draft: Draft) -> Iterator[dict[str, Any]]:
                 body["boot_file"] = _within_code(spec.boot_file, Path(body["code"]), base)
             if "code" in body and not is_digest(body["code"]) and not is_storage_path(body["code"]):
                 body.setdefault("code_name", Path(body["code"]).name[:60] or "code")
-                body["code"] = _upload_folder(connection, Path(body["code"]), me.max_code_bytes)
+                body["code"] = upload_folder(connection, Path(body["code"]), me.max_code_bytes)
         yield body
     except (InvalidInput, Forbidden) as error:
         if error.field is None or not (where := draft.locate(error.field)):
@@ -71,7 +71,7 @@ def _submitter_env() -> dict[str, str]:
     return env | {"PATH": os.pathsep.join(folders if ours in folders else [*folders, ours])}
 
 
-def _upload_folder(connection: Connection, folder: Path, max_bytes: int) -> str:
+def upload_folder(connection: Connection, folder: Path, max_bytes: int) -> str:
     with tempfile.TemporaryFile() as archive:
         write_snapshot(folder, archive, max_bytes)
         return upload(connection, archive)

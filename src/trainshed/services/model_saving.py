@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 from trainshed.db.datasets import DatasetRow
 from trainshed.db.jobs import JobRow
 from trainshed.db.models import ModelRow
-from trainshed.launch.finetune import finetune_parameters
+from trainshed.spec.presets import finetune_parameters
 from trainshed.services.checkpoints import JobCheckpoints, checkpoints_of
 from trainshed.services.context import Caller, Context
 from trainshed.services.datasets import find_dataset

@@ -66,9 +66,7 @@ class JobFile:
 
 def read_job_file(content: bytes, name: str) -> JobFile:
     """Reads YAML 1.2, and so JSON."""
-    if len(content) > MAX_SPEC_BYTES:
-        raise TooLarge(f"{name} is larger than 1 MiB, the limit for a job file. Move data into files of their own.")
-    root = _compose(_decode(content, name), name)
+    root = _compose(decode_job_file(content, name), name)
     builder = _Builder(JobFile(name))
     builder.file.data = {} if root is None else builder.build(root, ())
     return builder.file
@@ -88,7 +86,9 @@ def read_setting(assignment: str) -> tuple[str, Any]:
     return path, None if node is None else _Builder(JobFile(f"--set {path}")).build(node, parts)
 
 
-def _decode(content: bytes, name: str) -> str:
+def decode_job_file(content: bytes, name: str) -> str:
+    if len(content) > MAX_SPEC_BYTES:
+        raise TooLarge(f"{name} is larger than 1 MiB, the limit for a job file. Move data into files of their own.")
     encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     try:
         return content.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")

@@ -1,0 +1,1 @@
+"""The forms that make a job or an algorithm."""
