@@ -21,8 +21,7 @@ from trainshed.spec.errors import InvalidInput
 from trainshed.spec.explanation import Explanation
 from trainshed.spec.metrics import Metrics
 from trainshed.spec.parse import JobSpec, parse_input
-from trainshed.spec.replies import Event, Job, JobCheck, JobSetup, Page, PurgedJob, StatusCount
-from trainshed.spec.replies import Event, Job, JobCheck, Page, PurgedJob, Whoami
+from trainshed.spec.replies import Event, Job, JobCheck, JobSetup, Page, PurgedJob, StatusCount, Whoami
 from trainshed.spec.report import Report
 from trainshed.spec.stacks import Stacks
 from trainshed.spec.tensorboard import TensorBoard

@@ -3,11 +3,11 @@
 from contextlib import suppress
 from typing import Any
 
-from trainshed.launch.finetune import finetune_parameters
 from trainshed.services.context import Caller, Context
 from trainshed.services.jobs import find_job
 from trainshed.services.model_evaluations import run_record
 from trainshed.spec.parse import load_spec
+from trainshed.spec.presets import finetune_parameters
 from trainshed.spec.replies import JobSetup
 from trainshed.spec.training import TrainingSpec
 from trainshed.spec.tuning import FinetuneSpec

@@ -12,7 +12,6 @@ from sqlalchemy.orm import Session
 from trainshed.db.datasets import DatasetRow
 from trainshed.db.jobs import JobRow
 from trainshed.db.models import ModelRow
-from trainshed.spec.presets import finetune_parameters
 from trainshed.services.checkpoints import JobCheckpoints, checkpoints_of
 from trainshed.services.context import Caller, Context
 from trainshed.services.datasets import find_dataset
@@ -34,6 +33,7 @@ from trainshed.services.tuning_inputs import tuned_model
 from trainshed.spec.errors import Conflict, InvalidInput, NotFound
 from trainshed.spec.model import ANY_TASK, Ancestor, CheckpointSave, Model, Origin, holds_weights, is_model_file
 from trainshed.spec.parse import load_spec, parse_input
+from trainshed.spec.presets import finetune_parameters
 from trainshed.spec.roles import Role
 from trainshed.spec.status import Status
 from trainshed.spec.training import TrainingSpec

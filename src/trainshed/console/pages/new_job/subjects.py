@@ -7,8 +7,8 @@ from trainshed.console.job_fields import tuning
 from trainshed.console.job_fields.fields import Field, flag, number, several, text
 from trainshed.console.kit.basics import columns
 from trainshed.console.pages.new_job.editor import Editor, Options, across
-from trainshed.spec.dataset import Dataset
 from trainshed.console.pages.new_job.settling import when_settled
+from trainshed.spec.dataset import Dataset
 from trainshed.spec.errors import TrainshedError
 from trainshed.spec.model import Model
 from trainshed.spec.replies import Job
@@ -61,7 +61,11 @@ def dataset(editor: Editor, field: Field, label: str, placeholder: str, admits: 
     when_settled(editor, lambda: editor[field.name] or "", list_versions)
     with columns("1fr 160px"):
         editor.search(field, label, names, placeholder)
-        editor.pick(tuning.dataset_version(field.name), f"{label} version", lambda: {"": "Newest", **known.get(editor[field.name], {})})
+        editor.pick(
+            tuning.dataset_version(field.name),
+            f"{label} version",
+            lambda: {"": "Newest", **known.get(editor[field.name], {})},
+        )
 
 
 def scoring(editor: Editor, prefix: str = "") -> None:
