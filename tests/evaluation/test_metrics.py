@@ -137,6 +137,12 @@ def test_an_accent_matches_however_it_is_stored():
     assert values(report) == {"accuracy": 100, "macro_f1": 100}
 
 
+def test_a_few_perfect_answers_do_not_make_macro_f1_certain():
+    labels = ["red", "green", "blue"] * 5
+    report = report_on(answered(labels, [[label] for label in labels]), labels=labels[:3])
+    assert report["metrics"]["macro_f1"] == pytest.approx({"value": 100, "low": 79.6, "high": 100}, abs=0.05)
+
+
 def test_a_right_answer_outside_the_given_labels_is_refused():
     with pytest.raises(JobError, match="the right answer of row 2, 'c', is not among them"):
         report_on(answered(["a", "a"], [["a"], ["c"]]), labels=["a", "b"])

@@ -23,6 +23,8 @@ class Measure:
     scored: int
     #: By role, where the metric is a rate of right and wrong.
     outcomes: dict[Role, list[bool]] | None
+    #: The same, where each sample is right or wrong but the metric is not their mean, as with macro-F1.
+    marks: dict[Role, list[bool]] | None = None
 
     def value(self, role: Role) -> float:
         return float(self.compute(self.statistics[role].sum(axis=0, dtype=float, keepdims=True))[0])
@@ -31,12 +33,12 @@ class Measure:
 def measure(metric: Metric) -> Measure:
     values = {role: np.array(given, dtype=float) for role, given in metric.values.items()}
     scored: Any = np.isfinite(list(values.values())).all(axis=0)
-    if metric.pooled:
-        pooled = {role: np.where(scored[:, None], metric.pooled.statistics[role], 0) for role in values}
-        return Measure(pooled, metric.pooled.compute, int(scored.sum()), None)
-    statistics = {role: np.column_stack([np.where(scored, given, 0), scored]) for role, given in values.items()}
     is_rate = metric.percent and all(np.isin(given[scored], (0, 100)).all() for given in values.values())
     outcomes = {role: (given[scored] == 100).tolist() for role, given in values.items()} if is_rate else None
+    if metric.pooled:
+        pooled = {role: np.where(scored[:, None], metric.pooled.statistics[role], 0) for role in values}
+        return Measure(pooled, metric.pooled.compute, int(scored.sum()), None, outcomes)
+    statistics = {role: np.column_stack([np.where(scored, given, 0), scored]) for role, given in values.items()}
     return Measure(statistics, ratio, int(scored.sum()), outcomes)
 
 
@@ -117,6 +119,10 @@ def _percentile_estimates(each: Measure, portions: dict[Role, list[Any]]) -> dic
     if "baseline" in drawn:
         difference = found["model"].value - found["baseline"].value
         found["difference"] = _percentiles(difference, drawn["model"] - drawn["baseline"])
+    # Resamples of answers that are all right, or all wrong, never vary. The metric is then their rate.
+    for name, as_rate in _rate_estimates(each.marks).items() if each.marks and each.scored else ():
+        if found[name].high - found[name].low < _ROUNDING and abs(found[name].value - as_rate.value) < _ROUNDING:
+            found[name] = as_rate
     return found
 
 
