@@ -111,6 +111,7 @@ class Check:
             return
         self._running_for = state
         if self._is_slow:
+            self._shown_for = ""
             with self._body.clear():
                 loading()
         self._show_status()

@@ -110,7 +110,7 @@ class Editor(Form):
     def change(self, whole: Settings, *, typed_in: str = "") -> None:
         """Fields that this does not concern keep their text as it was typed."""
         before, self.whole = self.whole, whole
-        if whole != before:
+        if repr(whole) != repr(before):  # since 1 == 1.0 == True
             self.job = whole if self.template is None else differences(self.template, whole, self.job)
         for name, field in self._bound.items():
             if name != typed_in and not field.is_switch and field.read(whole) != field.read(before):

@@ -45,7 +45,7 @@ async def new_job(visit: Visit, kind: str) -> None:
         if folder := origin.spec.get("in_place"):
             notice(f"It ran in {folder} on the server, which the console cannot use. Upload its code.", "warn")
         elif origin.spec.get("submitter_env"):
-            notice("It ran with its submitter's own Python, which the console cannot pass on. See Image.", "warn")
+            notice("It ran with its submitter's own Python, which the console cannot pass on. See Software.", "warn")
     editor = Editor(visit, kind, offers)
     draw_form(editor, basics, send, is_job=True)
     await editor.load(job if origin else _with_subjects(visit, offers, job))

@@ -25,11 +25,11 @@ _PASS_AS = Cell("pass_as", "Passed as", "104px", options={"": "Both", "argument"
 
 
 def sections(editor: Editor) -> None:
-    with card("Command"):
+    with card("What it runs"):
         _command(editor)
     with card("Code"):
         _code(editor)
-    with card("Image"):
+    with card("Software"):
         hardware.image(editor)
     with card("Resources", "For each replica.", actions=lambda: hardware.capacity(editor)):
         hardware.resources(editor)
@@ -37,7 +37,7 @@ def sections(editor: Editor) -> None:
         _replicas(editor)
     with card("Storage, inputs and outputs"):
         _storage(editor)
-    with card("Environment"):
+    with card("Environment and logs"):
         common.environment(editor)
     common.scheduling(editor)
     with folded("Advanced"):
