@@ -26,13 +26,15 @@ class Relay(ThreadingHTTPServer):
         self.requests = []
         #: By such a pair: the statuses and reasons with which the next requests are answered.
         self.refusals = {}
-        self.watches = set()
+        #: The connections of those that are being served.
+        self.watches = []
         #: While it is an Event, new watches wait for it, and are then told that they have expired.
         self.expiry = None
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def cut_watches(self):
-        for connection in list(self.watches):
+        cut, self.watches = self.watches, []
+        for connection in cut:
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
 
@@ -54,29 +56,27 @@ class Handler(BaseHTTPRequestHandler):
         relay.requests.append(request := (verb, url.path.rpartition("/")[2]))
         if relay.refusals.get(request):
             status, reason = relay.refusals[request].pop(0)
-            return self.answer(status, [json.dumps({"message": "not now", "reason": reason}).encode()])
+            return self.answer(status, [json.dumps({"message": "not now", "reason": reason}).encode()], [])
         if verb == "watch" and (expiry := relay.expiry) is not None:
             expiry.wait()
             error = {"type": "ERROR", "object": {"code": 410, "message": "too old resource version"}}
-            return self.answer(200, [json.dumps(error).encode() + b"\n"])
-        if verb == "watch":
-            relay.watches.add(self.connection)
+            return self.answer(200, [json.dumps(error).encode() + b"\n"], [])
         headers = {name: self.headers[name] for name in ("Authorization", "Content-Type")}
         url = url.copy_set_param("limit", 1) if verb == "list" else url
         with relay.upstream.stream(self.command, url, content=body, headers=headers) as reply:
-            self.answer(reply.status_code, reply.iter_bytes())
-        relay.watches.discard(self.connection)
-        return None
+            return self.answer(reply.status_code, reply.iter_bytes(), relay.watches if verb == "watch" else [])
 
     do_GET = do_POST = do_PATCH = do_DELETE = relay
 
-    def answer(self, status, chunks):
+    def answer(self, status, chunks, serving):
         self.send_response(status)
         self.send_header("Transfer-Encoding", "chunked")
         self.send_header("Retry-After", "0")
         self.end_headers()
+        serving.append(self.connection)
         for chunk in filter(None, chunks):
             self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
+        serving.remove(self.connection)
         self.wfile.write(b"0\r\n\r\n")
 
     def log_message(self, *arguments):

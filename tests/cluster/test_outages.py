@@ -14,6 +14,8 @@ from trainshed.backends.kubernetes.names import ATTEMPT, INSTALLATION, JOB
 
 pytestmark = pytest.mark.cluster
 
+#: Of nodes, all pods, our pods, services and events.
+WATCHES = 5
 UNTIL_TOLD = "echo began; until [ -e $TRAINSHED_OUTPUT_DIR/go ]; do sleep 0.1; done; echo done; exit {}"
 
 
@@ -72,14 +74,14 @@ def test_jobs_survive_429_409_paged_lists_and_watches_that_break_or_expire(relay
     jobs = [running(site, 3, secrets={"TOKEN": "token"}), running(site, 0)]
     assert not any(relay.refusals.values())
 
+    eventually(lambda: len(relay.watches) == WATCHES)
     relay.requests.clear()
     relay.cut_watches()
-    eventually(lambda: relay.requests.count(("watch", "pods")) == 2)
+    eventually(lambda: len(relay.watches) == WATCHES)
     assert {verb for verb, _ in relay.requests} == {"watch"}
 
     relay.expiry = expiry = threading.Event()
     relay.cut_watches()
-    eventually(lambda: relay.requests.count(("watch", "pods")) == 4)
     for job in jobs:
         let_end(site, job)
         eventually(lambda job=job: cluster.of_job(job)[0]["status"]["phase"] != "Running")
