@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import shutil
 import signal
 import subprocess
 from contextlib import closing, contextmanager
@@ -99,6 +100,8 @@ class Cluster:
     @contextmanager
     def running_site(self, **changes):
         with closing(self.site(**changes)) as site:
+            for installed in list(self.volume.glob(f"*/home/{site.home.pod_runtimes.name}"))[:1]:
+                shutil.copytree(installed, site.home.pod_runtimes, copy_function=os.link)  # it saves seconds
             yield site.start()
         self.clear(site.home.installation_file.read_text())
 

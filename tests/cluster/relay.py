@@ -11,7 +11,7 @@ import httpx
 
 
 class Relay(ThreadingHTTPServer):
-    """Every list comes in pages of one object."""
+    """A list of pods comes in pages of one object."""
 
     def __init__(self, kubeconfig, folder):
         super().__init__(("127.0.0.1", 0), Handler)
@@ -62,7 +62,7 @@ class Handler(BaseHTTPRequestHandler):
             error = {"type": "ERROR", "object": {"code": 410, "message": "too old resource version"}}
             return self.answer(200, [json.dumps(error).encode() + b"\n"], [])
         headers = {name: self.headers[name] for name in ("Authorization", "Content-Type")}
-        url = url.copy_set_param("limit", 1) if verb == "list" else url
+        url = url.copy_set_param("limit", 1) if request == ("list", "pods") else url
         with relay.upstream.stream(self.command, url, content=body, headers=headers) as reply:
             return self.answer(reply.status_code, reply.iter_bytes(), relay.watches if verb == "watch" else [])
 

@@ -61,6 +61,11 @@ def test_a_node_is_lost_after_two_minutes_in_which_the_cluster_could_be_heard(wa
     assert (seen.phase, seen.ending) == (Phase.GONE, Ending.NODE_LOST)
 
 
+def test_a_node_that_is_not_listed_has_two_minutes_from_then(watcher):
+    endings = [watcher.look(pod("Running", node="new"), now).ending for now in (1000, 1119, 1120)]
+    assert endings == [None, None, Ending.NODE_LOST]
+
+
 def test_a_gang_is_unplaced_after_two_minutes_if_the_cluster_still_says_so(watcher):
     def silence(name):
         raise Unreachable("It does not answer.")

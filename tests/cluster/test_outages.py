@@ -66,7 +66,6 @@ def test_after_a_restart_pods_are_adopted_and_only_this_installations_orphans_re
 
 
 def test_jobs_survive_429_409_paged_lists_and_watches_that_break_or_expire(relay, own_kube, cluster):
-    cluster.kubectl("delete", "events", "--all")  # or each would be a page
     site = own_kube(kubeconfig=str(relay.kubeconfig))
     site.client.secrets.set("token", "hunter2-hunter2")
     busy, conflict = (429, "TooManyRequests"), (409, "Conflict")

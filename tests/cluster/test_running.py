@@ -4,7 +4,10 @@ import ensurepip
 import json
 import os
 import socket
+import threading
 from contextlib import closing
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import httpx
@@ -137,13 +140,20 @@ def test_requirements_are_installed_on_the_pools_image(kube, cluster, build_imag
     cluster.load_image(build_image({name: path for name, path in files.items() if path.is_file()}, tags=[venv_image]))
     with closing(PackageIndex(tmp_path)) as index:
         wheel = index.add_wheel("greeting", files={"greeting.py": "print('hello')"})
-    kube.client.storages.create("wheels", path=str(wheel.parent))
+    # The node's address inside the sandbox, since a pod has a loopback of its own.
+    host = next(
+        each["address"] for each in cluster.get("node", NODE)["status"]["addresses"] if each["type"] == "InternalIP"
+    )
+    files = ThreadingHTTPServer((host, 0), partial(SimpleHTTPRequestHandler, directory=wheel.parent))
+    threading.Thread(target=files.serve_forever, args=[0.01], daemon=True).start()
     kube.cli("pool", "update", "default", "--image", venv_image)
     try:
-        fields = {"requirements": [f"greeting @ file:///wheels/{wheel.name}"], "resources": SMALL}
-        job = kube.run("python -m greeting", mounts=[{"storage": "wheels", "path": "/wheels"}], **fields)
+        requirement = f"greeting @ http://{host}:{files.server_port}/{wheel.name}"
+        job = kube.run("python -m greeting", requirements=[requirement], resources={"cpu": 1})
     finally:
-        kube.cli("pool", "update", "default", "--unset", "image")
+        kube.client.pools.update("default", image=None)
+        files.shutdown()
+        files.server_close()
     assert (job.status, kube.lines(job)) == ("succeeded", ["hello"]), job.message
 
 

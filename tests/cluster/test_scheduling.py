@@ -79,11 +79,13 @@ def test_the_cluster_may_choose_another_node_and_a_lost_node_spends_no_retry(own
     status = {"allocatable": capacity, "capacity": capacity, "conditions": [{"type": "Ready", "status": "True"}]}
     cluster.kubectl("create", "-f-", input=json.dumps(_object("Node", "node2", status=status)))
     try:
+        eventually(lambda: len(site.client.nodes.list().items) == 2)
         binding = _object("Binding", pod["metadata"]["name"], target={"kind": "Node", "name": "node2"})
         cluster.kubectl("create", "-f-", input=json.dumps(binding))
         eventually(lambda: site.client.jobs.get(job.id).replicas[0].node == "node2")
         assert site.client.nodes.get(NODE).free.cpu == site.client.nodes.get(NODE).total.cpu
 
+        assert (site.status(job), site.client.jobs.get(job.id).attempt) == ("starting", 1), site.events(job)
         silent = {"type": "Ready", "status": "Unknown", "lastTransitionTime": "2020-01-01T00:00:00Z"}
         patch = json.dumps({"status": {"conditions": [silent]}})
         cluster.kubectl("patch", "node", "node2", "--subresource=status", "-p", patch)

@@ -1,6 +1,7 @@
 """Real frameworks and the real engine in pods. The image's packages are a mounted folder."""
 
 import json
+import re
 from contextlib import closing
 
 import pytest
@@ -9,8 +10,9 @@ from tests.cluster.builders import ENGINE_IMAGE
 from tests.frameworks.environment import frameworks_root
 from tests.frameworks.examples import check_example_trains
 from tests.frameworks.image import frameworks_image
-from tests.harness import eventually, stored_files
+from tests.harness import ROOT, eventually, stored_files
 from tests.judges.stand_in import StandInJudge
+from trainshed.client.draft import Draft
 
 pytestmark = [pytest.mark.cluster, pytest.mark.engine, pytest.mark.slow, pytest.mark.timeout(900)]
 
@@ -25,7 +27,16 @@ def packages(_common_kube, cluster, build_image, program):
     return {"storage": _common_kube.client.storages.create("frameworks", path=root).name, "path": root}
 
 
-@pytest.mark.parametrize("example", ["pytorch_ddp", "mpi", "deepspeed", "tensorflow"])
+def test_two_pods_train_one_model_with_ddp(kube, packages):
+    changes = {"image": ENGINE_IMAGE, "mounts": [packages], "hyperparameters.steps": 48}
+    draft = Draft.from_file(ROOT / "examples/pytorch_ddp/job.yaml").with_changes(changes)
+    job = succeeded(kube, kube.client.jobs.create(draft))
+    weights = dict(re.findall(r"rank (\d) of 2 ends with weights (\w+)", "\n".join(kube.lines(job))))
+    loss = next(each.values for each in kube.client.jobs.metrics(job.id).series if each.name == "eval_loss")
+    assert weights["0"] == weights["1"] and loss[-1] < loss[0] * 0.75
+
+
+@pytest.mark.parametrize("example", ["mpi", "deepspeed", "tensorflow"])
 def test_two_pods_train_one_model(kube, packages, example):
     check_example_trains(kube, example, {"image": ENGINE_IMAGE, "mounts": [packages]})
 
@@ -46,23 +57,23 @@ def succeeded(user, job):
 
 @pytest.fixture(scope="module")
 def finetune(member, cluster, tiny_model, tmp_path_factory):
-    """Its first pod was deleted in the middle of training."""
+    """One of its two pods was deleted in the middle of training."""
     rows = [f"{number} {thing},{colour}" for thing, colour in COLOURS.items() for number in range(40)]
     (file := tmp_path_factory.mktemp("rows") / "colours.csv").write_text("\n".join(["prompt,completion", *rows]))
     member.client.datasets.add("colours", file)
     member.client.models.add("tiny", tiny_model)
-    parameters = {"epochs": 4, "learning_rate": 1e-2, "batch_size": 4, "val_size": 0}
+    parameters = {"epochs": 4, "learning_rate": 1e-2, "batch_size": 2, "val_size": 0}
     spec = {"kind": "finetune", "model": "tiny", "dataset": "colours", "parameters": parameters}
-    job = member.client.jobs.create(spec | {"evaluate": True, "resources": ONE_CPU})
+    job = member.client.jobs.create(spec | {"evaluate": True, "replicas": 2, "resources": ONE_CPU})
 
     eventually(lambda: (seen := member.client.jobs.get(job.id)).ended or (seen.progress and seen.progress.step), 400)
-    cluster.kubectl("delete", "pod", f"job-{job.id}-1-worker-0", "--wait=false")
+    cluster.kubectl("delete", "pod", f"job-{job.id}-1-worker-1", "--wait=false")
     return succeeded(member, job)
 
 
 def test_a_finetune_resumes_after_its_pod_is_deleted(member, finetune):
     first, second = member.client.jobs.attempts(finetune.id).items
-    assert first.end_reason == "evicted" and second.resumed_from_step == first.last_step > 0
+    assert first.end_reason == "evicted" and second.resumed_from_step >= first.last_step > 0
 
 
 def test_it_is_evaluated_exported_and_compared_with_its_base(member, finetune):

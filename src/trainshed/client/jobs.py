@@ -54,8 +54,8 @@ class Jobs:
     def check(self, job: JobLike, *, manifests: bool = False) -> JobCheck:
         """Raises whatever `create` would raise, and queues nothing."""
         with prepared_job(self._connection, Draft.of(job)) as body:
-            path = "/jobs/check" + "?manifests=true" * manifests
-            return self._connection.call(JobCheck, "POST", path, body=body, patience_seconds=None)
+            query = {"manifests": manifests}
+            return self._connection.call(JobCheck, "POST", "/jobs/check", query=query, body=body, patience_seconds=None)
 
     def upload_code(self, folder: str | os.PathLike[str]) -> str:
         """Sends a snapshot ahead of its job, and returns what that gives as its `code`."""

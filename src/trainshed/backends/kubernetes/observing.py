@@ -142,7 +142,8 @@ class Look:
             return False
         # Nodes and pods come by different watches, so a new node may be heard of after its first pod.
         node = self.cluster.nodes.get(note.node)
-        since = note.created_at if node is None else node.unready_since
+        note.node_unknown_since = (note.node_unknown_since or self.now) if node is None else None
+        since = note.node_unknown_since if node is None else node.unready_since
         return since is not None and self._has_passed(since, self.settings.node_timeout.total_seconds())
 
     def _has_passed(self, since: float, limit_seconds: float) -> bool:
