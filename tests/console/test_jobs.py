@@ -3,10 +3,11 @@
 import re
 import tarfile
 
+import psutil
 from playwright.sync_api import expect
 
 from tests.console.fixtures import act, answer, ready, screenshot
-from tests.harness import eventually, python, until_exists
+from tests.harness import eventually, is_alive, python, until_exists
 
 MARKUP = "<img src=x onerror=alert(1)> 模型"
 TRAINER = """
@@ -57,15 +58,22 @@ def test_a_job_waits_is_explained_moved_up_entered_stopped_released_and_restored
     screenshot(page, "dashboard-empty")
     blocker = site.submit("sleep 1000", name="hidden", resources={"gpu": 4}, priority="high")
     eventually(lambda: site.status(blocker) == "running")
-    command = f"echo step 1/4 loss=2; {until_exists('go')}; echo step 2/4 loss=1; sleep 1000"
-    job = member.submit(command, name=MARKUP, resources={"gpu": 1})
-    ready(page).goto(f"/jobs/{job.id}")
+    page.get_by_role("link", name="Run your own code").click()
+    command = (
+        f"echo step 1/4 loss=2; {until_exists('go')}; echo step 2/4 loss=1; {until_exists('on')}; echo 'on'; sleep 1000"
+    )
+    for label, value in {"Name": MARKUP, "Command": command, "GPUs": "1"}.items():
+        ready(page).get_by_label(label, exact=True).fill(value)
+    expect(page.get_by_text("Needs 1 GPU")).to_be_visible()
+    press(page, "Submit")
+    page.wait_for_url(re.compile("/jobs/"))
+    (job,) = member.client.jobs.list().items
 
     status, why = page.get_by_role("group", name="Status"), page.get_by_role("region", name="Explanation")
     expect(page.get_by_role("heading", name=MARKUP)).to_be_visible()
     expect(why).to_contain_text(member.client.jobs.explain(job.id).summary)
     expect(why).not_to_contain_text("hidden")
-    tab(page, "Scheduling")
+    tab(ready(page), "Scheduling")
     expect(page.get_by_role("row", name="local")).to_contain_text("GPU")
     screenshot(page, "job-waiting")
     press(page, "Change priority")
@@ -79,12 +87,20 @@ def test_a_job_waits_is_explained_moved_up_entered_stopped_released_and_restored
     site.client.jobs.stop(blocker.id)
     expect(page.get_by_text("Connected to worker-0.")).to_be_visible()
     expect(why).to_have_count(0)
-    page.keyboard.type("touch go; echo $((6 * 7))-$TRAINSHED_JOB_ID\n")
+    page.keyboard.type("touch go; sleep 7654 & seq 40000; echo $((6 * 7))-$TRAINSHED_JOB_ID\n")
     expect(page.locator(".xterm-rows")).to_contain_text(f"42-{job.id}")
     expect(status).to_contain_text("Step 2 of 4")
     screenshot(page, "job-terminal")
     page.keyboard.press("Shift+Escape")
     expect(page.get_by_role("tab", name="Terminal")).to_be_focused()
+    (left_behind,) = (
+        each.pid for each in psutil.process_iter(["cmdline"]) if each.info["cmdline"] == ["sleep", "7654"]
+    )
+    tab(page, "Logs")
+    eventually(lambda: not is_alive(left_behind))
+    expect(page.locator(".log-lines > div").last).to_have_text("step 2/4 loss=1")
+    member.client.shells.run(job.id, ["touch", "on"])
+    expect(page.locator(".log-lines > div").last).to_have_text("on")
     tab(page, "Resources")
     wait_for_chart(page, "lines[0].length")
     screenshot(page, "job-resources")
@@ -139,6 +155,9 @@ def test_what_jobs_wrote_is_charted_read_compared_and_downloaded(site, console, 
     assert [member.finish(each).status for each in (job, other, failed)] == ["succeeded", "succeeded", "failed"]
 
     page = console.open(member, "/projects/default")
+    page.get_by_role("searchbox").fill("BROK")
+    expect(page.locator("tbody tr")).to_have_count(1)
+    page.go_back()
     expect(page.locator("tbody tr")).to_have_count(4)
     for name in (MARKUP, "slower"):
         page.get_by_label(f"Select {name}").check()
@@ -205,7 +224,6 @@ def test_what_jobs_wrote_is_charted_read_compared_and_downloaded(site, console, 
     answer(page, "Save")
     expect(page).to_have_url(re.compile("/models/kept"))
     assert member.client.models.get("kept").origin.step == 4000
-    console.allow("status of 404")
 
     page.goto(f"/jobs/{job.id}?tab=output-files")
     page.get_by_role("link", name="output/").click()
@@ -225,3 +243,19 @@ def test_what_jobs_wrote_is_charted_read_compared_and_downloaded(site, console, 
     expect(viewer.get_by_role("region", name="Explanation").locator("pre")).to_contain_text("in stuck")
     expect(viewer.get_by_text("This terminal is not yours")).to_be_visible()
     screenshot(viewer, "job-hung")
+
+    owner = console.open(site, f"/jobs/{hung.id}")
+    expect(owner.get_by_role("button", name=f"Tenant: {member.tenant}")).to_be_visible()
+    press(ready(owner), "Show stacks")
+    expect(owner.get_by_role("dialog")).to_contain_text("in stuck")
+    owner.goto("/training?status=succeeded")
+    ready(owner).get_by_label("Select all").check()
+    press(owner, "Release")
+    answer(owner, "Release")
+    expect(owner.get_by_text("Moved 2 jobs to the recycle bin.")).to_be_visible()
+    owner.goto(f"/jobs/{other.id}")
+    press(ready(owner), "Purge")
+    answer(owner, "Purge")
+    expect(owner.get_by_role("table", name="Jobs").get_by_role("link")).to_have_text([MARKUP])
+    act(ready(owner), MARKUP, "Resubmit")
+    expect(owner.get_by_label("Value of hyperparameter 1")).to_have_value("0.001")

@@ -65,7 +65,8 @@ shed.components["shed-log"] = {
         <button v-if="!find" type="button" class="btn btn-quiet" @click="toEnd">End</button>
         <button type="button" class="btn btn-quiet" @click="copy"><q-icon :name="copied ? 'o_check' : 'o_content_copy'" />Copy</button>
       </div>
-      <div ref="view" class="log-lines mono" role="log" aria-live="off" aria-label="Log" tabindex="0" @scroll="isHeld && isAtEnd() && take()">
+      <div ref="view" class="log-lines mono" role="log" aria-live="off" aria-label="Log" :style="{ '--digits': String(shown.total).length }"
+           tabindex="0" @scroll="isHeld && isAtEnd() && take()">
         <div v-for="[number, line] in shown.lines" :key="number" :class="{ marked: number === mark }">
           <button type="button" :data-number="number" :tabindex="find ? 0 : -1" :aria-label="'Go to line ' + number" @click="$emit('open', number)" />
           <span v-if="find"><component v-for="(piece, index) in pieces(line)" :is="index === 1 ? 'mark' : 'span'">{{ piece }}</component></span>

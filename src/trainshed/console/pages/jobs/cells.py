@@ -5,6 +5,7 @@ from typing import Any
 from trainshed.console import addresses
 from trainshed.console.kit.values import Badge, Bar, Text, Value, duration, status
 from trainshed.spec.changes import show_value
+from trainshed.spec.hangs import SUSPECTED
 from trainshed.spec.replies import Job
 from trainshed.spec.status import EndReason, Status
 
@@ -21,7 +22,13 @@ def kind(job: Job) -> str:
     return KINDS.get(job.kind, job.kind.capitalize())
 
 
+def seems_to_hang(job: Job) -> bool:
+    return job.status == Status.RUNNING and job.message.startswith(SUSPECTED)
+
+
 def state(job: Job) -> Badge:
+    if seems_to_hang(job):
+        return Badge("No progress", "warn")
     return Badge("Timed out") if job.ended and job.end_reason == EndReason.TIMEOUT else status(job.status)
 
 

@@ -19,6 +19,12 @@ VIEW = ("from", "to", "smoothing", "scale")
 _POINTS = 600
 _FEW_POINTS = 30
 _COLOURS = 8
+_NO_POINTS = {
+    "text": "No points in these steps",
+    "left": "center",
+    "top": "middle",
+    "textStyle": {"color": "var(--muted)", "fontSize": 13, "fontWeight": "normal"},
+}
 _SMOOTHING = {"": "Off", "0.6": "Light", "0.9": "Medium", "0.98": "Heavy"}
 
 
@@ -37,9 +43,11 @@ def view_controls(visit: Visit) -> None:
     query_select(visit, "smoothing", "Smoothing", _SMOOTHING, resets=())
     query_select(visit, "scale", "Scale", {"": "Linear", "log": "Log"}, resets=())
     boxes = {}
-    for name, label in (("from", "From step"), ("to", "To step")):
-        boxes[name] = ui.input(placeholder=label).classes("step-box").on("keydown.enter", take).on("blur", take)
-        boxes[name].props("outlined dense inputmode=numeric").props["aria-label"] = label
+    for name, label in (("from", "From"), ("to", "To")):
+        boxes[name] = (
+            ui.input(prefix=label, placeholder="step").classes("step-box").on("keydown.enter", take).on("blur", take)
+        )
+        boxes[name].props("outlined dense inputmode=numeric").props["aria-label"] = f"{label} step"
     reset = button("Reset zoom", lambda: query.change({"from": None, "to": None}), symbol="zoom_out")
     query.watch(["from", "to"], show)
     show()
@@ -82,6 +90,7 @@ class Curves:
                 "splitLine": {"show": False},
             },
             "yAxis": {"type": "log" if is_log else "value", "scale": True, "unit": "number"},
+            "title": {"show": not any(each.steps for each in lines.values()), **_NO_POINTS},
             "series": drawn,
         }
         self._chart.set(options)

@@ -1,6 +1,6 @@
 """What runs, what waits, what is free, and what has failed lately."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -48,12 +48,12 @@ async def dashboard(visit: Visit) -> None:
     figures = await visit.call(load)
     with heading(visit, "Dashboard"):
         new_job_menu(visit, visit.project)
+    if not figures.counts:
+        _first_steps(visit)
+        every(visit, _REFRESH_SECONDS, look_for_a_first_job)
     Live(visit, load, _tiles, seconds=_REFRESH_SECONDS)
     if figures.counts:
         _jobs(visit)
-    else:
-        _first_steps(visit)
-        every(visit, _REFRESH_SECONDS, look_for_a_first_job)
     with card("Queues", "What their jobs hold, against the quota or else against all nodes."):
         _queues(visit, figures.nodes)
 
@@ -61,14 +61,18 @@ async def dashboard(visit: Visit) -> None:
 def _tiles(figures: _Figures) -> None:
     counts, nodes = Counter(figures.counts), figures.nodes
     gpus, cpus = (_free_of([(getattr(n.free, what), getattr(n.total, what)) for n in nodes]) for what in ("gpu", "cpu"))
-    by_type: dict[str, float] = {}
+    by_type: defaultdict[str, float] = defaultdict(float)
     for node in (node for node in nodes if node.total.gpu):
-        by_type[node.accelerator or "GPU"] = by_type.get(node.accelerator or "GPU", 0) + node.free.gpu
-    free = ", ".join(f"{number(amount)} {name}" for name, amount in by_type.items())
+        by_type[node.accelerator or "GPUs"] += node.free.gpu
+    free = ", ".join(name if len(by_type) == 1 else f"{number(amount)} {name}" for name, amount in by_type.items())
     ended = f"{counts[Status.SUCCEEDED]:,} succeeded, {counts[Status.FAILED]:,} failed so far"
     with element("div", "tiles"):
         _tile("Running", f"{sum(counts[each] for each in ACTIVE):,}", ended)
-        _tile("Waiting", f"{counts[Status.QUEUED]:,}", "A job's page says why" if counts[Status.QUEUED] else "No line")
+        _tile(
+            "Waiting",
+            f"{counts[Status.QUEUED]:,}",
+            "A job's page says why" if counts[Status.QUEUED] else "Nothing is held up",
+        )
         _tile("Free accelerators", gpus if by_type else "None", free or "Jobs run on CPUs")
         _tile("Free CPUs", cpus, f"On {count(len(nodes), 'node')}")
 
@@ -118,16 +122,12 @@ def _jobs(visit: Visit) -> None:
                 prefix=f"{min(statuses)}-",
             ).toolbar.classes("snug")
 
-    with columns():
+    with columns().classes("level"):
         table(
             "Running",
             ACTIVE,
             "Nothing is running",
-            Column(
-                "Progress",
-                lambda job: (job.status == Status.RUNNING and cells.progress(job)) or cells.state(job),
-                "130px",
-            ),
+            Column("Progress", _progress, "130px"),
             Column("Run time", cells.run_time, "80px", numeric=True),
         )
         table(
@@ -144,6 +144,11 @@ def _jobs(visit: Visit) -> None:
         Column("Cause", lambda job: job.message, "58%", wraps=True),
         Column("Ended", lambda job: job.ended_at, "104px"),
     )
+
+
+def _progress(job: Job) -> Value:
+    is_moving = job.status == Status.RUNNING and not cells.seems_to_hang(job)
+    return cells.progress(job) if is_moving and job.progress else cells.state(job)
 
 
 def _name(job: Job) -> Text:

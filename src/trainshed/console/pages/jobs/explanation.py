@@ -52,7 +52,7 @@ def _draw(job: Job, found: Explanation) -> None:
     elif job.status == Status.FAILED:
         title = "Why it failed"
     elif found.cause == "hung":
-        title = "It seems to hang"
+        title = "Why it seems stuck"
     elif found.advice or found.stacks:
         title = "Why it stopped" if job.status == Status.STOPPED else "Worth a look"
     else:

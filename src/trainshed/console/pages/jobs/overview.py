@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 from trainshed.client.client import Client
@@ -11,6 +12,7 @@ from trainshed.console import addresses
 from trainshed.console.kit.basics import button, card, code, columns, stack
 from trainshed.console.kit.table import Column, Table
 from trainshed.console.kit.values import Badge, Facts, Text, Value, duration, size, status
+from trainshed.console.kit.visit import Visit
 from trainshed.console.pages.jobs import cells
 from trainshed.console.pages.jobs.explanation import show_stacks
 from trainshed.console.pages.jobs.followed import Followed
@@ -42,7 +44,7 @@ class _Subject:
 
 
 def overview_tab(followed: Followed) -> None:
-    visit, spec = followed.visit, followed.job.spec
+    visit, spec, is_script = followed.visit, followed.job.spec, followed.job.kind == "training"
 
     def look(client: Client) -> _Subject:
         model = spec.get("model") if is_hub_reference(spec.get("model") or "") else None
@@ -61,29 +63,34 @@ def overview_tab(followed: Followed) -> None:
             with card(cells.kind(followed.job)):
                 subject = Facts(_subject(followed.job, _Subject(JobSetup(hyperparameters={}))))
                 if command := _command(spec):
-                    code(command)
-            if followed.job.kind != "training" or spec.get("hyperparameters"):
+                    code(command).classes("command")
+            if not is_script or spec.get("hyperparameters"):
                 with card("Hyperparameters" if followed.job.kind in ("training", "finetune") else "Settings"):
                     settings = Facts({})
                     followed.keep_loading(load, _REFRESH_SECONDS)
+            if is_script:  # which has little else to say here
+                _resources_card(followed)
+        with stack():
+            with card("Run", actions=lambda: followed.redraw(lambda job: job.actions, partial(_stacks_button, visit))):
+                run = Facts({})
+            if not is_script:
+                _resources_card(followed)
             if variables := _variables(spec):
                 with card("Environment"):
                     Facts(variables)
-        with stack():
-            with card(
-                "Run", actions=lambda: followed.redraw(lambda job: job.actions, lambda _: _stacks_button(followed))
-            ):
-                run = Facts({})
-            with card("Resources and storage"):
-                resources = Facts({})
     followed.watch(lambda job: run.set(_run(job)))
-    followed.watch(lambda job: resources.set(_resources(job)))
     followed.redraw(lambda job: (job.attempt, job.status), lambda job: _attempts(followed) if job.attempt else None)
 
 
-def _stacks_button(followed: Followed) -> None:
-    if JobAction.STACKS in followed.job.actions:
-        button("Show stacks", lambda: show_stacks(followed.visit, followed.id), kind="quiet", symbol="layers")
+def _stacks_button(visit: Visit, job: Job) -> None:
+    if JobAction.STACKS in job.actions:
+        button("Show stacks", lambda: show_stacks(visit, job.id), kind="quiet", symbol="layers")
+
+
+def _resources_card(followed: Followed) -> None:
+    with card("Resources and storage"):
+        facts = Facts({})
+        followed.watch(lambda job: facts.set(_resources(job)))
 
 
 def _if_there(get: Callable[[str], T], reference: str | None) -> T | None:

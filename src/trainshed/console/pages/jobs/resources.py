@@ -1,5 +1,6 @@
 """What each replica has used, over time."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 from trainshed.console.kit.basics import card, cluster, element, empty
@@ -78,16 +79,16 @@ def _lines(replicas: Sequence[ReplicaUsage]) -> dict[str, dict[str, list[tuple[f
     return {title: found for title, found in lines.items() if found}
 
 
-def _options(unit: str, lines: Mapping[str, Sequence[object]]) -> dict[str, object]:
+def _options(unit: str, lines: Mapping[str, Sequence[tuple[float, float | None]]]) -> dict[str, object]:
+    axis: dict[str, object] = {"unit": unit, "min": 0, "max": 100 if unit == "percent" else None}
+    if unit == "bytes":  # ECharts would choose round numbers of bytes, which are not round in MiB
+        peak = max(1024, *(value or 0 for data in lines.values() for _, value in data))
+        interval = 2 ** math.ceil(math.log2(peak / 5))
+        axis |= {"interval": interval, "max": math.ceil(peak / interval) * interval}
     return {
         "legend": {"type": "scroll"},
         "xAxis": {"type": "time", "splitNumber": 4, "splitLine": {"show": False}},
-        "yAxis": {
-            "unit": unit,
-            "min": 0,
-            "max": 100 if unit == "percent" else None,
-            "minInterval": int(unit == "bytes"),
-        },
+        "yAxis": axis,
         "series": [
             {"type": "line", "name": name, "data": data, "showSymbol": len(data) < 3} for name, data in lines.items()
         ],
