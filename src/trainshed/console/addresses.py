@@ -90,5 +90,13 @@ def admin(section: str, **query: QueryValue) -> str:
     return _under(ADMIN, section, query)
 
 
+def user(name: str) -> str:
+    return _under(admin("users"), name, {})
+
+
+def topic(name: str, **query: QueryValue) -> str:
+    return _under(admin("topics"), name, query)
+
+
 def _under(folder: str, name: str, query: dict[str, QueryValue]) -> str:
     return with_query(f"{folder}/{quote(name, safe='@:', errors='replace')}", **query)

@@ -31,8 +31,7 @@ def draw_shell(visit: Visit) -> ui.element:
     element("a", "skip-link", "Skip to the page", href="#page")
     with element("nav", "side", aria_label="Main"):
         link("Trainshed", addresses.DASHBOARD).classes("brand")
-        # Anyone may look at queues and images, and members have secrets and topics there.
-        last = "Administration" if visit.may(Role.MANAGER) else "Resources"
+        last = administration_label(visit)
         for group, entries in (_NAVIGATION | {"Platform": [(last, addresses.ADMIN, "settings")]}).items():
             if group:
                 text(group, "side-group")
@@ -48,6 +47,11 @@ def draw_shell(visit: Visit) -> ui.element:
             visit.draw_switches()
             _account_menu(visit)
         return element("main", "page", id="page", tabindex="-1")
+
+
+def administration_label(visit: Visit) -> str:
+    """Anyone may look at queues and images, and members have secrets and topics there."""
+    return "Administration" if visit.may(Role.MANAGER) else "Resources"
 
 
 def _switches(visit: Visit, place: ui.element) -> None:

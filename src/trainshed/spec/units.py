@@ -81,7 +81,7 @@ def describe_duration(seconds: float) -> str:
 
 
 def plural(noun: str) -> str:
-    return f"{noun[:-1]}ies" if noun.endswith("ry") else f"{noun}s"
+    return f"{noun[:-1]}ies" if noun.endswith(("ry", "cy")) else f"{noun}s"
 
 
 def count(number: float, noun: str) -> str:

@@ -7,8 +7,9 @@ from typing import TypeVar
 from nicegui import ui
 
 from trainshed.client.client import Client
-from trainshed.console.kit.basics import button, element, text
+from trainshed.console.kit.basics import button, code, element, text
 from trainshed.console.kit.forms import Form
+from trainshed.console.kit.live import Live
 from trainshed.console.kit.visit import Visit
 
 T = TypeVar("T")
@@ -29,6 +30,28 @@ def dialog(visit: Visit, title: str, *, wide: bool = False) -> Iterator[ui.dialo
 
 def dialog_buttons() -> ui.element:
     return element("div", "cluster dialog-buttons")
+
+
+def done_button(shown: ui.dialog) -> None:
+    with dialog_buttons():
+        button("Done", shown.close, kind="primary")
+
+
+def show_once(visit: Visit, title: str, advice: str, secret: str) -> None:
+    """For a token that cannot be shown again, so a stray Escape does not close it."""
+    with dialog(visit, title) as shown:
+        shown.props("no-esc-dismiss")
+        text(advice, "muted")
+        code(secret)
+        done_button(shown)
+
+
+async def result_dialog(visit: Visit, title: str, work: Callable[[Client], T], draw: Callable[[T], object]) -> None:
+    """For a trial that takes a while: it opens at once, and then shows the result or the error."""
+    with dialog(visit, title) as shown:
+        Live(visit, work, draw)
+        done_button(shown)
+    await shown
 
 
 async def confirm(visit: Visit, question: str, consequence: str, verb: str, *, danger: bool = True) -> bool:

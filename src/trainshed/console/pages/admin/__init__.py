@@ -1,0 +1,1 @@
+"""Administration. `sections` lists its parts, which are declared with `listing` and `settings`."""
