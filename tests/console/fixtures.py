@@ -105,6 +105,7 @@ def downloaded(page, start):
 def screenshot(page, name):
     """With SCREENSHOTS=FOLDER, saves NAME-light.png and NAME-dark.png there. Otherwise it does nothing."""
     if folder := os.environ.get("SCREENSHOTS"):
+        page.evaluate("() => scrollTo(0, 0)")
         for scheme in ("dark", "light"):
             page.emulate_media(color_scheme=scheme)
             page.wait_for_function("(s) => document.documentElement.dataset.theme === s", arg=scheme)

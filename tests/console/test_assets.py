@@ -76,7 +76,7 @@ def test_a_file_is_mapped_previewed_added_browsed_and_deleted(site, member, cons
     expect(viewer.get_by_role("link", name="my-tickets")).to_be_visible()
     screenshot(viewer, "datasets")
     viewer.goto("/datasets/my-tickets?tab=records")
-    expect(viewer.get_by_role("cell", name="No.", exact=True).last).to_be_visible()
+    expect(viewer.get_by_role("cell", name="No.", exact=True)).to_be_visible()
     expect(viewer.locator(".heading .btn")).to_have_count(1)
 
     from_menu(ready(page), "More", "Share or change")

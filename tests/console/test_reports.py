@@ -52,8 +52,9 @@ def test_a_report_shows_its_verdict_matrix_samples_and_the_judges_reasons(site, 
     expect(verdict).to_contain_text(f"Better{report.summary}")
     accuracy = page.get_by_role("row").filter(has_text="Accuracy")
     expect(accuracy).to_contain_text(report.figure("accuracy", report.metrics["accuracy"].value))
-    drawn = accuracy.locator(".interval.of-model").evaluate("(bar) => bar.style.getPropertyValue('--low')")
-    assert float(drawn.removesuffix("%")) == pytest.approx(report.metrics["accuracy"].low, abs=0.01)
+    drawn = accuracy.locator(".interval.tone-good").evaluate("(bar) => bar.style.getPropertyValue('--low')")
+    change = report.difference["accuracy"]
+    assert float(drawn.removesuffix("%")) == pytest.approx(100 * change.low / change.high, abs=0.01)
     expect(page.get_by_role("group", name="Row")).to_have_count(len(report.regressions))
     screenshot(page, "report")
 

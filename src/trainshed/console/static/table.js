@@ -23,6 +23,10 @@ shed.components["shed-table"] = {
     },
   },
   methods: {
+    turn(forwards) {
+      this.$emit("turn", forwards);
+      if (this.$el.getBoundingClientRect().top < 0) this.$el.scrollIntoView();
+    },
     searchSoon() {
       clearTimeout(this.timer);
       this.timer = setTimeout(() => {
@@ -88,8 +92,8 @@ shed.components["shed-table"] = {
       </div>
       <div v-else-if="!problem" class="skeleton" role="status" aria-label="Loading"><div /><div /><div /></div>
       <div v-if="earlier || later" class="table-pages cluster">
-        <button type="button" class="btn" :disabled="!earlier" @click="$emit('turn', false)">Previous</button>
-        <button type="button" class="btn" :disabled="!later" @click="$emit('turn', true)">Next</button>
+        <button type="button" class="btn" :disabled="!earlier" @click="turn(false)">Previous</button>
+        <button type="button" class="btn" :disabled="!later" @click="turn(true)">Next</button>
       </div>
     </div>`,
 };

@@ -48,19 +48,17 @@ async def dataset_page(visit: Visit, reference: str) -> None:
 def _overview(dataset: Dataset) -> None:
     if dataset.skipped:
         notice(f"The import left out {count(dataset.skipped, 'invalid row')} of the file.", "warn")
-    if dataset.notes:
-        notice("\n".join(dataset.notes), "neutral")
     if (about := dataset.statistics) is None:
         return
     with columns():
+        with card("Facts"):
+            _facts(dataset, about)
         with stack():
-            with card("Facts"):
-                _facts(dataset, about)
+            with card("Samples", "From anywhere in the file, shortened."):
+                for sample in about.samples:
+                    draw_record(sample)
             if about.labels:
                 _labels(about, dataset.records)
-        with card("Samples", "From anywhere in the file, shortened."):
-            for sample in about.samples:
-                draw_record(sample)
 
 
 def _facts(dataset: Dataset, about: Statistics) -> None:
@@ -74,6 +72,7 @@ def _facts(dataset: Dataset, about: Statistics) -> None:
             "Prompts": _lengths(about.prompt_chars),
             "Replies": _lengths(about.reply_chars) if about.reply_chars else None,
             "Source": Text(dataset.filename or "A file", note=", ".join(filter(None, read_as))),
+            "Notes": "\n".join(dataset.notes) or None,
             "Shared with": SHARES.get(dataset.share, dataset.share),
             "Project": dataset.project and Text(dataset.project, addresses.project(dataset.project)),
             "Owner": dataset.owner or dataset.tenant,
@@ -123,7 +122,7 @@ def _records(visit: Visit, dataset: Dataset) -> None:
         visit,
         "Records",
         [
-            Column("No.", lambda each: each.number, "70px"),
+            Column("#", lambda each: each.number, "70px"),
             Column("Prompt", prompt, "50%" if replies else None, wraps=True),
             *(Column(label, part(name), wraps=True) for label, name in replies.items()),
         ],

@@ -70,6 +70,9 @@ async def add_model(visit: Visit, *, to: Model | None = None) -> None:
         if (source := uploads[0].path if is_folder else values.pop("repository", None)) is None:
             raise InvalidInput("Upload the model's folder." if is_folder else "Name one.", field="repository")
         name, project = to.name if to else values.pop("name", ""), visit.project or DEFAULT_PROJECT
+        if to is None and any((m.tenant, m.name) == (visit.me.tenant, name) for m in client.models.list().items):
+            # This form's share and ML app would replace those of all its versions.
+            raise InvalidInput("That model exists. Choose another name, or add a version on its page.", field="name")
         try:
             return client.models.add(name, source, project=project, **values)
         except InvalidInput as error:

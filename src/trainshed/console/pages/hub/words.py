@@ -4,7 +4,7 @@ from trainshed.console import addresses
 from trainshed.console.kit.values import Badge, Text, size
 from trainshed.console.pages.datasets import words
 from trainshed.console.pages.report.metrics import TONES
-from trainshed.spec.model import Model
+from trainshed.spec.model import Model, ModelScope
 from trainshed.spec.report import VERDICTS
 
 TYPES = {"pretrained": "Pretrained", "fine-tuned": "Fine-tuned", "adapter": "Adapter", "reward": "Reward"}
@@ -18,7 +18,8 @@ def name_of(model: Model) -> str:
 
 
 def linked(model: Model) -> Text:
-    return Text(model.reference, addresses.model(model.reference), model.description or model.repository)
+    label = f"{model.name}@{model.version}" if model.scope == ModelScope.PLATFORM else model.reference
+    return Text(label, addresses.model(model.reference), model.description or model.repository)
 
 
 def verdict_of(model: Model) -> Badge | None:

@@ -37,20 +37,11 @@ def _row(report: Report, name: str) -> None:
     sides["model"] = report.metrics[name]
     for interval in sides.values():
         _figure(report, name, interval)
-    ends = [end for each in sides.values() for end in (each.low, each.high, each.value)]
-    # A share is drawn on its whole scale, so that a small gap looks small.
-    span = (0.0, 100.0) if facts.percent else (min(0, *ends), max(ends))
-    if name == "judge_score" and report.judge and report.judge.scale:
-        span = (report.judge.scale[0], report.judge.scale[-1])
-    with element("td", "drawn"), element("div", "intervals", aria_hidden="true"):
-        for side, interval in sides.items():
-            _interval(interval, span, f"of-{side}")
+    _plot(report, name, {f"of-{side}": interval for side, interval in sides.items()})
     if report.baseline and report.difference:
         change, tone = report.difference[name], TONES.get(facts.finding or "", "neutral")
         _figure(report, name, change, is_change=True)
-        reach = max(abs(change.low), abs(change.high), abs(change.value)) or 1
-        with element("td", "drawn"), element("div", "intervals about-zero", aria_hidden="true"):
-            _interval(change, (-reach, reach), f"tone-{tone}")
+        _plot(report, name, {f"tone-{tone}": change}, is_change=True)
         with element("td"):
             Shown(Badge(VERDICTS.get(facts.finding or "", "Not counted"), tone))
 
@@ -62,9 +53,18 @@ def _figure(report: Report, name: str, interval: Interval, *, is_change: bool = 
         text(f"{low.removesuffix('%')} to {high.removesuffix('%')}", "muted small")
 
 
-def _interval(interval: Interval, span: tuple[float, float], colour: str) -> None:
-    low, value, high = (
-        min(max((each - span[0]) / (span[1] - span[0] or 1), 0), 1)
-        for each in (interval.low, interval.value, interval.high)
-    )
-    element("div", f"interval {colour}").style(f"--low: {low:.2%}; --value: {value:.2%}; --high: {high:.2%}")
+def _plot(report: Report, name: str, intervals: dict[str, Interval], *, is_change: bool = False) -> None:
+    """By the class that colours each. The scale just holds them, and for a change zero too."""
+    ends = [end for each in intervals.values() for end in (each.low, each.value, each.high)] + [0.0] * is_change
+    least, most = min(ends), max(ends)
+
+    def place(value: float) -> str:
+        return f"{(value - least) / (most - least) if most > least else 0.5:.2%}"
+
+    with element("td", "drawn"), element("div", "intervals", aria_hidden="true"):
+        for colour, each in intervals.items():
+            style = f"--low: {place(each.low)}; --value: {place(each.value)}; --high: {place(each.high)}"
+            element("div", f"interval {colour}").style(style)
+        ticks = {0.0: "0"} if is_change else {end: report.figure(name, end) for end in (least, most)}
+        for value, label in ticks.items():
+            element("div", "tick", label).style(f"left: {place(value)}")

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 
+from nicegui import ui
+
 from trainshed.console.kit.basics import button, card, cluster, columns, element, empty, text
 from trainshed.console.kit.dialogs import dialog, dialog_buttons
 from trainshed.console.kit.table import Action, Column, Table
-from trainshed.console.kit.values import Badge, Facts, Shown, Text, Value
+from trainshed.console.kit.values import Badge, Facts, Shown, Value
 from trainshed.console.kit.visit import Visit
 from trainshed.console.pages.datasets.words import cut
 from trainshed.console.pages.report.metrics import TONES
@@ -35,8 +37,7 @@ def draw_samples(visit: Visit, report: Report) -> None:
         def cell(sample: Sample) -> Value:
             if (outcome := getattr(sample, side)) is None:
                 return None
-            scores = " · ".join(each.text for each in _scores(report, outcome, None))
-            return Text(cut(_answer(outcome)), note=scores)
+            return [cut(_answer(outcome)), *_scores(report, outcome, sample.baseline)]
 
         return cell
 
@@ -71,19 +72,27 @@ def _sample(report: Report, sample: Sample) -> None:
                         text(who, "strong")
                         Shown([*_scores(report, outcome, before)])
                     text(_answer(outcome), "lines" if outcome.prediction else "faint")
-    if details := sample.detail_texts:
-        merged: dict[str, list[str]] = {}
-        for name, content in details:
-            merged.setdefault(name[:1].upper() + name[1:], []).append(content)
-        with element("details", "disclosure", open=True if report.judge else None):
-            element("summary", "", "The judge's reasons" if report.judge else "Details")
-            Facts({name: "\n".join(contents) for name, contents in merged.items()})
+                    _reasons(sample, who.lower())
+    if others := [(name, content) for name, content in sample.detail_texts if not name.startswith("judge / ")]:
+        with element("details", "disclosure"):
+            element("summary", "", "Details")
+            Facts({name: "\n".join(each for own, each in others if own == name) for name, _ in others})
 
 
-def _block(label: str, content: str) -> None:
-    with element("div", "stack tight"):
+def _reasons(sample: Sample, side: str) -> None:
+    """Of a pair, each side has those of the order in which it was shown first."""
+    details = sample.detail_texts
+    for key, label in ((side, "The judge"), (f"{side} first", "The judge, shown this answer first")):
+        said = [content for name, content in details if name in (f"judge / {key} / reply", f"judge / {key} / failures")]
+        if said:
+            _block(label, "\n".join(said)).classes("reasons")
+
+
+def _block(label: str, content: str) -> ui.element:
+    with element("div", "stack tight") as block:
         text(label, "muted small")
         text(content, "lines")
+    return block
 
 
 def _answer(outcome: Outcome) -> str:
@@ -95,5 +104,8 @@ def _scores(report: Report, outcome: Outcome, baseline: Outcome | None) -> list[
     for name, value in outcome.scores.items():
         trend = report.facts(name).trend(value, baseline.scores.get(name) if baseline else None)
         shown = "missing" if value is None else report.figure(name, value)
+        if name == "accuracy" and value in (0, 100):
+            badges.append(Badge("right", "good") if value else Badge("wrong", "bad"))
+            continue
         badges.append(Badge(f"{name.replace('_', ' ')} {shown}", TONES.get(trend or "", "neutral")))
     return badges + ([Badge(ENDINGS[outcome.ending], "warn")] if outcome.ending in ENDINGS else [])
