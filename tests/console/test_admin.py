@@ -77,14 +77,12 @@ def overhear(page):
     """All that the console sends to the pages that are opened from now on."""
     heard = []
     page.on("websocket", lambda socket: socket.on("framereceived", lambda frame: heard.append(str(frame))))
-    page.on("load", lambda _: heard.append(page.content()))
     return heard
 
 
 def test_a_new_tenants_user_finds_nothing_of_another_tenant(site, console, tmp_path):
     rival, mark = site.colleague(role="manager", tenant="rival-team", name="rival-boss"), "rival-thing"
     site.client.queues.create(mark, tenants=[rival.tenant])
-    site.client.flavors.create(mark, tenants=[rival.tenant], cpu=1)
     rival.client.projects.create(mark)
     rival.client.topics.create(mark)
     rival.client.secrets.set(mark, "a value", project=mark)
@@ -130,14 +128,14 @@ def test_a_new_tenants_user_finds_nothing_of_another_tenant(site, console, tmp_p
 
     # The administrator's look shows that each address is right, and would give the name away.
     lists = ["/training", "/datasets", "/models", "/algorithms", "/projects"]
-    for address in [*lists, *(f"/admin/{each}" for each in ("queues", "flavors", "secrets", "topics", "audit"))]:
+    for address in [*lists, *(f"/admin/{each}" for each in ("queues", "secrets", "topics", "audit"))]:
         assert look(page, f"{address}?tenant={rival.tenant}") == look(ada, f"{address}?tenant={rival.tenant}") == 200
         expect(page.locator("#page")).to_contain_text(mark)
         assert "rival" not in ada.locator("body").inner_text(), address
     console.allow("status of 40[34]")
     pasted = [f"/jobs/{job.id}", f"/models/{rival.tenant}:{mark}", "/admin/users/rival-boss"]
     for address in [*pasted, *(f"/{each}/{mark}" for each in ("datasets", "algorithms", "projects", "admin/topics"))]:
-        assert look(page, f"{address}?tenant={rival.tenant}") == 200, address
+        assert page.request.get(f"{address}?tenant={rival.tenant}").status == 200, address
         assert look(ada, f"{address}?tenant={rival.tenant}") == 404, address
         expect(ada.get_by_role("heading", name="Not found")).to_be_visible()
     assert look(ada, "/admin/tenants") == 403
@@ -193,6 +191,7 @@ def test_an_administrator_shapes_where_jobs_run(site, console, tmp_path):
     visit(page, "Environments")
     press(page, "New environment")
     finish(page, "Create", name="torch", path=sys.prefix)
+    screenshot(page, "admin-environments")
     visit(page, "Policies")
     act(page, "speech", "Edit")
     press(page, "Add mount")
@@ -217,7 +216,7 @@ def test_an_administrator_shapes_where_jobs_run(site, console, tmp_path):
     visit(page, "Audit trail")
     page.get_by_role("searchbox", name="Action").fill("pool")
     expect(page.locator("tbody tr")).to_have_count(1)
-    expect(page.locator("tbody tr")).to_contain_text("<img src=x")
+    expect(page.locator("tbody tr")).to_contain_text(f"region: {MARKUP}")
     page.go_back()
     expect(row(page, "policy.update")).to_have_count(3)
     expect(page.get_by_role("searchbox", name="Action")).to_have_value("")

@@ -128,7 +128,8 @@ class Form:
         """Beside the field of that name, or else the nearest one that it lies in, or that lies in it."""
         if (name := self._field_for(error.field or "")) is not None:
             message = error.message.removeprefix(f"{name}: ")
-            self._mark(name, message[:1].upper() + message[1:])
+            starts_with_word = message.partition(" ")[0].isalpha()  # and not with an address or a path
+            self._mark(name, message[:1].upper() + message[1:] if starts_with_word else message)
             if focus:
                 self._visit.tab.run_javascript(f"shed.focusField({self.fields[name].id})")
         elif self._problem is not None and not self._problem.is_deleted:

@@ -1,5 +1,7 @@
 """The audit trail."""
 
+import json
+
 from trainshed.client.client import Client
 from trainshed.console import addresses
 from trainshed.console.kit.page import heading
@@ -9,6 +11,7 @@ from trainshed.console.kit.values import Text
 from trainshed.console.kit.visit import Visit
 from trainshed.console.pages.admin.listing import above
 from trainshed.spec.audit import AuditEntry
+from trainshed.spec.changes import show_value
 from trainshed.spec.replies import Page
 
 
@@ -26,7 +29,7 @@ async def audit(visit: Visit) -> None:
             Column("User", lambda entry: entry.user),
             Column("Action", lambda e: Text(e.action, addresses.admin("audit", action=e.action), mono=True)),
             Column("Subject", lambda entry: Text(entry.subject, note=entry.tenant and f"In {entry.tenant}")),
-            Column("Detail", lambda entry: entry.detail, "38%", wraps=True),
+            Column("Detail", _detail, "38%", wraps=True),
         ],
         fetch,
         key=lambda entry: str(entry.id),
@@ -37,3 +40,14 @@ async def audit(visit: Visit) -> None:
     with table.toolbar:
         query_search(visit, "user", "User", resets=["cursor"])
         query_search(visit, "action", "Action: job, or job.stop", resets=["cursor"])
+
+
+def _detail(entry: AuditEntry) -> str:
+    """Changed settings are recorded as JSON, in which a null restored a default."""
+    try:
+        settings = json.loads(entry.detail)
+    except ValueError:
+        return entry.detail
+    if not isinstance(settings, dict):
+        return entry.detail
+    return "; ".join(f"{key}: {'default' if value is None else show_value(value)}" for key, value in settings.items())

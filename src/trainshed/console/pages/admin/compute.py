@@ -33,9 +33,8 @@ def limits(hint: str) -> list[Setting]:
 def _use(used: float, quota: float | None, describe: Callable[[Any], str] = number) -> Value:
     if quota is None:
         return describe(used)
-    return Bar(
-        used / quota if quota else 0, f"{describe(used)} of {describe(quota)}", "warn" if used >= quota else "info"
-    )
+    share = used / quota if quota else 0
+    return Bar(share, f"{describe(used)} of {describe(quota)}", "warn" if share >= 1 else "info")
 
 
 def _free_memory(place: Pool | NodeStatus) -> str:
@@ -89,6 +88,7 @@ pools: Entries[Pool] = Entries(
     lambda client: client.pools,
     [
         Column("Region", lambda pool: pool.region),
+        Column("Image", lambda pool: pool.image),
         Column("Nodes", lambda pool: len(pool.nodes)),
         Column("Free CPUs", _free_cpus),
         Column("Free memory", _free_memory),

@@ -24,7 +24,7 @@ T = TypeVar("T")
 EntryT = TypeVar("EntryT", bound=Entry)
 
 LIVE_SECONDS = 3.0
-NAME = Setting("name", "Name", "Letters, digits, '.', '_' and '-'. It cannot be changed later.", always=True)
+NAME = Setting("name", "Name", "It cannot be changed later.", always=True)
 _TENANTS = Pick("tenants", "Tenants", options=names(lambda client: client.tenants), many=True, blank="All tenants")
 
 
@@ -149,7 +149,7 @@ class Entries(Generic[EntryT]):
         def send(client: Client, values: Values) -> EntryT:
             return self.catalog(client).create(**self._sent(values))
 
-        settings = [NAME, _TENANTS, *self.settings]
+        settings = [replace(NAME, half=True), replace(_TENANTS, half=True), *self.settings]
         if made := await ask(visit, f"New {self.noun}", "Create", settings, send, start=self.start):
             visit.toast(f"Created the {self.noun} {made.name}.")
 

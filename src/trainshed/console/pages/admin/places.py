@@ -83,7 +83,7 @@ def _judge_actions(visit: Visit) -> list[Action[Judge]]:
         if trial.grade is None:
             notice("Its reply holds no grade, so this model may not suit.", "warn")
         else:
-            notice(f"It gave a plainly right answer {trial.grade:g} of 5.", "good")
+            notice(f"It works, and grades a plainly right answer {trial.grade:g} of 5.", "good")
         Facts({"Reply": trial.reply, "Time": duration(trial.seconds)})
 
     return [
