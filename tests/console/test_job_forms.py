@@ -6,6 +6,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.console.fixtures import act, answer, ready, screenshot
+from tests.images.test_archive import image_files, tar_of
 from trainshed.spec.jobfile import read_job_file
 
 NAME = '<img src=x onerror=f()> "训练"/1'
@@ -127,6 +128,11 @@ def test_a_finetune_is_checked_only_when_asked_and_an_evaluation_is_filled_in(si
         )
         user.client.datasets.add(name, file, task=task)
     user.client.flavors.create(f"{user.tenant}-cpu", cpu=2, tenants=[user.tenant])
+    for vendor in ("cpu", "nvidia"):
+        (archive := site.cwd / "image.tar").write_bytes(tar_of(image_files(vendor.encode())))
+        user.client.images.add(f"for-{vendor}", archive=archive, vendor=vendor)
+    card = user.client.flavors.create(f"{user.tenant}-gpu", gpu=1, tenants=[user.tenant])
+    user.submit("sleep 600", resources={"cpu": 16})  # so that what the forms submit only waits
 
     page = console.open(user, "/new/finetune")
     pick(page, "model", "sorter@1")
@@ -140,6 +146,12 @@ def test_a_finetune_is_checked_only_when_asked_and_an_evaluation_is_filled_in(si
     radio(page, "Method", "LoRA").check()
     radio(page, "Preset", "Fast").check()
     expect(field(page, "Cutoff length")).to_have_attribute("placeholder", "512")
+    pick(page, "flavor", card.name)
+    radio(page, "Runs in", "Own image").check()
+    page.locator("[data-field=image] .q-field__control").click()
+    expect(page.get_by_role("option")).to_have_text([re.compile("for-nvidia")])
+    page.keyboard.press("Escape")
+    radio(page, "Runs in", "Default").check()
     field(page, "Overrides").fill("max_steps: [")
     expect(page.locator("[data-field=overrides]")).to_contain_text("Not valid YAML")
     field(page, "Overrides").fill("max_steps: 7")
@@ -150,14 +162,13 @@ def test_a_finetune_is_checked_only_when_asked_and_an_evaluation_is_filled_in(si
     expect(verdict(page)).to_have_text("Not checked")
     press(page, "Run the check")
     expect(verdict(page)).to_have_text("Ready")
-    expect(page.locator("[data-check]")).to_contain_text("7 of 8 rows")
+    expect(page.locator("[data-check]")).to_contain_text("7, with 8 rows each")
     page.evaluate("() => scrollTo(0, 0)")
     screenshot(page, "new-finetune")
     field(page, "Learning rate").fill("2e-5")
     expect(page.get_by_text("The job has changed since it was checked.")).to_be_visible()
     expect(verdict(page)).to_have_text("Out of date")
     spec = submitted(page, user).spec
-    site.stop_jobs()
     assert (spec["model"], spec["dataset"], spec["preset"]) == ("sorter@1", "intents@1", "fast")
     assert (spec["parameters"], spec["overrides"]) == ({"learning_rate": 2e-5}, {"max_steps": 7})
     assert spec["evaluate"]["mode"] == "auto"
@@ -174,6 +185,9 @@ def test_a_finetune_is_checked_only_when_asked_and_an_evaluation_is_filled_in(si
     spec = submitted(page, user).spec
     assert (spec["model"], spec["dataset"], spec["flavor"]) == ("sorter@1", "talk@1", f"{user.tenant}-cpu")
     assert spec["judge"] == {"model": "sorter@1", "template": "correctness"}
+    site.stop_jobs()
+    for name in (card.name, spec["flavor"]):
+        user.client.flavors.delete(name)
 
 
 def test_an_algorithm_is_saved_edited_started_by_a_colleague_and_deleted(site, console):

@@ -36,7 +36,7 @@ def _facts(tuned: FinetuneCheck) -> dict[str, str | None]:
     return {
         "Size": f"{tuned.parameters / 1e6:,.0f}M parameters" if tuned.parameters else None,
         "Rows": f"{tuned.train_rows:,} training, {tuned.validation_rows:,} validation, {tuned.test_rows:,} test",
-        "Steps": f"{tuned.steps:,} of {count(tuned.rows_per_step, 'row')}",
+        "Steps": f"{tuned.steps:,}, with {count(tuned.rows_per_step, 'row')} each",
         "Memory": f"About {size(tuned.memory_bytes)}{limit}" if tuned.memory_bytes else None,
         "Cut off": cut and f"{cut}; the longest has {count(tuned.longest_row or 0, 'token')}",
         "Template": tuned.template,
