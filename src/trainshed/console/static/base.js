@@ -95,5 +95,5 @@ shed.focusField = (id) => {
   const field = getHtmlElement(id);
   for (let fold = field?.closest("details"); fold; fold = fold.parentElement.closest("details")) fold.open = true;
   field?.scrollIntoView({ block: "nearest" });
-  field?.querySelector("input, textarea, [tabindex]")?.focus();
+  field?.querySelector("input, textarea, select, [tabindex='0']")?.focus();
 };
