@@ -348,6 +348,10 @@ def test_images_come_from_a_registry_or_an_upload(site, console, program, tmp_pa
     finish(page, "Done")
     page.get_by_role("searchbox", name="Framework").fill("pytorch")
     expect(page.locator("tbody tr")).to_have_count(1)
+    page.go_back()
+    act(page, "tools::lint:latest", "Delete")
+    finish(page, "Delete")
+    eventually(lambda: [each.name for each in site.client.images.list().items] == ["torch"])
 
 
 def test_a_manager_runs_the_tenants_users_and_a_viewer_is_offered_no_change(site, console):
@@ -379,6 +383,10 @@ def test_a_manager_runs_the_tenants_users_and_a_viewer_is_offered_no_change(site
     with Client(site.address.url, copy_once(page)) as client:
         assert (client.whoami().user, client.whoami().role) == ("lin@example.com", "viewer")
     screenshot(page, "admin-user")
+    visit(page, "Projects")
+    page.get_by_role("button", name="Project: All").click()
+    page.get_by_role("menuitem", name="default").click()
+    expect(page).to_have_url("/admin/projects?project=default")
     visit(page, "Users")
     act(page, "lin@example.com", "Disable")
     finish(page, "Disable")

@@ -50,4 +50,4 @@ def _detail(entry: AuditEntry) -> str:
         return entry.detail
     if not isinstance(settings, dict):
         return entry.detail
-    return "; ".join(f"{key}: {'default' if value is None else show_value(value)}" for key, value in settings.items())
+    return "; ".join(f"{key}: {'(unset)' if value is None else show_value(value)}" for key, value in settings.items())

@@ -173,7 +173,7 @@ def _fetch_deliveries(visit: Visit, topic: str, client: Client, wanted: Ask) -> 
 
 def _trouble(delivery: Delivery) -> Value:
     if delivery.tries and delivery.next_try_at:
-        return [delivery.error, "Next try:", delivery.next_try_at]
+        return [delivery.error, "Retry due:", delivery.next_try_at]
     return delivery.error
 
 
