@@ -45,10 +45,6 @@ def resubmit(kind: str, job_id: str) -> str:
     return with_query(JOB_FORMS[kind], job=job_id)
 
 
-def new_training(*, algorithm: str | None = None) -> str:
-    return with_query(NEW_TRAINING, algorithm=algorithm)
-
-
 def new_finetune(*, model: str | None = None, dataset: str | None = None) -> str:
     """`model` and `dataset` are written as in a job file, such as `intents@2`."""
     return with_query(NEW_FINETUNE, model=model, dataset=dataset)
