@@ -30,7 +30,7 @@ def test_tf_config_lists_every_peer_with_its_own_port_but_not_the_evaluator():
 @pytest.mark.parametrize("framework", [None, "pytorch", "tensorflow", "mpi", "deepspeed"])
 def test_replicas_with_addresses_of_their_own_meet_by_name_and_see_no_path_of_the_server(framework):
     compiled = launch(IN_IMAGE, APART, command="x", framework=framework, replicas=2)
-    assert compiled.host_names == ("job-j-worker-0.job-j", "job-j-worker-1.job-j")
+    assert compiled.host_names == ("job-j-1-worker-0.job-j-1", "job-j-1-worker-1.job-j-1")
     assert {replica.command.env["MASTER_ADDR"] for replica in compiled.replicas} == {compiled.host_names[0]}
     told = repr(
         [(r.command, r.cwd) for r in compiled.replicas] + [v for k, v in compiled.files.items() if k[-3:] != ".py"]

@@ -71,7 +71,10 @@ class StatusLine:
 def print_yaml(documents: Iterable[object]) -> None:
     """As YAML 1.1, which Kubernetes reads: there a bare `no` is false."""
     from ruamel.yaml import YAML
-    from ruamel.yaml.resolver import Resolver
+    from ruamel.yaml.resolver import VersionedResolver
+
+    class Resolver(VersionedResolver):  # `yaml.version` would put a directive before each document
+        processing_version = (1, 1)
 
     yaml = YAML(typ="safe", pure=True)
     yaml.Resolver, yaml.default_flow_style, yaml.width = Resolver, False, 2**16

@@ -63,7 +63,8 @@ def read_node(item: Object) -> ClusterNode:
         scenario=labels.get(SCENARIO) or TRAINING,
         cordoned=trouble is not None,
         trouble=trouble,
-        labels=tuple(sorted(labels.items())),
+        # The scheduler knows a cluster's node by its having labels.
+        labels=tuple(sorted(labels.items())) or (("kubernetes.io/hostname", metadata["name"]),),
         taints=tuple(_for_cards(taint, cards.stack if cards else None) for taint in taints if taint not in passing),
         shares_cards=cards is not None and cards.stack.memory is not None,
     )
