@@ -63,8 +63,8 @@ PAGES = {
 def fill(site: Site, jobs: int, points: int, log_bytes: int) -> dict[str, str]:
     job = site.client.jobs.wait(site.submit(python(WRITER, points, log_bytes), name="subject").id)
     other, failed = site.run("echo step 1 loss=1", name="other"), site.run("false", name="failed")
-    (loss,) = site.client.jobs.metrics(job.id, max_points=2).series
-    assert (job.status, loss.count) == ("succeeded", points)
+    assert (job.status, job.progress.step) == ("succeeded", points)
+    time.sleep(15)  # nothing has asked for the points, and the server parses them by itself
     assert site.client.logs.preview(job.id).total_lines == log_bytes // 128
     with closing(sqlite3.connect(site.home.database_file, timeout=60)) as database, database:
         database.row_factory = sqlite3.Row
@@ -112,6 +112,11 @@ def main() -> int:
             small, big = (statistics.median(seconds[name]) for name in SIZES)
             ratios.append(big / small)
             print(f"{title:<28}{small:7.2f}{big:7.2f}{ratios[-1]:7.2f}{seconds['big'][0]:12.2f}", flush=True)
+        page, ids = sides["big"]
+        shutil.rmtree(site.home.jobs / ids["job"] / "point-indexes")
+        address, condition = PAGES["Metrics"]
+        print(f"Metrics, once, with no index: {time_page(page, address.format(**ids), condition):.2f} s")
+        assert site.client.jobs.metrics(ids["job"], max_points=2).series[0].count == SIZES["big"][1]
     print(f"The worst ratio is {max(ratios):.2f} (target: at most {TARGET_RATIO})")
     return 0 if max(ratios) <= TARGET_RATIO else 1
 

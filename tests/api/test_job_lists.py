@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.harness import eventually
 from trainshed.spec.errors import InvalidInput
 
 
@@ -34,3 +35,10 @@ def test_lists_are_narrowed_and_counted_and_each_job_says_what_its_caller_may_do
     (loss,) = owner.client.jobs.metrics(done.id, names="loss", first_step=2, last_step=3).series
     assert (loss.steps, loss.count, loss.best.step) == ([2, 3], 4, 1)
     assert owner.client.jobs.metrics(done.id, replica="worker-9").series == []
+
+
+@pytest.mark.slow
+def test_many_points_are_indexed_before_anyone_asks(site):
+    job = site.submit("""seq 20000 | sed 's/.*/{"step": &, "loss": 1}/' > $TRAINSHED_METRICS_FILE; sleep 1000""")
+    eventually(lambda: list((site.home.jobs / job.id).glob("point-indexes/1.*")))
+    eventually(lambda: site.client.jobs.metrics(job.id, max_points=2).series[0].count == 20_000)

@@ -6,7 +6,7 @@ import tarfile
 import psutil
 from playwright.sync_api import expect
 
-from tests.console.fixtures import act, answer, ready, screenshot
+from tests.console.fixtures import act, answer, downloaded, ready, screenshot
 from tests.harness import eventually, is_alive, python, until_exists
 
 MARKUP = "<img src=x onerror=alert(1)> 模型"
@@ -36,12 +36,6 @@ def tab(page, name):
 
 def press(page, name):
     page.get_by_role("button", name=name, exact=True).click()
-
-
-def downloaded(page, start):
-    with page.expect_download() as arrival:
-        start()
-    return arrival.value.path()
 
 
 def wait_for_chart(page, condition):

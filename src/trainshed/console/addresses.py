@@ -26,6 +26,7 @@ SIGN_OUT = "/sign-out"
 
 #: By a job's kind.
 JOB_LISTS = {"training": TRAINING, "finetune": FINETUNING, "evaluation": EVALUATION}
+JOB_LIST_TITLES = {"training": "Training", "finetune": "Fine-tuning", "evaluation": "Evaluation"}
 JOB_FORMS = {"training": NEW_TRAINING, "finetune": NEW_FINETUNE, "evaluation": NEW_EVALUATION}
 
 QueryValue = str | int | None

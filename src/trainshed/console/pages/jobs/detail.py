@@ -15,7 +15,6 @@ from trainshed.console.pages.jobs.actions import DEEDS, Deed
 from trainshed.console.pages.jobs.checkpoints import CheckpointsTab
 from trainshed.console.pages.jobs.explanation import explanation, scheduling_tab
 from trainshed.console.pages.jobs.followed import Followed
-from trainshed.console.pages.jobs.lists import TITLES
 from trainshed.console.pages.jobs.logs import LogsTab
 from trainshed.console.pages.jobs.metrics import MetricsTab
 from trainshed.console.pages.jobs.outputs import outputs_tab
@@ -38,7 +37,9 @@ async def job_page(visit: Visit, job_id: str) -> None:
         visit.tab.run_javascript("location.reload()")
         return
     section = addresses.JOB_LISTS.get(job.kind, addresses.MODELS)
-    buttons = heading(visit, job.name, above=[(TITLES.get(job.kind, "Model hub"), section)], section=section)
+    buttons = heading(
+        visit, job.name, above=[(addresses.JOB_LIST_TITLES.get(job.kind, "Model hub"), section)], section=section
+    )
     followed = Followed(visit, job)
     with buttons:
         followed.redraw(lambda job: (job.actions, job.status, job.evaluation_job), partial(_buttons, followed))

@@ -19,8 +19,6 @@ from trainshed.spec.replies import Job
 from trainshed.spec.roles import Role
 from trainshed.spec.status import Status
 
-TITLES = {"training": "Training", "finetune": "Fine-tuning", "evaluation": "Evaluation"}
-
 _ABOUT = {
     "training": ("Your own code, on one replica or many.", "training job", "Framework"),
     "finetune": ("A model, a dataset and a method. No code.", "fine-tune", "Method"),
@@ -32,7 +30,7 @@ _REFRESH_SECONDS = 2.0
 
 async def _of_kind(kind: str, visit: Visit) -> None:
     about, noun, runner = _ABOUT[kind]
-    with heading(visit, TITLES[kind], about):
+    with heading(visit, addresses.JOB_LIST_TITLES[kind], about):
         button_link("Recycle bin", addresses.RECYCLE_BIN, symbol="delete")
         if visit.may(Role.MEMBER):
             button_link(f"New {noun}", addresses.JOB_FORMS[kind], kind="primary", symbol="add")

@@ -17,8 +17,6 @@ from trainshed.spec.errors import Forbidden, InvalidInput
 from trainshed.spec.replies import Job
 from trainshed.spec.roles import Role
 
-_LISTS = {"training": "Training", "finetune": "Fine-tuning", "evaluation": "Evaluation"}
-
 
 async def new_job(visit: Visit, kind: str) -> None:
     if not visit.may(Role.MEMBER):
@@ -36,7 +34,7 @@ async def new_job(visit: Visit, kind: str) -> None:
     async def send(job: Settings) -> str:
         return addresses.job((await visit.call(lambda client: _submit(client, job, origin))).id)
 
-    above = [(_LISTS[kind], addresses.JOB_LISTS[kind])]
+    above = [(addresses.JOB_LIST_TITLES[kind], addresses.JOB_LISTS[kind])]
     if origin is None:
         heading(visit, f"New {KIND_NAMES[kind]}", above=above)
     else:
