@@ -1,1 +1,1 @@
-"""Runs replicas as pods. docs/kubernetes.md has the design."""
+"""Runs replicas as pods. docs/architecture.md has the design."""
