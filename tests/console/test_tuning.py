@@ -22,18 +22,19 @@ def member(tmp_path, tiny_model, program):
     program("bwrap")
     site = Site(tmp_path).start("--cpus=1", "--gpus=0")
     member = site.colleague(name="dana", tenant="research")
+    member.server = psutil.Process(site.address.pid)
     member.client.models.add("tiny", tiny_model)
     yield member
     site.close()
 
 
 @contextmanager
-def paused(job_id):
-    """A tiny model could finish between two looks at its chart."""
+def paused(server, job_id):
+    """A tiny model could finish between two looks at the page."""
     held = []
-    for process in psutil.process_iter():
+    for process in server.children(recursive=True):
         with suppress(psutil.Error):
-            if process.environ().get("TRAINSHED_JOB_ID") == job_id and "engine" in " ".join(process.cmdline()):
+            if "engine" in " ".join(process.cmdline()) and process.environ().get("TRAINSHED_JOB_ID") == job_id:
                 process.suspend()
                 held.append(process)
     try:
@@ -80,7 +81,7 @@ def test_a_csv_file_becomes_a_tuned_model_with_a_report_and_two_answers(member, 
         return member.client.jobs.metrics(job.id, names="loss").series
 
     eventually(has_loss, ENGINE_SECONDS)
-    with paused(job.id):
+    with paused(member.server, job.id):
         early = page.wait_for_function(f"() => {LOSSES}?.length && {LOSSES}").json_value()
     assert member.client.jobs.wait(job.id, timeout_seconds=ENGINE_SECONDS).status == "succeeded", member.lines(job)
     fallen = f"(early) => {LOSSES}.length > early.length && {LOSSES}.at(-1)[1] < early[0][1] / 4"
@@ -142,27 +143,37 @@ def test_a_csv_file_becomes_a_tuned_model_with_a_report_and_two_answers(member, 
     ask("8 snow", "20")
     expect(after).to_have_text([re.compile("^<i>black"), re.compile("token")])
     screenshot(page, "chat")
+    with paused(member.server, service.id):
+        ask("9 grass", "400")
+        expect(after.nth(2)).to_have_attribute("aria-busy", "true")
+        press(page, "Stop")
+        expect(after.nth(2)).to_contain_text("Stopped")
     press(page, "End the job")
     answer(page, "End it")
     expect(page.get_by_text("The job has ended")).to_be_visible()
     screenshot(page, "chat-ended")
 
-    # What follows is only queued.
-    member.submit("sleep 1000")
+    in_the_way = member.submit("sleep 1000")
     press(page, "Start it again")
     expect(page.get_by_text("The job is waiting for its turn")).to_be_visible()
-    assert shown_job(page, member).id != service.id
-    expect(after).to_have_count(2)
+    again = shown_job(page, member)
+    assert again.id != service.id
+    member.client.jobs.stop(again.id)
+    expect(after).to_have_count(3)
     page.goto("/models/colours")
     screenshot(ready(page), "model")
     from_menu(page, "More", "Export")
     choose(page, "Precision", "float32")
     screenshot(page, "model-export")
     answer(page, "Export")
-    spec = shown_job(page, member).spec
-    assert (spec["kind"], spec["model"], spec["dtype"]) == ("export", "colours@1", "float32")
-    page.goto("/chat?model=colours@1")
+    assert shown_job(page, member).spec["model"] == "colours@1"
+    member.client.jobs.stop(in_the_way.id, force=True)
+    ready(page).get_by_role("button", name="Open the model").click(timeout=ENGINE_SECONDS * 1000)
+    expect(page.get_by_role("region", name="Export")).to_contain_text("float32")
+    screenshot(page, "model-exported")
+    page.get_by_role("link", name="Compare answers").click()
+    page.wait_for_url(re.compile("/chat"))
     choose(ready(page), "Compared with", "tiny@1")
     press(page, "Start")
     spec = shown_job(page, member).spec
-    assert (spec["kind"], spec["model"], spec["baseline"]) == ("inference", "colours@1", "tiny@1")
+    assert (spec["kind"], spec["model"], spec["baseline"]) == ("inference", "colours-merged@1", "tiny@1")

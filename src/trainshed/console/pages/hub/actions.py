@@ -96,9 +96,7 @@ async def change_model(visit: Visit, model: Model) -> None:
 
 async def export_model(visit: Visit, model: Model) -> None:
     def fields(form: Form) -> None:
-        text(
-            "A job makes a folder that transformers, vLLM and Ollama load, checks it, and adds it to the hub.", "muted"
-        )
+        text("A job makes a folder that is ready to be served, checks its logits, and adds it to the hub.", "muted")
         form.text("save_as", "Name of the result", placeholder="Automatic")
         form.select("dtype", "Precision", _PRECISIONS, "auto")
         if model.is_adapter:

@@ -4,7 +4,7 @@ from typing import Any
 
 from trainshed.client.client import Client
 from trainshed.console import addresses
-from trainshed.console.kit.basics import button, card, cluster, columns, element, link, notice, stack
+from trainshed.console.kit.basics import button, button_link, card, cluster, columns, element, link, notice, stack
 from trainshed.console.kit.dialogs import confirm
 from trainshed.console.kit.forms import Form
 from trainshed.console.kit.live import every
@@ -135,7 +135,7 @@ class _Service:
         with self._state.clear():
             if not is_own:
                 with notice(f"This job is {service.job.owner}'s, and answers only them."):
-                    self._offer_start("Start your own")
+                    self._offer_start()
             elif service.state != "ready":
                 self._tell(service, reason)
 
@@ -152,10 +152,10 @@ class _Service:
             shown = notice(reason, "neutral", title="The job has ended")
         with shown, cluster():
             if service.state == "ended":
-                self._offer_start("Start it again")
+                self._offer_start()
             link("Open the job", addresses.job(service.job.id))
 
-    def _offer_start(self, label: str) -> None:
+    def _offer_start(self) -> None:
         async def start() -> None:
             """The conversation stays."""
             self._service = await self._visit.call(
@@ -164,7 +164,12 @@ class _Service:
             self._visit.query.change({"job": self._service.job.id}, replace=True)
             await self.refresh()
 
-        button(label, start)
+        job = self._service.job
+        if job.owner == self._visit.me.user:
+            button("Start it again", start)
+        else:  # a colleague's settings decide which code runs, so they are not taken over
+            subject = {key: job.spec.get(key) for key in ("finetune_job", "checkpoint", "model")}
+            button_link("Start your own", addresses.chat(**subject))
 
     async def _end(self) -> None:
         consequence = "Its models stop answering, and what it holds is free for other jobs."

@@ -13,6 +13,7 @@ from trainshed.console.kit.table import Action, Column, Table
 from trainshed.console.kit.transfers import download
 from trainshed.console.kit.values import Badge, Text, Value, size
 from trainshed.console.pages.confusion import confusion_matrix
+from trainshed.console.pages.hub.words import TYPES
 from trainshed.console.pages.jobs.followed import Followed
 from trainshed.spec.checkpoints import CheckpointInfo, Checkpoints
 from trainshed.spec.model import Model
@@ -23,13 +24,7 @@ from trainshed.spec.status import JobAction, Status
 _REFRESH_SECONDS = 5.0
 _DEFAULT_METRICS = 4
 _SHARES = {"private": "Only me", "tenant": "My tenant", "all": "Every tenant"}
-_TYPES = {
-    "": "Judge from its files",
-    "fine-tuned": "Fine-tuned",
-    "pretrained": "Pretrained",
-    "adapter": "Adapter",
-    "reward": "Reward",
-}
+_TYPES = {"": "Judge from its files"} | TYPES
 
 
 class CheckpointsTab:

@@ -87,6 +87,13 @@ def _buttons(followed: Followed, job: Job) -> None:
         else:
             await followed.refresh()
 
+    async def open_export() -> None:
+        visit.go(addresses.model((await visit.call(lambda client: client.models.exported(job.id))).reference))
+
+    if job.kind == "export" and job.status == Status.SUCCEEDED:
+        button("Open the model", open_export, kind="primary", symbol="hub")
+    if job.kind == "inference" and not job.ended and JobAction.STOP in job.actions:
+        button_link("Chat", addresses.chat(job=job.id), kind="primary", symbol="forum")
     if job.kind == "evaluation" and job.status == Status.SUCCEEDED:
         button_link("Report", addresses.report(job.id), kind="primary", symbol="fact_check")
     if job.evaluation_job:
