@@ -2,6 +2,7 @@
 
 import json
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -12,7 +13,7 @@ from tests.containers.images import layer, write_archive
 from tests.containers.registry import Registry
 from tests.harness import Site, eventually
 from tests.judges.stand_in import StandInJudge
-from tests.notifications.receivers import WebReceiver
+from tests.notifications.receivers import MailReceiver, WebReceiver
 from trainshed import Client
 
 MARKUP = "<img src=x onerror=alert(1)>{{ 1+1 }} 模型\"'"
@@ -393,3 +394,57 @@ def test_a_manager_runs_the_tenants_users_and_a_viewer_is_offered_no_change(site
     expect(viewer.get_by_role("heading", name="Sign in")).to_be_visible()
     act(page, "lin@example.com", "Enable")
     expect(row(page, "lin@example.com")).to_contain_text("Enabled")
+
+
+@pytest.fixture
+def mail():
+    """Started on another thread, since the browser's event loop has this one."""
+    with ThreadPoolExecutor() as thread, closing(thread.submit(MailReceiver).result()) as receiver:
+        yield receiver
+
+
+def test_an_administrator_promotes_cordons_subscribes_by_mail_and_deletes(site, console, mail):
+    client = site.client
+    site.colleague(tenant="ops", name="noor")
+    client.notifiers.create("mail", url=mail.url(), recipients=["*@example.com"], tenants=["ops"])
+    page = console.open(site, "/admin/users")
+    act(page, "noor", "Change role")
+    finish(page, "Save", role=["Administrator"])
+    expect(page.get_by_text("noor is now an administrator.")).to_be_visible()
+    assert client.users.get("noor").role == "admin"
+
+    visit(page, "Nodes")
+    act(page, "local", "Cordon")
+    eventually(lambda: client.nodes.get("local").state == "cordoned")
+    expect(row(page, "local")).to_contain_text("Cordoned")
+    client.nodes.update("local", cordoned=False)
+
+    visit(page, "Tenants")
+    act(page, "ops", "Switch to it")
+    expect(page.get_by_role("button", name="Tenant: ops")).to_be_visible()
+    page.goto("/admin/secrets")
+    press(ready(page), "New secret")
+    finish(page, "Create", name="short-lived", project=["default"], value="x")
+    act(page, "short-lived", "Delete")
+    finish(page, "Delete")
+    expect(row(page, "short-lived")).to_have_count(0)
+
+    visit(page, "Topics")
+    press(page, "New topic")
+    finish(page, "Create", name="night")
+    expect(page.get_by_text("No subscribers yet")).to_be_visible()
+    press(ready(page), "Subscribe")
+    enter(page, notifier=["mail"], address="noor@elsewhere.example")
+    refused(page, "Subscribe", "address", "*@example.com")
+    finish(page, "Subscribe", address="noor@example.com", events=["JobFailed"])
+    act(page, "noor@example.com", "Choose events")
+    finish(page, "Save", events=["JobStarted"])
+    expect(page.get_by_role("table", name="Subscribers")).to_contain_text("JobStarted, JobFailed")
+    press(page, "Send a trial")
+    expect(page.get_by_role("dialog")).to_contain_text("It took the message.")
+    assert [recipients for recipients, _ in mail.mails] == [["noor@example.com"]]
+    finish(page, "Done")
+    visit(page, "Topics")
+    act(page, "night", "Delete")
+    finish(page, "Delete")
+    expect(page.get_by_text("No topics yet")).to_be_visible()

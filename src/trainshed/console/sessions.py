@@ -3,9 +3,10 @@
 import base64
 import hashlib
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from urllib.parse import quote, unquote
+from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from cryptography.fernet import Fernet, InvalidToken
 from starlette.requests import HTTPConnection
@@ -64,6 +65,14 @@ class Browser:
 
     def recall(self, name: str) -> str:
         return unquote(self._request.cookies.get(self._sessions.cookie_prefix + name, ""))
+
+    def earlier_choice(self, name: str) -> str:
+        """That of the console's page which led here. Only without one is it the cookie's, which all tabs share."""
+        headers = self._request.headers
+        with suppress(ValueError):
+            if (came_from := urlsplit(headers.get("referer", ""))).netloc == headers["x-forwarded-host"]:
+                return dict(parse_qsl(came_from.query)).get(name, "")
+        return self.recall(name)
 
     def remember(self, name: str, value: str, seconds: float = _CHOICE_SECONDS) -> None:
         """An empty value is forgotten."""

@@ -27,6 +27,8 @@ _NAVIGATION = {
 
 def draw_shell(visit: Visit) -> ui.element:
     """Returns the place for the page."""
+    visit.tab.content.move(visit.tab.layout)  # out of Quasar's page, which is a `main` around navigation and all
+    visit.tab.page_container.delete()
     visit.tab.content.classes(replace="shell")
     element("a", "skip-link", "Skip to the page", href="#page")
     with element("nav", "side", aria_label="Main"):

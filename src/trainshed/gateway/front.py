@@ -21,7 +21,7 @@ from trainshed.spec.console import VISITOR_HEADER, ConsoleSetup
 logger = logging.getLogger(__name__)
 
 _API_PATHS = ("/api/", "/healthz/", "/metrics/")
-_PASSED_ON = ("accept-encoding", "content-length", "content-type", "cookie")
+_PASSED_ON = ("accept-encoding", "content-length", "content-type", "cookie", "referer")
 _UNKNOWN_HOST = "This server does not know itself by that name. An administrator can set `public_url` to this address."
 
 

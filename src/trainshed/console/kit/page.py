@@ -12,7 +12,7 @@ from trainshed.client.client import Client
 from trainshed.console import addresses
 from trainshed.console.kit.basics import button_link, element, empty, link, text
 from trainshed.console.kit.live import every
-from trainshed.console.kit.visit import Visit, describe_error, scopes
+from trainshed.console.kit.visit import ALL_PROJECTS, Visit, describe_error, scopes
 from trainshed.console.shell import draw_shell
 from trainshed.console.sign_in import to_sign_in
 from trainshed.spec.errors import Forbidden, InvalidInput, NotFound, TrainshedError, Unauthorized
@@ -91,6 +91,7 @@ async def _show(visit: Visit, build: Callable[..., Awaitable[None]]) -> Response
         with place.clear():
             _show_trouble(visit, error)
     with visit.tab.layout:
+        element("shed-address", address=visit.query.address())
         every(visit, _RECHECK_SECONDS, lambda: visit.call(Client.whoami), also_hidden=True)
     return None
 
@@ -98,13 +99,13 @@ async def _show(visit: Visit, build: Callable[..., Awaitable[None]]) -> Response
 async def _choose_scope(visit: Visit) -> None:
     """The address decides, and else the last choice. A tenant or project that is not this user's is passed over."""
     tenant: str | None
-    tenant, project = (visit.query.get(name) or visit.browser.recall(name) for name in ("tenant", "project"))
+    tenant, project = (visit.query.get(name) or visit.browser.earlier_choice(name) for name in ("tenant", "project"))
 
     def look(client: Client) -> tuple[Whoami, list[str], list[str]]:
         return client.whoami(), *scopes(client)
 
     found = None
-    if tenant:
+    if tenant and tenant.isascii() and tenant.isprintable():  # it goes into a header
         visit.act_in(tenant)
         with suppress(InvalidInput, Forbidden):
             found = await visit.call(look)
@@ -115,7 +116,9 @@ async def _choose_scope(visit: Visit) -> None:
     visit.project = project if project in visit.projects else None
     visit.browser.remember("tenant", tenant or "")
     visit.browser.remember("project", visit.project or "")
-    visit.query.change({"tenant": tenant, "project": visit.project}, replace=True)
+    # A choice of all projects stays in the address, or a reload would bring back the one before it.
+    all_chosen = ALL_PROJECTS if visit.query.get("project") == ALL_PROJECTS else None
+    visit.query.change({"tenant": tenant, "project": visit.project or all_chosen}, replace=True)
 
 
 def _show_trouble(visit: Visit, error: Exception) -> None:

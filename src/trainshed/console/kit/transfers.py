@@ -93,7 +93,14 @@ class Upload(ui.element):
 async def send_file(request: Request, page_id: str, key: str) -> Response:
     page = own_page(browser_of(request), page_id)
     response: Response | None = None if page is None else page.storage.pop(key, None)
-    return response or PlainTextResponse(_GONE, 404)
+    if response is None:
+        return PlainTextResponse(_GONE, 404)
+    try:
+        with Client(browser_of(request).target()) as client:
+            await run_in_threadpool(client.whoami)  # the session may have been revoked since the file was opened
+    except TrainshedError as error:
+        return PlainTextResponse(error.message, error.http_status)
+    return response
 
 
 @router.put("/{element_id}")

@@ -1,4 +1,4 @@
-// What every page needs in the browser: the theme, the address, toasts, and drafts that outlast a reload.
+// What every page needs in the browser: the theme, the address, toasts, and drafts that outlast a reload or Back.
 // The other scripts add Vue components to `shed.components`.
 const shed = { prefix: document.currentScript.dataset.prefix, components: {} };
 
@@ -29,11 +29,12 @@ const shed = { prefix: document.currentScript.dataset.prefix, components: {} };
       </div>`,
   };
 
-  const draftsKey = `shedDrafts ${location.pathname}`;
-  const wasReloaded = performance.getEntriesByType("navigation")[0]?.type === "reload";
-  const drafts = JSON.parse((wasReloaded && sessionStorage[draftsKey]) || "{}");
+  if (location.pathname === `${shed.prefix}/sign-in`) sessionStorage.clear(); // the next user may be another
+  const draftsKey = () => `shedDrafts ${location.pathname}${location.search}`;
+  const hasReturned = ["reload", "back_forward"].includes(performance.getEntriesByType("navigation")[0]?.type);
+  const drafts = JSON.parse((hasReturned && sessionStorage[draftsKey()]) || "{}");
   shed.keep = (form, name, value) => ((drafts[form] ??= {})[name] = value);
-  const saveDrafts = () => (sessionStorage[draftsKey] = JSON.stringify(drafts));
+  const saveDrafts = () => (sessionStorage[draftsKey()] = JSON.stringify(drafts));
   // The server does not hear what is typed while it is away.
   const keepTyped = ({ target }) => {
     const field = target.matches(".q-field__native") && target.closest("[data-keep]");
@@ -56,6 +57,25 @@ shed.setQuery = (values, replace) => {
   const query = new URLSearchParams(values).toString();
   history[replace ? "replaceState" : "pushState"](null, "", location.pathname + (query && `?${query}`));
 };
+
+// Links take their tenant and project from this page's address, and can be clicked before the socket has told it.
+shed.components["shed-address"] = {
+  props: ["address"],
+  mounted() {
+    shed.setQuery(this.address.split("?")[1], true);
+  },
+  render: () => null,
+};
+
+// Quasar's menus know only Tab.
+addEventListener("keydown", (event) => {
+  const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+  const items = [...(event.target.closest?.(".q-menu")?.querySelectorAll("[role=menuitem], button") ?? [])];
+  if (!step || !items.length) return;
+  event.preventDefault();
+  const at = items.indexOf(event.target);
+  items.at(at < 0 ? Math.min(step, 0) : (at + step) % items.length).focus();
+});
 
 shed.signOut = () => {
   const form = Object.assign(document.createElement("form"), { method: "post", action: `${shed.prefix}/sign-out` });

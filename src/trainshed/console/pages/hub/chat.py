@@ -51,7 +51,7 @@ async def _choose(visit: Visit) -> None:
 
     def look(client: Client) -> tuple[dict[str, str], dict[str, str], list[str], list[str]]:
         jobs = [client.jobs.get(wanted_job)] if wanted_job else []
-        jobs += client.jobs.list(status=Status.SUCCEEDED, kind="finetune").items
+        jobs += client.jobs.list(status=Status.SUCCEEDED, kind="finetune", tenant=visit.me.tenant).items
         models = [model.reference for model in client.models.list().items if model.type != ModelType.REWARD]
         return (
             {_JOB + job.id: f"{job.name} (fine-tune {job.id})" for job in jobs},
