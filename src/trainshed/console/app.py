@@ -23,6 +23,7 @@ from trainshed.spec.errors import TrainshedError
 def create_app(setup: ConsoleSetup) -> ASGIApp:
     # NiceGUI loads these on first use, but a page can only load the scripts that were known when it was opened.
     _ = ui.echart, ui.xterm, ui.codemirror
+    ui.menu.default_props("role=menu")
     for module in pkgutil.walk_packages(pages.__path__, f"{pages.__name__}."):
         importlib.import_module(module.name)
     declare_missing_page()

@@ -75,7 +75,7 @@ shed.components["shed-table"] = {
                 <button v-if="row.actions.length" type="button" class="btn btn-quiet btn-square" aria-haspopup="menu"
                         :aria-label="'Actions for ' + (row.cells[0].text || row.key)">
                   <q-icon name="o_more_horiz" />
-                  <q-menu anchor="bottom right" self="top right" auto-close :transition-duration="0">
+                  <q-menu role="menu" anchor="bottom right" self="top right" auto-close :transition-duration="0">
                     <q-item v-for="action in row.actions" :key="action.index" clickable role="menuitem"
                             :class="{ 'text-bad': action.danger }" @click="$emit('act', action.index, row.key)">{{ action.label }}</q-item>
                   </q-menu>
