@@ -78,9 +78,11 @@ def test_a_job_waits_is_explained_moved_up_entered_stopped_released_and_restored
 
     tab(page, "Terminal")
     expect(page.get_by_text("It opens here when the job starts.")).to_be_visible()
+    stop = page.get_by_role("button", name="Stop", exact=True).element_handle()
     site.client.jobs.stop(blocker.id)
     expect(page.get_by_text("Connected to worker-0.")).to_be_visible()
     expect(why).to_have_count(0)
+    assert stop.is_visible()  # the very same button: a new one would not have the keyboard's focus
     page.keyboard.type("touch go; sleep 7654 & seq 40000; echo $((6 * 7))-$TRAINSHED_JOB_ID\n")
     expect(page.locator(".xterm-rows")).to_contain_text(f"42-{job.id}")
     expect(status).to_contain_text("Step 2 of 4")

@@ -1,5 +1,6 @@
 """A job's page."""
 
+from collections.abc import Callable
 from functools import partial
 
 from nicegui import ui
@@ -42,7 +43,7 @@ async def job_page(visit: Visit, job_id: str) -> None:
     )
     followed = Followed(visit, job)
     with buttons:
-        followed.redraw(lambda job: (job.actions, job.status, job.evaluation_job), partial(_buttons, followed))
+        _buttons(followed)
     _status_line(followed)
     followed.redraw(lambda job: job.purge_at, _recycle_bin_notice)
     explanation(followed)
@@ -78,37 +79,58 @@ def _status_line(followed: Followed) -> None:
     followed.watch(show)
 
 
-def _buttons(followed: Followed, job: Job) -> None:
-    visit = followed.visit
+def _buttons(followed: Followed) -> None:
+    """Each stays for as long as it applies, since one that is drawn anew would lose the keyboard's focus."""
+    visit, job_id, kind = followed.visit, followed.id, followed.job.kind
 
-    async def run(deed: Deed) -> None:
-        if await deed.run(visit, [followed.job]) and deed.needs == JobAction.PURGE:
-            visit.go(addresses.RECYCLE_BIN)
+    def offer(applies: Callable[[Job], object], draw: Callable[[], object]) -> None:
+        followed.redraw(applies, lambda job: applies(job) and draw())
+
+    def is_tuned(job: Job) -> bool:
+        return kind == "finetune" and job.status == Status.SUCCEEDED and JobAction.RESUBMIT in job.actions
+
+    async def open_export() -> None:
+        visit.go(addresses.model((await visit.call(lambda client: client.models.exported(job_id))).reference))
+
+    offer(
+        lambda job: kind == "export" and job.status == Status.SUCCEEDED,
+        lambda: button("Open the model", open_export, kind="primary", symbol="hub"),
+    )
+    offer(
+        lambda job: kind == "inference" and not job.ended and JobAction.STOP in job.actions,
+        lambda: button_link("Chat", addresses.chat(job=job_id), kind="primary", symbol="forum"),
+    )
+    offer(
+        lambda job: kind == "evaluation" and job.status == Status.SUCCEEDED,
+        lambda: button_link("Report", addresses.report(job_id), kind="primary", symbol="fact_check"),
+    )
+    offer(
+        lambda job: job.evaluation_job,
+        lambda: button_link("Report", addresses.report(followed.job.evaluation_job or job_id), symbol="fact_check"),
+    )
+    offer(
+        lambda job: is_tuned(job) and not job.evaluation_job,
+        lambda: button_link("Evaluate", addresses.new_evaluation(finetune_job=job_id), symbol="fact_check"),
+    )
+    offer(
+        lambda job: is_tuned(job) and job.spec["stage"] != "rm",
+        lambda: button_link("Chat", addresses.chat(finetune_job=job_id), symbol="forum"),
+    )
+    offer(lambda job: job.attempt > 0 and kind in _TRAINING_KINDS, lambda: tensorboard_link([job_id]))
+    for deed in DEEDS:
+        offer(deed.is_open, partial(_deed_button, followed, deed))
+
+
+def _deed_button(followed: Followed, deed: Deed) -> None:
+    async def run() -> None:
+        if await deed.run(followed.visit, [followed.job]) and deed.needs == JobAction.PURGE:
+            followed.visit.go(addresses.RECYCLE_BIN)
         else:
             await followed.refresh()
 
-    async def open_export() -> None:
-        visit.go(addresses.model((await visit.call(lambda client: client.models.exported(job.id))).reference))
-
-    if job.kind == "export" and job.status == Status.SUCCEEDED:
-        button("Open the model", open_export, kind="primary", symbol="hub")
-    if job.kind == "inference" and not job.ended and JobAction.STOP in job.actions:
-        button_link("Chat", addresses.chat(job=job.id), kind="primary", symbol="forum")
-    if job.kind == "evaluation" and job.status == Status.SUCCEEDED:
-        button_link("Report", addresses.report(job.id), kind="primary", symbol="fact_check")
-    if job.evaluation_job:
-        button_link("Report", addresses.report(job.evaluation_job), symbol="fact_check")
-    if job.kind == "finetune" and job.status == Status.SUCCEEDED and JobAction.RESUBMIT in job.actions:
-        if not job.evaluation_job:
-            button_link("Evaluate", addresses.new_evaluation(finetune_job=job.id), symbol="fact_check")
-        if job.spec["stage"] != "rm":
-            button_link("Chat", addresses.chat(finetune_job=job.id), symbol="forum")
-    if job.attempt and job.kind in _TRAINING_KINDS:
-        tensorboard_link([job.id])
-    for deed in DEEDS:
-        if deed.is_open(job):
-            label = "Kill" if deed.needs == JobAction.STOP and job.status == Status.STOPPING else deed.label
-            button(label, partial(run, deed), symbol=deed.symbol)
+    made = button(deed.label, run, symbol=deed.symbol)
+    if deed.needs == JobAction.STOP:
+        followed.watch(lambda job: made.set_text("Kill" if job.status == Status.STOPPING else deed.label))
 
 
 def _recycle_bin_notice(job: Job) -> None:

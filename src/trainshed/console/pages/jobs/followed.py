@@ -32,7 +32,8 @@ class Followed:
             self._listeners = [each for each in self._listeners if not each[0].is_deleted]
             for container, listener in [*self._listeners]:
                 if not container.is_deleted:
-                    listener(job)
+                    with container:  # the caller's may be that of a button which has just gone
+                        listener(job)
 
     def watch(self, listener: Callable[[Job], object]) -> None:
         """Calls it now and after each change, while the present container lasts."""
