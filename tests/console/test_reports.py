@@ -16,10 +16,18 @@ pytestmark = pytest.mark.engine
 HOSTILE = "<img src=x onerror=alert(1)>"
 
 
+def grade(call):
+    if "answer" not in call.texts:
+        return "[[B]]" if "rude" in call.texts["answer_a"] else "[[A]]"
+    if "puzzling" in call.texts["answer"]:
+        return "Hard to say."
+    return f"{HOSTILE} It is rude. [[1]]" if "rude" in call.texts["answer"] else "Fine. [[4]]"
+
+
 @pytest.fixture
 def judge(site):
     judge = StandInJudge()
-    judge.respond = lambda call: f"{HOSTILE} It is rude. [[1]]" if "rude" in call.texts["answer"] else "Fine. [[4]]"
+    judge.respond = grade
     site.client.judges.create("for-reports", url=judge.url, model="big")
     yield judge
     site.stop_jobs()
@@ -29,6 +37,8 @@ def judge(site):
 
 def evaluate(site, references, answers, baseline, **settings):
     for field, texts in (("predictions", answers), ("baseline_predictions", baseline)):
+        if texts is None:
+            continue
         pairs = enumerate(zip(references, texts, strict=True), 1)
         lines = [{"prompt": f"Question {n}", "prediction": text, "references": [right]} for n, (right, text) in pairs]
         settings[field] = str(write_lines(site.cwd / field, lines))
@@ -90,6 +100,20 @@ def test_a_report_shows_its_verdict_matrix_samples_and_the_judges_reasons(site, 
     act(page, "1", "Show the judge's reasons")
     expect(page.get_by_role("dialog")).to_contain_text("Fine. [[4]]")
     assert page.locator("img").count() == 0
+
+    def show(answers, baseline, **settings):
+        job = site.finish(evaluate(site, ["Gladly."] * 2, answers, baseline, **settings))
+        page.goto(f"/jobs/{job.id}/report?tab=samples")
+        return ready(page).get_by_role("row", name="Question 1")
+
+    row = show(["rude", "kind"], ["kind"] * 2, judge={"model": "for-reports", "template": "pairwise"})
+    expect(row.locator(".badge")).to_have_text(["won", "lost"])
+    expect(show(["puzzling"] * 2, ["puzzling too"] * 2, judge="for-reports")).to_contain_text("puzzling too")
+    expect(verdict).to_contain_text("Not valid")
+    act(page, "1", "Show the judge's reasons")
+    expect(page.get_by_role("dialog")).to_contain_text("Hard to say. (3 calls failed: no grade in the reply)")
+    expect(show(["Gladly.", "No."], None).locator(".badge").first).to_have_text("right")
+    assert page.locator(".table-scroll").first.evaluate("(metrics) => metrics.scrollWidth <= metrics.clientWidth")
 
     page.goto(f"/jobs/{site.run('false').id}/report")
     expect(page.get_by_text("There is no report")).to_be_visible()

@@ -1,5 +1,6 @@
 """A report's samples: the worst regressions side by side, and all of them in pages."""
 
+from collections import Counter
 from collections.abc import Callable
 
 from nicegui import ui
@@ -12,6 +13,16 @@ from trainshed.console.kit.visit import Visit
 from trainshed.console.pages.datasets.words import cut
 from trainshed.console.pages.report.metrics import TONES
 from trainshed.spec.report import ENDINGS, Outcome, Report, Sample
+from trainshed.spec.units import count
+
+#: By metric and value: those of one sample that say more as a word.
+_IN_WORDS = {
+    ("accuracy", 100.0): Badge("right", "good"),
+    ("accuracy", 0.0): Badge("wrong", "bad"),
+    ("win_rate", 100.0): Badge("won", "good"),
+    ("win_rate", 50.0): Badge("tie"),
+    ("win_rate", 0.0): Badge("lost", "bad"),
+}
 
 
 def draw_regressions(report: Report) -> None:
@@ -41,7 +52,7 @@ def draw_samples(visit: Visit, report: Report) -> None:
 
         return cell
 
-    sides = ["baseline", "model"] if report.baseline else ["model"]
+    sides = ["baseline", "model"] if report.baseline is not None else ["model"]
     Table[Sample](
         visit,
         "Samples",
@@ -83,7 +94,9 @@ def _reasons(sample: Sample, side: str) -> None:
     """Of a pair, each side has those of the order in which it was shown first."""
     details = sample.detail_texts
     for key, label in ((side, "The judge"), (f"{side} first", "The judge, shown this answer first")):
-        said = [content for name, content in details if name in (f"judge / {key} / reply", f"judge / {key} / failures")]
+        said = [content for name, content in details if name == f"judge / {key} / reply"]
+        failures = Counter(content for name, content in details if name == f"judge / {key} / failures")
+        said += [f"({count(times, 'call')} failed: {cause})" for cause, times in failures.items()]
         if said:
             _block(label, "\n".join(said)).classes("reasons")
 
@@ -104,8 +117,8 @@ def _scores(report: Report, outcome: Outcome, baseline: Outcome | None) -> list[
     for name, value in outcome.scores.items():
         trend = report.facts(name).trend(value, baseline.scores.get(name) if baseline else None)
         shown = "missing" if value is None else report.figure(name, value)
-        if name == "accuracy" and value in (0, 100):
-            badges.append(Badge("right", "good") if value else Badge("wrong", "bad"))
+        if value is not None and (name, value) in _IN_WORDS:
+            badges.append(_IN_WORDS[name, value])
             continue
         badges.append(Badge(f"{name.replace('_', ' ')} {shown}", TONES.get(trend or "", "neutral")))
     return badges + ([Badge(ENDINGS[outcome.ending], "warn")] if outcome.ending in ENDINGS else [])
