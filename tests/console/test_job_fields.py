@@ -143,6 +143,7 @@ def test_a_linked_finetune_brings_its_test_set_and_a_dataset_its_stage():
     link = tuning.linked_finetune({"a": {"evaluate": {"dataset": "test@2"}}, "b": {}})
     assert link.write({}, "a") == {"finetune_job": "a", "dataset": "test@2"}
     assert link.write(link.write({}, "a"), "b") == {"finetune_job": "b"}
+    assert [link.write({"dataset": "chosen"}, each)["dataset"] for each in "ab"] == ["chosen", "chosen"]
     assert tuning.training_dataset({"pairs": ["dpo", "rm"]}).write({}, "pairs")["stage"] == "dpo"
 
 

@@ -64,7 +64,7 @@ def test_a_training_job_is_typed_checked_submitted_and_resubmitted(site, console
     field(page, "Arguments").fill("two words\n--flag")
     field(page, "Upload a folder").set_input_files(code)
     expect(field(page, "Code location")).to_have_value(re.compile("sha256:"))
-    for noun, name, value in (("hyperparameter", "lr", "3e-4"), ("variable", "NOTE", NAME)):
+    for noun, name, value in (("hyperparameter", "lr", "1"), ("variable", "NOTE", NAME)):
         press(page, f"Add {noun}")
         field(page, f"Name of {noun} 1").fill(name)
         field(page, f"Value of {noun} 1").fill(value)
@@ -77,6 +77,8 @@ def test_a_training_job_is_typed_checked_submitted_and_resubmitted(site, console
     press(page, "Submit")
     expect(page.locator("[data-field=retries]")).to_contain_text("'three' is not a whole number")
     expect(field(page, "Retries")).to_be_focused()
+    page.evaluate("() => { socket.emit = () => {}; }")  # as while the server is away
+    field(page, "Value of hyperparameter 1").fill("3e-4")
     ready(page.reload() and page)
     expect(field(page, "Value of variable 1")).to_have_value(NAME)
     field(page, "Retries").fill("1")

@@ -82,10 +82,20 @@ def training_dataset(stages: Mapping[str, Sequence[str]]) -> Field:
 
 
 def linked_finetune(specs: Mapping[str, Settings]) -> Field:
-    """It brings the dataset that it was to be evaluated on. Without one, the evaluation takes its held-out rows."""
-    return text("finetune_job").then(
-        lambda job, chosen: put(job, "dataset", get(specs.get(chosen, {}), "evaluate.dataset"))
-    )
+    """It brings the dataset that it was to be evaluated on, unless the user or an algorithm has chosen another.
+
+    Without one, the evaluation takes its held-out rows.
+    """
+    link = text("finetune_job")
+
+    def brought(job: Settings) -> Any:
+        return get(specs.get(link.read(job), {}), "evaluate.dataset")
+
+    def write(job: Settings, chosen: str) -> Settings:
+        linked = link.write(job, chosen)
+        return put(linked, "dataset", brought(linked)) if job.get("dataset") in (None, brought(job)) else linked
+
+    return replace(link, write=write)
 
 
 def mode(prefix: str) -> Field:

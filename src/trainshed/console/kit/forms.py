@@ -101,6 +101,15 @@ class Form:
             if (control := self.controls.get(name)) is not None and not control.is_deleted:
                 control.value = _among(control.options, value) if isinstance(control, ui.select) else value
 
+    def remember(self, name: str, value: Any) -> None:
+        """If the form has `keep`. Its fields' values are remembered anyway."""
+        if self._keep is not None:
+            self._visit.tab.run_javascript(f"shed.keep(...{json.dumps([self._keep, name, value])})")
+
+    async def remembered(self) -> dict[str, Any]:
+        """From before the page was reloaded."""
+        return (await asyncio.shield(self._visit.drafts)).get(self._keep or "", {})
+
     def on_change(self, listener: Callable[[], object]) -> None:
         """Plain or async, after any field has changed."""
         self._listeners.append(listener)
@@ -159,13 +168,13 @@ class Form:
 
     def _changed(self, name: str) -> None:
         self._mark(name, "")
-        if self._keep is not None and name not in self._secrets:
-            self._visit.tab.run_javascript(f"shed.keep(...{json.dumps([self._keep, name, self[name]])})")
+        if name not in self._secrets:
+            self.remember(name, self[name])
         for listener in self._listeners:
             self._visit.tab.safe_invoke(listener)
 
     async def _restore(self) -> None:
-        self.fill((await asyncio.shield(self._visit.drafts)).get(self._keep or "", {}))
+        self.fill(await self.remembered())
 
 
 def _among(options: Sequence[Any] | Mapping[Any, str], value: Any) -> Any:

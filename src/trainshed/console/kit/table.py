@@ -79,9 +79,6 @@ class Table(Generic[T]):
         self._search_name, self._cursor_name = f"{prefix}q", f"{prefix}cursor"
         self._shown: dict[str, T] = {}
         self._selected: dict[str, T] = {}
-        self._next_cursor: str | None = None
-        #: The cursor before each one that was reached from here.
-        self._before: dict[str, str] = {}
         self._turn = 0
         self.toolbar = self._view = ui.element("shed-table")
         self._view.props.update(
@@ -89,7 +86,7 @@ class Table(Generic[T]):
         )
         self.set_columns(columns)
         self._view.on("search", lambda event: self._search(event.args))
-        self._view.on("turn", lambda event: self._turn_page(event.args))
+        self._view.on("turn", lambda event: visit.query.change({self._cursor_name: event.args}))
         self._view.on("choose", lambda event: self._select(*event.args))
         self._view.on("act", lambda event: self._act(*event.args))
         self._view.on("retry", self.refresh)
@@ -113,16 +110,16 @@ class Table(Generic[T]):
             page = await self._visit.call(lambda client: self._fetch(client, ask))
         except Exception as error:
             if turn == self._turn:
-                put(self._view, problem=describe_error(error), earlier=bool(ask.cursor))
+                put(self._view, problem=describe_error(error), cursor=ask.cursor, next=None)
             if isinstance(error, TrainshedError):
                 return
             raise
         if turn != self._turn:
             return
-        self._shown, self._next_cursor = {self._key(item): item for item in page.items}, page.next_cursor
+        self._shown = {self._key(item): item for item in page.items}
         self._selected = {key: self._shown.get(key, item) for key, item in self._selected.items()}
         is_narrowed = bool(ask.search or ask.cursor) or any(map(self._visit.query.get, self._filters))
-        put(self._view, problem="", narrowed=is_narrowed, earlier=bool(ask.cursor), later=bool(page.next_cursor))
+        put(self._view, problem="", narrowed=is_narrowed, cursor=ask.cursor, next=page.next_cursor)
         self._show()
 
     def _ask(self) -> Ask:
@@ -144,14 +141,6 @@ class Table(Generic[T]):
     def _search(self, words: str) -> None:
         is_typing_on = bool(words and self._ask().search)
         self._visit.query.change({self._search_name: words, self._cursor_name: None}, replace=is_typing_on)
-
-    def _turn_page(self, forwards: bool) -> None:
-        here = self._visit.query.get(self._cursor_name)
-        if not forwards:
-            self._visit.query.change({self._cursor_name: self._before.get(here)})
-        elif self._next_cursor not in (None, here):
-            self._before[str(self._next_cursor)] = here
-            self._visit.query.change({self._cursor_name: self._next_cursor})
 
     def _select(self, keys: list[str], is_selected: bool) -> None:
         for key in keys:

@@ -36,16 +36,19 @@ const shed = { prefix: document.currentScript.dataset.prefix, components: {} };
   shed.keep = (form, name, value) => ((drafts[form] ??= {})[name] = value);
   const saveDrafts = () => (sessionStorage[draftsKey()] = JSON.stringify(drafts));
   // The server does not hear what is typed while it is away.
-  const keepTyped = ({ target }) => {
-    const field = target.matches(".q-field__native") && target.closest("[data-keep]");
-    if (field && !target.closest(".q-select")) shed.keep(field.dataset.keep, field.dataset.field, target.value);
+  shed.keepTyped = (control, value) => {
+    const field = control.closest("[data-keep]");
+    if (field) shed.keep(field.dataset.keep, field.dataset.field, value);
+  };
+  const keepText = ({ target }) => {
+    if (target.matches(".q-field__native") && !target.closest(".q-select")) shed.keepTyped(target, target.value);
   };
 
   shed.start = (app) => {
     for (const [tag, component] of Object.entries(shed.components)) app.component(tag, component);
     applyTheme();
     addEventListener("popstate", () => emitEvent("shed_back", location.search.slice(1)));
-    addEventListener("input", keepTyped);
+    addEventListener("input", keepText);
     addEventListener("pagehide", saveDrafts);
     addEventListener("pageshow", (event) => event.persisted && location.reload());
     document.addEventListener("visibilitychange", () => emitEvent("shed_sight", !document.hidden));

@@ -27,6 +27,7 @@ shed.components["shed-rows"] = {
   methods: {
     change(rows) {
       this.$emit("update:modelValue", (this.rows = rows));
+      shed.keepTyped(this.$el, rows);
     },
     set(place, key, value) {
       this.change(this.rows.map((row, index) => (index === place ? { ...row, [key]: value } : row)));

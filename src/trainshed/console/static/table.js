@@ -1,6 +1,6 @@
 // Rows are keyed, so a refresh changes only the text that differs: focus, selection and open menus stay.
 shed.components["shed-table"] = {
-  props: ["label", "columns", "rows", "empty", "problem", "searchable", "search", "narrowed", "earlier", "later",
+  props: ["label", "columns", "rows", "empty", "problem", "searchable", "search", "narrowed", "cursor", "next",
           "selectable", "selected", "bulk"],
   emits: ["search", "turn", "choose", "act", "retry"],
   data() {
@@ -23,8 +23,11 @@ shed.components["shed-table"] = {
     },
   },
   methods: {
+    // A cursor leads only forwards. The browser's tab remembers the way back, which so outlasts the page.
     turn(forwards) {
-      this.$emit("turn", forwards);
+      const before = (cursor) => `shedBefore ${location.pathname} ${this.label} ${cursor}`;
+      if (forwards) sessionStorage[before(this.next)] = this.cursor ?? "";
+      this.$emit("turn", forwards ? this.next : (sessionStorage[before(this.cursor)] ?? ""));
       if (this.$el.getBoundingClientRect().top < 0) this.$el.scrollIntoView();
     },
     searchSoon() {
@@ -91,9 +94,9 @@ shed.components["shed-table"] = {
         <div class="muted">{{ narrowed ? "Try other words, or fewer filters." : empty[1] }}</div>
       </div>
       <div v-else-if="!problem" class="skeleton" role="status" aria-label="Loading"><div /><div /><div /></div>
-      <div v-if="earlier || later" class="table-pages cluster">
-        <button type="button" class="btn" :disabled="!earlier" @click="turn(false)">Previous</button>
-        <button type="button" class="btn" :disabled="!later" @click="turn(true)">Next</button>
+      <div v-if="cursor || next" class="table-pages cluster">
+        <button type="button" class="btn" :disabled="!cursor" @click="turn(false)">Previous</button>
+        <button type="button" class="btn" :disabled="!next" @click="turn(true)">Next</button>
       </div>
     </div>`,
 };

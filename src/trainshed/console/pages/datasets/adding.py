@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from nicegui import ui
 from trainshed.console import addresses
 from trainshed.console.kit.basics import button_link, card, cluster, columns, element, empty, loading, stack
 from trainshed.console.kit.forms import Form
+from trainshed.console.kit.live import Task
 from trainshed.console.kit.page import heading, page
 from trainshed.console.kit.transfers import Upload
 from trainshed.console.kit.visit import Visit
@@ -43,11 +45,17 @@ async def new_dataset(visit: Visit) -> None:
     _Adding(visit)
 
 
+def _column_options(names: Iterable[str]) -> dict[str, str]:
+    return {name: name for name in names} | {_TEMPLATE: "Several columns, or fixed text…"}
+
+
 class _Adding:
     def __init__(self, visit: Visit) -> None:
-        self._visit, self._form = visit, Form(visit)
+        self._visit, self._form = visit, Form(visit, keep="dataset")
         self._selects: dict[str, ui.select] = {}
         self._uploaded: Path | None = None
+        #: Of the latest upload. Unlike the file, it outlasts a reload.
+        self._filename = ""
         self._previewed: tuple[Path | str | None, dict[str, Any]] | None = None
         self._turn, self._is_blank = 0, True
         with columns("360px 1fr"):
@@ -57,6 +65,17 @@ class _Adding:
         self._show_nothing()
         self._form.on_change(self._changed)
         self._show_parts()
+        Task(self._restore)
+
+    async def _restore(self) -> None:
+        """What the form cannot bring back itself: until a file is read again, the chosen columns are no options."""
+        kept = await self._form.remembered()
+        for part, select in self._selects.items():
+            if (column := kept.get(f"mapping.{part}")) is not None:
+                select.set_options(_column_options(filter(None, [column])), value=column)
+        self._filename = self._filename or kept.get("file", "")
+        if self._is_blank:
+            self._show_nothing()
 
     def _draw_fields(self) -> None:
         visit, form = self._visit, self._form
@@ -86,7 +105,10 @@ class _Adding:
     async def _take_file(self, path: Path) -> None:
         self._uploaded, self._previewed = path, None
         name = re.sub(r"[^\w.-]+", "-", path.name.partition(".")[0], flags=re.ASCII).strip("-_")
-        self._form.fill({"source": "", "sheet": "", "name": self._form["name"] or name})
+        sheet = self._form["sheet"] if path.name == self._filename else ""
+        self._filename = path.name
+        self._form.remember("file", path.name)
+        self._form.fill({"source": "", "sheet": sheet, "name": self._form["name"] or name})
         await self._changed()
 
     def _reading(self) -> tuple[Path | str | None, dict[str, Any]]:
@@ -108,6 +130,8 @@ class _Adding:
         return [*shape.split(), "system"] if (shape := self._form["mapping"]) else []
 
     def _show_parts(self) -> None:
+        if self._form["sheet"]:
+            self._form.fields["sheet"].set_visibility(True)
         for part in _PARTS:
             is_used = part in self._parts()
             self._form.fields[f"mapping.{part}"].set_visibility(is_used)
@@ -147,7 +171,7 @@ class _Adding:
                 return
             draw_preview(found, is_unfinished=is_unfinished)
         form.fields["sheet"].set_visibility(found.sheet is not None)
-        options = {name: name for name in found.columns} | {_TEMPLATE: "Several columns, or fixed text…"}
+        options = _column_options(found.columns)
         for select in self._selects.values():
             select.set_options(options, value=select.value if select.value in options else None)
         if found.suggested_mapping and not form["mapping"]:
@@ -157,7 +181,8 @@ class _Adding:
     def _show_nothing(self) -> None:
         self._is_blank = True
         with self._preview.clear().classes(remove="busy"), card():
-            empty("Choose a file", "Its first rows appear here, with the records that they give.", symbol="preview")
+            title = f"Upload {self._filename} again" if self._filename else "Choose a file"
+            empty(title, "Its first rows appear here, with the records that they give.", symbol="preview")
 
     async def _add(self) -> None:
         form, (file, options) = self._form, self._reading()

@@ -1,6 +1,5 @@
 """A form whose fields show and change one job file."""
 
-import asyncio
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -21,14 +20,13 @@ from trainshed.spec.errors import InvalidInput, TrainshedError
 
 Options = Mapping[str, str]
 
-_KEPT_AS = "job"
 #: Among the kept fields, the job file itself.
 _WHOLE = "*"
 
 
 class Editor(Form):
     def __init__(self, visit: Visit, kind: str, offers: Offers) -> None:
-        super().__init__(visit, keep=_KEPT_AS)
+        super().__init__(visit, keep="job")
         self.visit, self.kind, self.offers = visit, kind, offers
         #: What is submitted. With an algorithm, it holds only what differs from the `template`.
         self.job: Settings = {"kind": kind}
@@ -123,7 +121,7 @@ class Editor(Form):
             self._show(name, self[name])
         for follower in self._followers:
             follower()
-        self.visit.tab.run_javascript(f"shed.keep(...{json.dumps([_KEPT_AS, _WHOLE, json.dumps(self.job)])})")
+        self.remember(_WHOLE, json.dumps(self.job))
 
     def mark(self, error: TrainshedError, *, insist: bool) -> None:
         """Each line goes to its field. Unless it is to `insist`, fields that are still empty are left in peace."""
@@ -174,7 +172,7 @@ class Editor(Form):
             self.visit.tab.safe_invoke(self._reactions[name])
 
     async def _restore(self) -> None:
-        kept = (await asyncio.shield(self.visit.drafts)).get(_KEPT_AS, {})
+        kept = await self.remembered()
         if _WHOLE in kept:
             await self.load(json.loads(kept[_WHOLE]))
         # What the job lacks: filters, text that could not be read, and what was typed while the server was away.
