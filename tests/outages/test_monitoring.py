@@ -37,7 +37,7 @@ def test_anyone_may_ask_for_health_and_only_a_token_opens_the_metrics(own_site):
     assert [get("/metrics", token).status_code for token in tokens] == [401, 401, 403, 200]
     assert get("/api/v1/jobs", TOKEN).status_code == 401
     for number in range(3):
-        get(f"/private-path-{number}")
+        get(f"/api/private-path-{number}")
         get(f"/api/v1/jobs/private-id-{number}", site.address.token)
 
     reply = get("/metrics", TOKEN)
