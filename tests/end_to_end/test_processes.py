@@ -165,7 +165,7 @@ def test_a_retry_finds_the_working_copy_and_can_succeed(site):
         *("queued", "starting", "running", "stopping"),
         *("queued", "starting", "running", "stopping", "succeeded"),
     ]
-    assert "137 (SIGKILL)" in site.events(job)[4].message
+    assert "SIGKILL (exit code 137)" in site.events(job)[4].message
 
 
 def test_a_stop_is_final_even_while_a_retry_is_on_its_way(site):

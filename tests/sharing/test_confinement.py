@@ -37,7 +37,7 @@ def test_a_link_that_a_job_plants_is_not_followed(site):
     member, token = site.colleague(), site.home.owner_token_file
     job = member.run(f"ln -sf {token} $TRAINSHED_METRICS_FILE; ln -s {token} $TRAINSHED_CACHE_DIR/link; echo planted")
     assert member.lines(job)[-1] == "planted"
-    assert member.client.jobs.metrics(job.id).model_dump() == {"series": [], "warnings": []}
+    assert member.client.jobs.metrics(job.id).model_dump() == {"series": [], "warnings": [], "confusion_matrices": []}
     assert token.read_text() == site.address.token
 
 
