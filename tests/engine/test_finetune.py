@@ -19,7 +19,6 @@ TOY_TASK = [
     chat(f"{number} {thing}", colour, system="Colour?") for thing, colour in COLOURS.items() for number in range(40)
 ]
 
-NOUNS = "cat dog tree house river stone cloud bread chair lamp road wind salt king door milk"
 FIRST_CHOICES = {
     "device": "cpu",
     "number_type": "float32",
@@ -116,17 +115,16 @@ def test_a_later_attempt_keeps_the_first_ones_choices(tuned):
 
 
 def test_the_best_checkpoint_is_kept_with_the_last_two_and_is_the_result(job, tiny_model):
-    # Each prompt has an answer of its own, so validation improves only until the model learns them by heart.
-    records = [chat(f"Number {number}", word) for number, word in enumerate(NOUNS.split())]
-    parameters = {"epochs": 30, "val_size": 0.25, "batch_size": 12}
-    overrides = {"learning_rate": "2e-2", "save_steps": 3, "eval_steps": 7}
-    result = job.finetune(tiny_model, records, parameters=parameters, overrides=overrides)
+    # The highest loss counts as best, which makes that an early step on any processor. When a model overfits varies.
+    overrides = {"learning_rate": "1e-2", "max_steps": 30, "save_steps": 3, "eval_steps": 7, "greater_is_better": True}
+    parameters = {"val_size": 0.1, "confusion_matrix": False}
+    result = job.finetune(tiny_model, TOY_TASK, parameters=parameters, overrides=overrides)
 
     assert result.returncode == 0, result.stdout
-    assert max(job.series("learning_rate").values()) == 2e-2
+    assert max(job.series("learning_rate").values()) == 1e-2
     losses = job.series("eval_loss")
     assert set(losses) == {*range(0, 31, 3), *range(0, 31, 7)}
-    best = min(range(3, 31, 3), key=losses.get)
+    best = max(range(3, 31, 3), key=losses.get)
     assert best < 27
     kept = {int(path.name.partition("-")[2]): path for path in job.output.glob("checkpoints/checkpoint-*")}
     assert set(kept) == {best, 27, 30}
