@@ -17,7 +17,7 @@ import json, os, shutil, sys
 from trainshed_engine import entry, finetune, preflight
 
 def job(config):
-    preflight.import_libraries("ppo")
+    preflight.import_libraries(config)
     import peft, safetensors.torch, torch, transformers, trl
     from trainshed_engine.repairs import around
 
@@ -53,7 +53,7 @@ repairs.prepare_stage("sft")
 repairs.repair_training("sft", "cpu", "float32")
 from llamafactory import hparams, model as loading
 from llamafactory.train import tuner
-assert "nltk" not in sys.modules
+assert not {"nltk", "jieba"} & {*sys.modules}
 
 settings = hparams.ModelArguments(sys.argv[1], quantization_bit=4)
 model = loading.load_model(loading.load_tokenizer(settings)["tokenizer"], settings, hparams.FinetuningArguments(), True)

@@ -41,7 +41,7 @@ def finetune(config: dict[str, Any]) -> None:
     if not processes.is_first():
         for source in plan.sources:
             source.fetch(weights=True)
-        import_libraries(config["stage"])
+        import_libraries(config)
 
     from .checkpoints import drop_extra_checkpoints
     from .training import train

@@ -68,7 +68,7 @@ def check(config: Mapping[str, Any], earlier: Mapping[str, Any], *, in_job: bool
     check_model_kind(model.base, model_config)
     _check_own_code(model, model_config)
 
-    import_libraries(config["stage"])
+    import_libraries(config)
     from .chat_format import read_format_settings
     from .token_checks import check_fields, check_format, check_lengths, load_chat_format
 
@@ -98,9 +98,9 @@ def check(config: Mapping[str, Any], earlier: Mapping[str, Any], *, in_job: bool
     return Checked(dict(config), split, model, reward_model, chat, choices, findings)
 
 
-def import_libraries(stage: str) -> None:
+def import_libraries(config: Mapping[str, Any]) -> None:
     with entry.loading_libraries():
-        prepare_stage(stage)
+        prepare_stage(config["stage"], scores_text=bool(config["overrides"].get("predict_with_generate")))
         import llamafactory.train.tuner  # noqa: F401
 
 

@@ -39,12 +39,13 @@ def apply_repairs() -> None:
     _write_system_turn_once()
 
 
-def prepare_stage(stage: str) -> None:
+def prepare_stage(stage: str, *, scores_text: bool = False) -> None:
     if stage == "ppo":
         _use_old_trl()
     _import_one_stage(stage)
     apply_repairs()
-    _skip_unusable_scoring()
+    if not scores_text:
+        _skip_text_scoring()
 
 
 def repair_training(stage: str, device: str, number_type: str) -> None:
@@ -123,13 +124,13 @@ def _import_one_stage(stage: str) -> None:
         setattr(module, f"run_{other}", None)
 
 
-def _skip_unusable_scoring() -> None:
-    """It imports nltk, and with it scipy.stats, for a scoring that cannot run without jieba: a tenth of the start."""
+def _skip_text_scoring() -> None:
+    """It imports jieba, nltk and so scipy.stats, which only `predict_with_generate` uses: a tenth of the start."""
     import transformers
     from llamafactory.extras import packages
 
-    if not packages.is_jieba_available():
-        transformers.utils.is_nltk_available = lambda: False
+    transformers.utils.is_nltk_available = lambda: False
+    packages.is_jieba_available = packages.is_rouge_available = lambda: False
 
 
 def _load_weights_as(number_type: str) -> None:
