@@ -19,7 +19,7 @@ from trainshed.client.client import Client
 from trainshed.client.reach import only_files_in
 from trainshed.console.kit.address_bar import Query
 from trainshed.console.sessions import browser_of
-from trainshed.spec.errors import TrainshedError, Unauthorized
+from trainshed.spec.errors import Forbidden, TrainshedError, Unauthorized
 from trainshed.spec.replies import Whoami
 from trainshed.spec.roles import Role
 
@@ -63,6 +63,11 @@ class Visit:
     def may(self, role: Role) -> bool:
         """Only for hiding what would be refused. The server decides."""
         return self.me.role in set(Role) and Role(self.me.role).includes(role)
+
+    def require_member(self, action: str) -> None:
+        """For a page that would be of no use to a viewer."""
+        if not self.may(Role.MEMBER):
+            raise Forbidden(f"As a viewer you may not {action}. That needs the role member.")
 
     def act_in(self, tenant: str | None) -> None:
         self._client.close()

@@ -18,9 +18,8 @@ from trainshed.console.kit.visit import Visit
 from trainshed.console.pages.datasets.preview import draw_preview, draw_refusal, reworded
 from trainshed.console.pages.datasets.words import TASKS
 from trainshed.spec.dataset import DatasetPreview
-from trainshed.spec.errors import Forbidden, InvalidInput, TrainshedError
+from trainshed.spec.errors import InvalidInput, TrainshedError
 from trainshed.spec.project import DEFAULT_PROJECT
-from trainshed.spec.roles import Role
 
 #: By the parts that are mapped.
 _SHAPES = {
@@ -38,8 +37,7 @@ _PAUSE_SECONDS = 0.4
 
 @page(addresses.NEW_DATASET, section=addresses.DATASETS)
 async def new_dataset(visit: Visit) -> None:
-    if not visit.may(Role.MEMBER):
-        raise Forbidden("As a viewer you may not add datasets. That needs the role member.")
+    visit.require_member("add datasets")
     title = "New version" if visit.query.get("name") else "New dataset"
     heading(visit, title, "No row is left out without your say-so.", above=[("Datasets", addresses.DATASETS)])
     _Adding(visit)

@@ -14,7 +14,7 @@ from trainshed.console.kit.visit import Visit
 from trainshed.console.pages.hub.actions import mounts_for
 from trainshed.console.pages.hub.conversation import Conversation
 from trainshed.spec.changes import apply_changes
-from trainshed.spec.errors import Forbidden, InvalidInput
+from trainshed.spec.errors import InvalidInput
 from trainshed.spec.inference import InferenceService
 from trainshed.spec.model import ModelType
 from trainshed.spec.model_reference import is_hub_reference
@@ -37,8 +37,7 @@ _POLL_SECONDS = 1.5
 
 @page(addresses.CHAT, section=addresses.MODELS)
 async def chat_page(visit: Visit) -> None:
-    if not visit.may(Role.MEMBER):
-        raise Forbidden("As a viewer you may not ask models. That needs the role member.")
+    visit.require_member("ask models")
     if job_id := visit.query.get("job"):
         await _Service(visit, await visit.call(lambda client: client.inference.get(job_id))).refresh()
     else:

@@ -8,16 +8,14 @@ from trainshed.console.kit.visit import Visit
 from trainshed.console.pages.new_job.editor import Editor, across
 from trainshed.console.pages.new_job.layout import KIND_NAMES, draw_form
 from trainshed.console.pages.new_job.offers import Offers
-from trainshed.spec.errors import Conflict, Forbidden, InvalidInput
-from trainshed.spec.roles import Role
+from trainshed.spec.errors import Conflict, InvalidInput
 
 _RESOURCE_TYPES = {"": "CPUs or GPUs", "cpu": "CPUs only", "gpu": "GPUs only"}
 
 
 @page(addresses.NEW_ALGORITHM, section=addresses.ALGORITHMS)
 async def edit(visit: Visit) -> None:
-    if not visit.may(Role.MEMBER):
-        raise Forbidden("As a viewer you may not save algorithms. That needs the role member.")
+    visit.require_member("save algorithms")
     reference = visit.query.get("algorithm")
     earlier = await visit.call(lambda client: client.algorithms.get(reference)) if reference else None
     kind = earlier.template["kind"] if earlier else visit.query.get("kind", "training")

@@ -13,14 +13,12 @@ from trainshed.console.pages.new_job.common import basics
 from trainshed.console.pages.new_job.editor import Editor
 from trainshed.console.pages.new_job.layout import KIND_NAMES, draw_form
 from trainshed.console.pages.new_job.offers import Offers
-from trainshed.spec.errors import Forbidden, InvalidInput
+from trainshed.spec.errors import InvalidInput
 from trainshed.spec.replies import Job
-from trainshed.spec.roles import Role
 
 
 async def new_job(visit: Visit, kind: str) -> None:
-    if not visit.may(Role.MEMBER):
-        raise Forbidden("As a viewer you may not create jobs. That needs the role member.")
+    visit.require_member("create jobs")
     origin = await visit.call(lambda c: c.jobs.get(visit.query.get("job"))) if visit.query.get("job") else None
     if origin is not None and origin.kind != kind:
         raise InvalidInput(f"{origin.name} is a job of the kind {origin.kind}, which this form does not make.")
