@@ -10,6 +10,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo, model_validator
 from pydantic_core import PydanticCustomError
 
+from trainshed.spec.field_docs import describe_fields
+
 #: The validation context for data read back from storage, which a later release may have written.
 STORED = {"stored": True}
 KEY_ERROR = "key"
@@ -33,15 +35,15 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return f"Did you mean {nearest[0]!r}?" if nearest else f"Use one of: {', '.join(choices)}."
 
 
+def _describe_input(schema: dict[str, Any], model: type[BaseModel]) -> None:
+    describe_fields(schema, model)
+    schema["additionalProperties"] = False
+
+
 class Input(BaseModel):
     """Refuses unknown keys on the way in and tolerates them in stored data. A null means the default."""
 
-    model_config = ConfigDict(
-        frozen=True,
-        defer_build=True,
-        use_attribute_docstrings=True,
-        json_schema_extra={"additionalProperties": False},
-    )
+    model_config = ConfigDict(frozen=True, defer_build=True, json_schema_extra=_describe_input)
 
     @model_validator(mode="before")
     @classmethod

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from trainshed.spec.field_docs import describe_fields
 from trainshed.spec.status import ENDED, EndReason, Status
 
 ItemT = TypeVar("ItemT")
@@ -18,7 +19,7 @@ class Reply(BaseModel):
     """Keeps fields that it does not know, and writes non-finite numbers as text, so that its JSON is strict."""
 
     model_config = ConfigDict(
-        extra="allow", ser_json_inf_nan="strings", use_attribute_docstrings=True, defer_build=True
+        extra="allow", ser_json_inf_nan="strings", json_schema_extra=describe_fields, defer_build=True
     )
 
 
