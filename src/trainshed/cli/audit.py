@@ -7,10 +7,7 @@ import typer
 from trainshed.cli.options import AsJson, connect
 from trainshed.cli.output import local_time, print_json, print_table, say
 
-app = typer.Typer()
 
-
-@app.command()
 def audit(
     user: Annotated[str | None, typer.Option(metavar="NAME", help="Only what this user did.")] = None,
     action: Annotated[str | None, typer.Option(help="Such as user.create, or user for all of its kind.")] = None,

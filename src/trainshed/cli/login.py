@@ -10,10 +10,7 @@ from trainshed.cli.hidden_input import at_terminal, read_hidden, warn_if_in_the_
 from trainshed.cli.options import AsJson, connect
 from trainshed.cli.output import local_time, print_fields, print_json, say
 
-app = typer.Typer()
 
-
-@app.command()
 def login(
     url: Annotated[str, typer.Argument(help="The server, such as https://HOST:8470.")],
     user: Annotated[
@@ -46,7 +43,6 @@ def login(
             say(f"Note: {variable} is set, and wins over this login.")
 
 
-@app.command()
 def logout(as_json: AsJson = False) -> None:
     """Forget the stored login and revoke its token."""
     from trainshed.client.login import log_out
@@ -58,7 +54,6 @@ def logout(as_json: AsJson = False) -> None:
         print(f"Logged out of {url}." if url else "No login is stored.")
 
 
-@app.command()
 def whoami(as_json: AsJson = False) -> None:
     """Show which server commands use, and as whom."""
     client = connect()

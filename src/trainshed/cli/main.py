@@ -5,113 +5,13 @@ import itertools
 import json
 import os
 import sys
-from typing import Annotated, NoReturn
+from typing import NoReturn
 
 import typer
 
-from trainshed.cli import (
-    algorithm,
-    audit,
-    checkpoint,
-    dataset,
-    doctor,
-    engine,
-    environment,
-    flavor,
-    image,
-    job,
-    job_compare,
-    job_explain,
-    job_lifecycle,
-    job_logs,
-    job_outputs,
-    job_report,
-    job_results,
-    job_scheduling,
-    job_shell,
-    judge,
-    login,
-    model,
-    model_compare,
-    node,
-    notifier,
-    policy,
-    pool,
-    project,
-    queue,
-    registry,
-    run,
-    secret,
-    server,
-    storage,
-    tenant,
-    token,
-    topic,
-    ui,
-    user,
-)
 from trainshed.cli.output import say
+from trainshed.cli.tree import command_tree
 from trainshed.spec.errors import InvalidInput, TrainshedError
-from trainshed.version import __version__
-
-app = typer.Typer(
-    help="Train, fine-tune and evaluate models. Start with: trainshed run -- python train.py",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-app.command(context_settings={"allow_interspersed_args": False})(run.run)
-for module in (
-    job_compare,
-    job_explain,
-    job_lifecycle,
-    job_logs,
-    job_outputs,
-    job_report,
-    job_results,
-    job_scheduling,
-    job_shell,
-):
-    job.app.add_typer(module.app)
-model.app.add_typer(model_compare.app)
-_RESOURCES = (queue, pool, node, flavor, environment, storage, registry, image, judge, policy)
-for module in (
-    job,
-    checkpoint,
-    dataset,
-    model,
-    algorithm,
-    secret,
-    topic,
-    notifier,
-    server,
-    engine,
-    *_RESOURCES,
-    tenant,
-    project,
-    user,
-    token,
-):
-    app.add_typer(module.app, name=module.__name__.rpartition(".")[2], no_args_is_help=True)
-app.command()(ui.ui)
-app.command()(doctor.doctor)
-app.add_typer(login.app)
-app.add_typer(audit.app)
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        print(f"trainshed {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
-) -> None:
-    pass
 
 
 def main() -> NoReturn:
@@ -119,6 +19,7 @@ def main() -> NoReturn:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # a job may print what this terminal cannot show
     try:
+        app = command_tree(sys.argv[1:])
         # Without the last argument, Windows would have wildcards expanded in a job's command.
         exit_code = app(prog_name="trainshed", standalone_mode=False, windows_expand_args=False)
         sys.stdout.flush()
