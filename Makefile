@@ -50,7 +50,7 @@ chaos: compiled
 	$(BIN)/python -m tests.lifecycle.chaos $(if $(SEED),--seed=$(SEED))
 
 bench: compiled
-	$(BIN)/python benchmarks/submit_latency.py
+	$(BIN)/python -m benchmarks.peers
 	$(BIN)/python benchmarks/scheduling_pass.py
 	$(BIN)/python benchmarks/output_flood.py
 	$(BIN)/python -m benchmarks.copy_in

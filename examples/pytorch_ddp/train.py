@@ -48,6 +48,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=600)
     parser.add_argument("--lr", type=float, default=3e-3)
+    parser.add_argument("--reports", type=int, default=12, help="how often the loss is reported")
     args = parser.parse_args()
 
     device = torch.device("cuda", int(os.environ["LOCAL_RANK"])) if torch.cuda.is_available() else torch.device("cpu")
@@ -77,7 +78,7 @@ def main() -> None:
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
-        if rank == 0 and step % max(args.steps // 12, 1) == 0:
+        if rank == 0 and step % max(args.steps // args.reports, 1) == 0:
             report(step=step, total_steps=args.steps, loss=loss.item())
         if rank == 0 and step % max(args.steps // 3, 1) == 0:
             validate(model, validation, step)
