@@ -32,6 +32,18 @@ def test_the_description_is_whole(http):
     assert http.get("/openapi.json").json() == reply.json()
 
 
+def test_the_description_gives_bounds_and_defaults_as_a_request_may(http):
+    reply = http.get("/openapi.json")
+    schemas = reply.json()["components"]["schemas"]
+    assert not re.search(r'"(ge|le|gt|lt)":', reply.text)
+    settings = schemas["TrainingSpec"]["properties"]
+    assert (settings["retries"]["minimum"], settings["retries"]["maximum"]) == (0, 1000)
+    defaults = {key: each["default"] for key, each in settings.items() if "default" in each}
+    assert defaults["grace_period"] == "1m"
+    assert http.post("/jobs/check", json=defaults | JOB).status_code == 200
+    assert {"type": "null"} in schemas["QueueChange"]["properties"]["weight"]["anyOf"]
+
+
 def test_a_job_by_plain_http(site, http):
     created = http.post("/jobs", json=JOB | {"command": "python -c 'print(6 * 7)'"})
     assert created.status_code == 201

@@ -72,7 +72,10 @@ def create_app(ctx: Context) -> FastAPI:
     api = APIRouter(
         prefix="/api/v1",
         dependencies=[Depends(identify)],
-        responses={"4XX": {"model": ErrorReply, "description": "The request was refused."}},
+        responses={
+            "4XX": {"model": ErrorReply, "description": "The request was refused."},
+            "5XX": {"model": ErrorReply, "description": "The server, or something that it depends on, failed."},
+        },
     )
     work, resources = (blobs, datasets, jobs, logs, outputs, reports), (catalog, images, nodes, policies)
     for module in (algorithms, checkpoints, comparison):

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from trainshed.api.requests import Ctx, Who
+from trainshed.api.requests import Ctx, PageSize, Who
 from trainshed.services import audit
 from trainshed.spec.audit import AuditEntry
 from trainshed.spec.replies import Page
@@ -18,7 +18,7 @@ def list_audit(
     caller: Who,
     user: str | None = None,
     action: Annotated[str | None, Query(description="Such as `user.create`, or `user` for all of its kind.")] = None,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
+    limit: PageSize = 50,
     cursor: str | None = None,
 ) -> Page[AuditEntry]:
     """Newest first: the tenant's entries for a manager, and all for an administrator."""

@@ -36,7 +36,7 @@ def _add_routes(kind: type[EntrySpec], reply: type[Entry]) -> None:
     def get_entry(ctx: Ctx, caller: Who, name: str) -> Any:
         return catalog.get_entry(ctx, caller, kind, name)
 
-    @router.patch(one, name=f"update_{noun}", openapi_extra=json_changes(), **options)
+    @router.patch(one, name=f"update_{noun}", openapi_extra=json_changes(f"{reply.__name__}Change", kind), **options)
     def update_entry(ctx: Ctx, caller: Who, name: str, body: JsonBody) -> Any:
         """Takes the keys that creating takes. Those left out stay, and a null restores the default."""
         return catalog.update_entry(ctx, caller, kind, name, body)

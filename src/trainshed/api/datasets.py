@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from fastapi.responses import FileResponse, Response
 
-from trainshed.api.requests import Ctx, JsonBody, Who
+from trainshed.api.requests import Ctx, JsonBody, PageSize, Who
 from trainshed.api.schemas import BINARY, json_body
 from trainshed.services import dataset_deletion, dataset_import, dataset_records, datasets
 from trainshed.spec.dataset import (
@@ -22,8 +22,6 @@ from trainshed.spec.fields import DatasetReference
 from trainshed.spec.replies import Page
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
-
-Limit = Annotated[int, Query(ge=1, le=1000)]
 
 _JSON_LINES = "application/jsonl"
 
@@ -60,7 +58,12 @@ def list_dataset_versions(ctx: Ctx, caller: Who, dataset: DatasetReference) -> P
 
 @router.get("/{dataset}/records")
 def list_records(
-    ctx: Ctx, caller: Who, dataset: DatasetReference, search: str = "", limit: Limit = 100, cursor: str | None = None
+    ctx: Ctx,
+    caller: Who,
+    dataset: DatasetReference,
+    search: Annotated[str, Query(max_length=500)] = "",
+    limit: PageSize = 100,
+    cursor: str | None = None,
 ) -> Page[NumberedRecord]:
     """One call searches 64 MiB, so a page may be empty though another follows."""
     return dataset_records.list_records(ctx, caller, dataset, search, limit, cursor)
@@ -68,7 +71,7 @@ def list_records(
 
 @router.get("/{dataset}/skipped")
 def list_skipped_rows(
-    ctx: Ctx, caller: Who, dataset: DatasetReference, limit: Limit = 100, cursor: str | None = None
+    ctx: Ctx, caller: Who, dataset: DatasetReference, limit: PageSize = 100, cursor: str | None = None
 ) -> Page[SkippedRow]:
     return dataset_records.list_skipped(ctx, caller, dataset, limit, cursor)
 

@@ -3,10 +3,9 @@
 from fastapi import APIRouter
 
 from trainshed.api.requests import Ctx, JsonBody, Who
-from trainshed.api.schemas import json_body, json_changes
+from trainshed.api.schemas import job_body, json_body, json_changes
 from trainshed.services import image_sync, images
-from trainshed.spec.image import CatalogImage, ImageSync, NewImage, Scenario, SyncResult, Word
-from trainshed.spec.parse import KINDS
+from trainshed.spec.image import CatalogImage, ImageSettings, ImageSync, NewImage, Scenario, SyncResult, Word
 from trainshed.spec.replies import Page
 
 router = APIRouter(prefix="/images", tags=["images"])
@@ -20,7 +19,7 @@ def list_images(
     return images.list_images(ctx, caller, framework=framework, vendor=vendor, scenario=scenario)
 
 
-@router.post("/offered", openapi_extra=json_body(*KINDS.values()))
+@router.post("/offered", openapi_extra=job_body())
 def offered_images(ctx: Ctx, caller: Who, body: JsonBody) -> Page[CatalogImage]:
     """Those that fit the job whose spec is sent."""
     return images.offered_images(ctx, caller, body)
@@ -43,7 +42,7 @@ def get_image(ctx: Ctx, caller: Who, image: str) -> CatalogImage:
     return images.get_image(ctx, caller, image)
 
 
-@router.patch("/{image:path}", openapi_extra=json_changes())
+@router.patch("/{image:path}", openapi_extra=json_changes("ImageChange", ImageSettings))
 def update_image(ctx: Ctx, caller: Who, image: str, body: JsonBody) -> CatalogImage:
     """Takes `framework`, `vendor`, `scenarios`, `share` and `description`. A null restores the default."""
     return images.update_image(ctx, caller, image, body)

@@ -6,8 +6,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from fastapi.concurrency import run_in_threadpool
 
-from trainshed.api.requests import Ctx, JsonBody, RequestKey, Who
-from trainshed.api.schemas import json_body
+from trainshed.api.requests import Ctx, JsonBody, PageSize, RequestKey, Who
+from trainshed.api.schemas import job_body, json_body
 from trainshed.api.waiting import watching
 from trainshed.services import (
     explanations,
@@ -26,20 +26,19 @@ from trainshed.spec.attempts import Attempts
 from trainshed.spec.changes import PriorityChange, Resubmission, Resumption
 from trainshed.spec.explanation import Explanation
 from trainshed.spec.metrics import Metrics
-from trainshed.spec.parse import KINDS
 from trainshed.spec.replies import Event, Job, JobCheck, JobSetup, Page, PurgedJob, StatusCount
 from trainshed.spec.status import Status
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
 
 
-@router.post("", status_code=201, openapi_extra=json_body(*KINDS.values()))
+@router.post("", status_code=201, openapi_extra=job_body())
 def create_job(ctx: Ctx, caller: Who, spec: JsonBody, request_key: RequestKey = None) -> Job:
     """Checks a spec and queues it."""
     return submission.submit_job(ctx, caller, spec, request_key)
 
 
-@router.post("/check", openapi_extra=json_body(*KINDS.values()))
+@router.post("/check", openapi_extra=job_body())
 def check_job(ctx: Ctx, caller: Who, spec: JsonBody, manifests: bool = False) -> JobCheck:
     """Makes every check that submission makes, and queues nothing."""
     return submission.check_job(ctx, caller, spec, manifests=manifests)
@@ -54,7 +53,7 @@ def list_jobs(
     project: str | None = None,
     tenant: Annotated[str | None, Query(description="For an administrator, who otherwise gets all tenants'.")] = None,
     search: Annotated[str, Query(max_length=200, description="Words, each in a job's name, id or owner.")] = "",
-    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    limit: PageSize = 100,
     cursor: str | None = None,
     released: Annotated[bool, Query(description="The jobs in the recycle bin, in place of the others.")] = False,
 ) -> Page[Job]:

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Header, Query
 from fastapi.concurrency import iterate_in_threadpool
 from fastapi.responses import StreamingResponse
 
-from trainshed.api.requests import Ctx, Who
+from trainshed.api.requests import Ctx, PageSize, Who
 from trainshed.api.schemas import BINARY
 from trainshed.api.waiting import watching
 from trainshed.services import logs
@@ -37,7 +37,7 @@ def preview_log(
     caller: Who,
     job_id: str,
     file: str = "model.log",
-    lines: Annotated[int, Query(ge=1, le=1000)] = 50,
+    lines: PageSize = 50,
     start: Annotated[int | None, Query(ge=1, le=2**53, description="The page begins with this line.")] = None,
     before: Annotated[int | None, Query(ge=1, le=2**53, description="The page ends just before this line.")] = None,
 ) -> LogPreview:
@@ -52,7 +52,7 @@ def search_log(
     job_id: str,
     text: Annotated[str, Query(max_length=500)] = "",
     file: str = "model.log",
-    lines: Annotated[int, Query(ge=1, le=1000)] = 50,
+    lines: PageSize = 50,
     start: Annotated[int, Query(ge=1, le=2**53)] = 1,
 ) -> LogPreview:
     """The lines that hold the text, in either case. It reads 64 MiB at most: carry on from `next_line`."""

@@ -2,10 +2,10 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Query, Response
+from fastapi import APIRouter, Path, Response
 from fastapi.responses import StreamingResponse
 
-from trainshed.api.requests import Ctx, Who
+from trainshed.api.requests import Ctx, PageSize, Who
 from trainshed.api.schemas import BINARY
 from trainshed.reports.page import CONTENT_POLICY
 from trainshed.services import reports
@@ -27,9 +27,7 @@ def get_report(ctx: Ctx, caller: Who, job_id: str) -> Report:
 
 
 @router.get("/report/samples")
-def list_samples(
-    ctx: Ctx, caller: Who, job_id: str, limit: Annotated[int, Query(ge=1, le=1000)] = 100, cursor: str | None = None
-) -> Page[Sample]:
+def list_samples(ctx: Ctx, caller: Who, job_id: str, limit: PageSize = 100, cursor: str | None = None) -> Page[Sample]:
     """Every sample with its outputs and scores, by row."""
     return reports.list_samples(ctx, caller, job_id, limit, cursor)
 

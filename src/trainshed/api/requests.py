@@ -4,7 +4,7 @@ import ipaddress
 import json
 from typing import Annotated, Any
 
-from fastapi import Depends, Header, Request, WebSocket
+from fastapi import Depends, Header, Query, Request, WebSocket
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from trainshed.home import MACHINE_HEADER, machine_id
@@ -13,6 +13,8 @@ from trainshed.services.context import Caller, Context
 from trainshed.spec.errors import InvalidInput, TooLarge
 from trainshed.spec.parse import MAX_SPEC_BYTES
 from trainshed.spec.tenant import TENANT_HEADER
+
+MAX_PAGE_SIZE = 1000
 
 _MACHINE_ID = machine_id()
 _PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-real-ip")
@@ -85,6 +87,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 Who = Annotated[Caller, Depends(identify)]
 JsonBody = Annotated[Any, Depends(_json_body)]
+PageSize = Annotated[int, Query(ge=1, le=MAX_PAGE_SIZE)]
 RequestKey = Annotated[
     str | None,
     Header(

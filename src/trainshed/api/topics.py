@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from trainshed.api.requests import Ctx, JsonBody, Who
+from trainshed.api.requests import Ctx, JsonBody, PageSize, Who
 from trainshed.api.schemas import json_body
 from trainshed.services import deliveries, topics
 from trainshed.spec.replies import Page
@@ -59,7 +59,7 @@ def list_deliveries(
     status: DeliveryStatus | None = None,
     job: Annotated[str | None, Query(description="A job's id.")] = None,
     ids: Annotated[list[str] | None, Query(alias="id", max_length=1000)] = None,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
+    limit: PageSize = 50,
     cursor: str | None = None,
 ) -> Page[Delivery]:
     """Newest first. They are kept for 30 days after their end."""
