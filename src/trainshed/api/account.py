@@ -2,12 +2,13 @@
 
 from fastapi import APIRouter
 
+from trainshed.api.deferred import DEFERRED
 from trainshed.api.requests import Ctx, Who
 from trainshed.services import accounts, login
 from trainshed.spec.console import SignInLink
 from trainshed.spec.replies import Whoami
 
-router = APIRouter(tags=["account"])
+router = APIRouter(tags=["account"], route_class=DEFERRED)
 
 
 @router.get("/whoami")

@@ -2,6 +2,7 @@
 
 from fastapi import APIRouter
 
+from trainshed.api.deferred import DEFERRED
 from trainshed.api.requests import Ctx, JsonBody, Who
 from trainshed.api.schemas import json_body
 from trainshed.services import algorithms
@@ -9,7 +10,7 @@ from trainshed.spec.algorithms import Algorithm, AlgorithmCreation
 from trainshed.spec.fields import AlgorithmReference, EntryName
 from trainshed.spec.replies import Page
 
-router = APIRouter(prefix="/algorithms", tags=["algorithms"])
+router = APIRouter(prefix="/algorithms", tags=["algorithms"], route_class=DEFERRED)
 
 
 @router.post("", status_code=201, openapi_extra=json_body(AlgorithmCreation))

@@ -38,6 +38,7 @@ from trainshed.api import (
     usage,
     users,
 )
+from trainshed.api.deferred import include
 from trainshed.api.errors import handle_errors
 from trainshed.api.requests import identify
 from trainshed.api.schemas import describe_api
@@ -79,12 +80,12 @@ def create_app(ctx: Context) -> FastAPI:
     )
     work, resources = (blobs, datasets, jobs, logs, outputs, reports), (catalog, images, nodes, policies)
     for module in (algorithms, checkpoints, comparison):
-        api.include_router(module.router)
+        include(api, module.router)
     for module in (account, *work, *resources, tenants, projects, users, tokens, secrets, audit):
-        api.include_router(module.router)
+        include(api, module.router)
     for module in (models, usage, stacks, tensorboards, topics, server, inference, openai_chat, judges):
-        api.include_router(module.router)
-    app.include_router(api)
+        include(api, module.router)
+    include(app.router, api)
     app.include_router(terminal.router, prefix=api.prefix)
     app.include_router(monitoring.router)
     app.include_router(login.router, prefix=api.prefix, responses=api.responses)

@@ -4,12 +4,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
+from trainshed.api.deferred import DEFERRED
 from trainshed.api.requests import Ctx, PageSize, Who
 from trainshed.services import audit
 from trainshed.spec.audit import AuditEntry
 from trainshed.spec.replies import Page
 
-router = APIRouter(prefix="/audit", tags=["audit"])
+router = APIRouter(prefix="/audit", tags=["audit"], route_class=DEFERRED)
 
 
 @router.get("")

@@ -3,13 +3,14 @@
 from fastapi import APIRouter, Request
 from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
 
+from trainshed.api.deferred import DEFERRED
 from trainshed.api.requests import Ctx, Who
 from trainshed.api.schemas import BINARY
 from trainshed.services import blobs
 from trainshed.spec.fields import Digest
 from trainshed.spec.replies import Blob
 
-router = APIRouter(prefix="/blobs", tags=["blobs"])
+router = APIRouter(prefix="/blobs", tags=["blobs"], route_class=DEFERRED)
 
 
 @router.get("/{digest}")

@@ -4,6 +4,7 @@ from typing import Any
 
 from fastapi import APIRouter
 
+from trainshed.api.deferred import DEFERRED
 from trainshed.api.requests import Ctx, JsonBody, Who
 from trainshed.api.schemas import json_body, json_changes
 from trainshed.services import catalog
@@ -13,7 +14,7 @@ from trainshed.spec.judge import Judge, JudgeSpec
 from trainshed.spec.replies import Page
 from trainshed.spec.units import plural
 
-router = APIRouter()
+router = APIRouter(route_class=DEFERRED)
 
 
 def _add_routes(kind: type[EntrySpec], reply: type[Entry]) -> None:

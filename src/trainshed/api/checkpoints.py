@@ -5,12 +5,13 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 
+from trainshed.api.deferred import DEFERRED
 from trainshed.api.requests import Ctx, Who
 from trainshed.api.schemas import BINARY
 from trainshed.services import checkpoints
 from trainshed.spec.checkpoints import CheckpointInfo, Checkpoints
 
-router = APIRouter(prefix="/jobs/{job_id}", tags=["checkpoints"])
+router = APIRouter(prefix="/jobs/{job_id}", tags=["checkpoints"], route_class=DEFERRED)
 
 # Not in the path, since a name has slashes.
 Which = Annotated[str, Query(description="A step, `best`, `last`, or a checkpoint's name.")]

@@ -4,11 +4,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
+from trainshed.api.deferred import DEFERRED
 from trainshed.api.requests import Ctx, Who
 from trainshed.services import comparison
 from trainshed.spec.comparison import Comparison
 
-router = APIRouter(prefix="/jobs", tags=["jobs"])
+router = APIRouter(prefix="/jobs", tags=["jobs"], route_class=DEFERRED)
 
 
 @router.get("/compare")

@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from fastapi.responses import FileResponse, Response
 
+from trainshed.api.deferred import DEFERRED
 from trainshed.api.requests import Ctx, JsonBody, PageSize, Who
 from trainshed.api.schemas import BINARY, json_body
 from trainshed.services import dataset_deletion, dataset_import, dataset_records, datasets
@@ -21,7 +22,7 @@ from trainshed.spec.dataset import (
 from trainshed.spec.fields import DatasetReference
 from trainshed.spec.replies import Page
 
-router = APIRouter(prefix="/datasets", tags=["datasets"])
+router = APIRouter(prefix="/datasets", tags=["datasets"], route_class=DEFERRED)
 
 _JSON_LINES = "application/jsonl"
 

@@ -2,13 +2,14 @@
 
 from fastapi import APIRouter
 
+from trainshed.api.deferred import DEFERRED
 from trainshed.api.requests import Ctx, JsonBody, Who
 from trainshed.api.schemas import job_body, json_body, json_changes
 from trainshed.services import image_sync, images
 from trainshed.spec.image import CatalogImage, ImageSettings, ImageSync, NewImage, Scenario, SyncResult, Word
 from trainshed.spec.replies import Page
 
-router = APIRouter(prefix="/images", tags=["images"])
+router = APIRouter(prefix="/images", tags=["images"], route_class=DEFERRED)
 
 
 @router.get("")

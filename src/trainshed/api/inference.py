@@ -2,12 +2,13 @@
 
 from fastapi import APIRouter
 
+from trainshed.api.deferred import DEFERRED
 from trainshed.api.requests import Ctx, JsonBody, Who
 from trainshed.api.schemas import json_body
 from trainshed.services import inference
 from trainshed.spec.inference import InferenceService, InferenceSpec
 
-router = APIRouter(tags=["inference"])
+router = APIRouter(tags=["inference"], route_class=DEFERRED)
 
 
 @router.post("/inference", openapi_extra=json_body(InferenceSpec))

@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from fastapi.concurrency import run_in_threadpool
 
+from trainshed.api.deferred import DEFERRED
 from trainshed.api.requests import Ctx, JsonBody, PageSize, RequestKey, Who
 from trainshed.api.schemas import job_body, json_body
 from trainshed.api.waiting import watching
@@ -29,7 +30,7 @@ from trainshed.spec.metrics import Metrics
 from trainshed.spec.replies import Event, Job, JobCheck, JobSetup, Page, PurgedJob, StatusCount
 from trainshed.spec.status import Status
 
-router = APIRouter(prefix="/jobs", tags=["jobs"])
+router = APIRouter(prefix="/jobs", tags=["jobs"], route_class=DEFERRED)
 
 
 @router.post("", status_code=201, openapi_extra=job_body())

@@ -2,11 +2,12 @@
 
 from fastapi import APIRouter
 
+from trainshed.api.deferred import DEFERRED
 from trainshed.api.requests import Ctx, Who
 from trainshed.services import judges
 from trainshed.spec.judge import JudgeTrial
 
-router = APIRouter(prefix="/judges", tags=["judges"])
+router = APIRouter(prefix="/judges", tags=["judges"], route_class=DEFERRED)
 
 
 @router.post("/{name}/test")

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Header, Query
 from fastapi.concurrency import iterate_in_threadpool
 from fastapi.responses import StreamingResponse
 
+from trainshed.api.deferred import DEFERRED
 from trainshed.api.requests import Ctx, PageSize, Who
 from trainshed.api.schemas import BINARY
 from trainshed.api.waiting import watching
@@ -17,7 +18,7 @@ from trainshed.services.following import Follower, Selection
 from trainshed.spec.logs import STREAM_EVENTS, LogFile, LogPreview
 from trainshed.spec.replies import Page
 
-router = APIRouter(prefix="/jobs/{job_id}/logs", tags=["logs"])
+router = APIRouter(prefix="/jobs/{job_id}/logs", tags=["logs"], route_class=DEFERRED)
 
 _EVENT_NAMES = {kind: name for name, kind in STREAM_EVENTS.items()}
 _BUSY_POLL_SECONDS = 0.05

@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from fastapi.responses import FileResponse
 
+from trainshed.api.deferred import DEFERRED
 from trainshed.api.requests import Ctx, JsonBody, Who
 from trainshed.api.schemas import BINARY, json_body
 from trainshed.services import model_import, model_saving, models
@@ -13,7 +14,7 @@ from trainshed.spec.model_reference import HubReference
 from trainshed.spec.parse import parse_input
 from trainshed.spec.replies import Page
 
-router = APIRouter(tags=["models"])
+router = APIRouter(tags=["models"], route_class=DEFERRED)
 
 _BYTES = "application/octet-stream"
 

@@ -2,13 +2,14 @@
 
 from fastapi import APIRouter
 
+from trainshed.api.deferred import DEFERRED
 from trainshed.api.requests import Ctx, JsonBody, Who
 from trainshed.api.schemas import json_body
 from trainshed.services import nodes
 from trainshed.spec.node import NodeChange, NodeStatus
 from trainshed.spec.replies import Page
 
-router = APIRouter(prefix="/nodes", tags=["nodes"])
+router = APIRouter(prefix="/nodes", tags=["nodes"], route_class=DEFERRED)
 
 
 @router.get("")

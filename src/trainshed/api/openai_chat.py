@@ -10,6 +10,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse, StreamingResponse
 
+from trainshed.api.deferred import DEFERRED
 from trainshed.api.requests import Ctx, JsonBody, Who
 from trainshed.api.schemas import json_body
 from trainshed.services import inference
@@ -26,7 +27,7 @@ from trainshed.spec.chat import (
 )
 from trainshed.spec.errors import Conflict, InvalidInput, TrainshedError, Unavailable
 
-router = APIRouter(prefix="/jobs/{job_id}/openai", tags=["inference"])
+router = APIRouter(prefix="/jobs/{job_id}/openai", tags=["inference"], route_class=DEFERRED)
 
 #: The event loop holds its tasks only weakly.
 _watchers: set[asyncio.Task[None]] = set()

@@ -5,13 +5,14 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 
+from trainshed.api.deferred import DEFERRED
 from trainshed.api.requests import Ctx, Who
 from trainshed.api.schemas import BINARY
 from trainshed.services import outputs, uploads
 from trainshed.spec.outputs import OutputFiles
 from trainshed.spec.replies import Job
 
-router = APIRouter(prefix="/jobs/{job_id}", tags=["outputs"])
+router = APIRouter(prefix="/jobs/{job_id}", tags=["outputs"], route_class=DEFERRED)
 
 Part = Annotated[str, Query(description="Only this file or folder, such as outputs/train_url.")]
 

@@ -2,13 +2,14 @@
 
 from fastapi import APIRouter
 
+from trainshed.api.deferred import DEFERRED
 from trainshed.api.requests import Ctx, JsonBody, Who
 from trainshed.api.schemas import json_body
 from trainshed.services import policies
 from trainshed.spec.policy import Policy, PolicySpec
 from trainshed.spec.replies import Page
 
-router = APIRouter(prefix="/policies", tags=["policies"])
+router = APIRouter(prefix="/policies", tags=["policies"], route_class=DEFERRED)
 
 
 @router.get("")

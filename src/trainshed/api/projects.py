@@ -2,6 +2,7 @@
 
 from fastapi import APIRouter
 
+from trainshed.api.deferred import DEFERRED
 from trainshed.api.requests import Ctx, JsonBody, Who
 from trainshed.api.schemas import json_body
 from trainshed.services import projects
@@ -9,7 +10,7 @@ from trainshed.spec.parse import parse_input
 from trainshed.spec.project import Project, ProjectChoice, ProjectName
 from trainshed.spec.replies import Page
 
-router = APIRouter(prefix="/projects", tags=["projects"])
+router = APIRouter(prefix="/projects", tags=["projects"], route_class=DEFERRED)
 
 
 @router.post("", status_code=201, openapi_extra=json_body(ProjectChoice))

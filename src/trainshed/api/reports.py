@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Response
 from fastapi.responses import StreamingResponse
 
+from trainshed.api.deferred import DEFERRED
 from trainshed.api.requests import Ctx, PageSize, Who
 from trainshed.api.schemas import BINARY
 from trainshed.reports.page import CONTENT_POLICY
@@ -12,7 +13,7 @@ from trainshed.services import reports
 from trainshed.spec.replies import Page
 from trainshed.spec.report import ConfusionMatrix, ConfusionSummary, Report, ReportFile, Sample
 
-router = APIRouter(prefix="/jobs/{job_id}", tags=["reports"])
+router = APIRouter(prefix="/jobs/{job_id}", tags=["reports"], route_class=DEFERRED)
 
 Which = Annotated[str, Path(description="A fine-tune's step; `model` or `baseline` in an evaluation; or `last`.")]
 _TYPES = {"html": "text/html", "json": "application/json", "csv": "text/csv"}

@@ -1,12 +1,15 @@
 """Describes, for OpenAPI, the bodies that routes read themselves."""
 
+import functools
 from datetime import timedelta
 from typing import Any
 
 from fastapi import FastAPI
+from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 
+from trainshed.api.deferred import built_routes
 from trainshed.spec.parse import KINDS
 from trainshed.spec.units import format_duration
 
@@ -43,8 +46,9 @@ def json_changes(name: str, model: type[BaseModel]) -> dict[str, Any]:
     return _body({"$ref": _REFERENCE.format(model=name)})
 
 
+@functools.lru_cache(maxsize=1)
 def describe_api(app: FastAPI) -> dict[str, Any]:
-    description = app.openapi()
+    description = get_openapi(title=app.title, version=app.version, routes=built_routes(app.router))
     wanted: Any = [(model, "validation") for model in _BODIES]
     bodies = models_json_schema(wanted, ref_template=_REFERENCE, schema_generator=_AsWritten)[1]["$defs"]
     for model in KINDS.values():

@@ -2,6 +2,7 @@
 
 from fastapi import APIRouter
 
+from trainshed.api.deferred import DEFERRED
 from trainshed.api.requests import Ctx, JsonBody, Who
 from trainshed.api.schemas import json_body
 from trainshed.services import secrets
@@ -10,7 +11,7 @@ from trainshed.spec.project import ProjectName
 from trainshed.spec.replies import Page
 from trainshed.spec.secret import Secret, SecretName, SecretValue
 
-router = APIRouter(prefix="/secrets", tags=["secrets"])
+router = APIRouter(prefix="/secrets", tags=["secrets"], route_class=DEFERRED)
 
 
 @router.put("/{secret}", openapi_extra=json_body(SecretValue))

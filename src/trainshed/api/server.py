@@ -2,6 +2,7 @@
 
 from fastapi import APIRouter
 
+from trainshed.api.deferred import DEFERRED
 from trainshed.api.requests import Ctx, JsonBody, Who
 from trainshed.api.schemas import json_body
 from trainshed.services import backups
@@ -10,7 +11,7 @@ from trainshed.spec.backup import Backup, BackupFile, BackupRequest
 from trainshed.spec.health import Health
 from trainshed.spec.replies import Page
 
-router = APIRouter(prefix="/server", tags=["server"])
+router = APIRouter(prefix="/server", tags=["server"], route_class=DEFERRED)
 
 
 @router.get("/health")

@@ -2,11 +2,12 @@
 
 from fastapi import APIRouter
 
+from trainshed.api.deferred import DEFERRED
 from trainshed.api.requests import Ctx, Who
 from trainshed.services import stacks
 from trainshed.spec.stacks import Stacks
 
-router = APIRouter(prefix="/jobs/{job_id}/stacks", tags=["jobs"])
+router = APIRouter(prefix="/jobs/{job_id}/stacks", tags=["jobs"], route_class=DEFERRED)
 
 
 @router.post("")

@@ -2,6 +2,7 @@
 
 from fastapi import APIRouter
 
+from trainshed.api.deferred import DEFERRED
 from trainshed.api.requests import Ctx, JsonBody, Who
 from trainshed.api.schemas import json_body
 from trainshed.services import tenants
@@ -9,7 +10,7 @@ from trainshed.spec.parse import parse_input
 from trainshed.spec.replies import Page
 from trainshed.spec.tenant import Tenant, TenantCreation
 
-router = APIRouter(prefix="/tenants", tags=["tenants"])
+router = APIRouter(prefix="/tenants", tags=["tenants"], route_class=DEFERRED)
 
 
 @router.post("", status_code=201, openapi_extra=json_body(TenantCreation))

@@ -3,12 +3,13 @@
 from fastapi import APIRouter, Request
 from fastapi.concurrency import run_in_threadpool
 
+from trainshed.api.deferred import DEFERRED
 from trainshed.api.requests import Ctx, JsonBody, Who
 from trainshed.api.schemas import json_body
 from trainshed.services import tensorboards
 from trainshed.spec.tensorboard import TensorBoard, TensorBoardRequest
 
-router = APIRouter(prefix="/jobs/{job_id}/tensorboard", tags=["jobs"])
+router = APIRouter(prefix="/jobs/{job_id}/tensorboard", tags=["jobs"], route_class=DEFERRED)
 
 
 @router.post("", openapi_extra=json_body(TensorBoardRequest, required=False))

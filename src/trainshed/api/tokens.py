@@ -2,6 +2,7 @@
 
 from fastapi import APIRouter
 
+from trainshed.api.deferred import DEFERRED
 from trainshed.api.requests import Ctx, JsonBody, Who
 from trainshed.api.schemas import json_body
 from trainshed.services import tokens
@@ -10,7 +11,7 @@ from trainshed.spec.replies import Page
 from trainshed.spec.token import NewToken, Token, TokenCreation, TokenId
 from trainshed.spec.user import UserName
 
-router = APIRouter(prefix="/tokens", tags=["tokens"])
+router = APIRouter(prefix="/tokens", tags=["tokens"], route_class=DEFERRED)
 
 
 @router.post("", status_code=201, openapi_extra=json_body(TokenCreation))

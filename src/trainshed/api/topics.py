@@ -4,13 +4,14 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
+from trainshed.api.deferred import DEFERRED
 from trainshed.api.requests import Ctx, JsonBody, PageSize, Who
 from trainshed.api.schemas import json_body
 from trainshed.services import deliveries, topics
 from trainshed.spec.replies import Page
 from trainshed.spec.topic import Delivery, DeliveryStatus, Subscription, SubscriptionCreation, Topic, TopicCreation
 
-router = APIRouter(prefix="/topics", tags=["topics"])
+router = APIRouter(prefix="/topics", tags=["topics"], route_class=DEFERRED)
 
 
 @router.post("", status_code=201, openapi_extra=json_body(TopicCreation))

@@ -4,11 +4,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
+from trainshed.api.deferred import DEFERRED
 from trainshed.api.requests import Ctx, Who
 from trainshed.services import usage
 from trainshed.spec.usage import Usage
 
-router = APIRouter(prefix="/jobs/{job_id}/usage", tags=["jobs"])
+router = APIRouter(prefix="/jobs/{job_id}/usage", tags=["jobs"], route_class=DEFERRED)
 
 
 @router.get("")

@@ -2,6 +2,7 @@
 
 from fastapi import APIRouter
 
+from trainshed.api.deferred import DEFERRED
 from trainshed.api.requests import Ctx, JsonBody, Who
 from trainshed.api.schemas import json_body
 from trainshed.services import users
@@ -11,7 +12,7 @@ from trainshed.spec.replies import Page
 from trainshed.spec.tenant import TenantName
 from trainshed.spec.user import NewUser, PasswordChange, User, UserChange, UserCreation, UserName
 
-router = APIRouter(prefix="/users", tags=["users"])
+router = APIRouter(prefix="/users", tags=["users"], route_class=DEFERRED)
 
 
 @router.post("", status_code=201, openapi_extra=json_body(UserCreation))
