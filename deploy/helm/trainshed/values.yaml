@@ -10,8 +10,8 @@ imagePullSecrets: []
 kubernetes:
   # auto, volcano or default. With `default`, the server gets no rights over Volcano's objects.
   scheduler: auto
-  # engine_image: registry.example.com/trainshed-engine:0.1.0
-  # default_image: registry.example.com/trainshed-engine:0.1.0
+  # engine_image: registry.example.com/trainshed-engine:1.0.0
+  # default_image: registry.example.com/trainshed-engine:1.0.0
 
 # Any other settings of the server, as docs/server.md lists them.
 settings: {}
