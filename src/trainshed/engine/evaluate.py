@@ -10,7 +10,7 @@ from . import entry
 from .confusion import save_matrix
 from .kept_results import KeptResults
 from .output import count, say
-from .output_folder import write_json
+from .output_folder import FORMAT, write_json
 from .records import TrainedPrompts, read_rows
 from .samples import draw, read_samples, usable_samples, was_trained
 from .scorers import choose_scorers
@@ -49,7 +49,7 @@ def evaluate(config: dict[str, Any]) -> None:
             file.write(json.dumps(sample_record(index, sample, scores), ensure_ascii=False) + "\n")
     for role, matrix in report.pop("confusion", {}).items():
         save_matrix(output, role, matrix)
-    write_json(output / "report.json", report)
+    write_json(output / "report.json", FORMAT | report)
     for warning in report["warnings"]:
         say(f"Warning: {warning}")
     say(report["summary"])

@@ -8,6 +8,8 @@ from typing import Any
 
 #: Written in place of all else, where only the check is run.
 CHECK_FILE = "check.json"
+#: Begins `run.json` and `report.json`, which later releases read. It stands for the files beside them too.
+FORMAT = {"format": 1}
 
 
 class FinetuneFolder:
@@ -35,7 +37,7 @@ class FinetuneFolder:
         self.llamafactory.mkdir()
 
     def add_to_record(self, entries: Mapping[str, Any]) -> None:
-        write_json(self.record, read_record(self.record) | dict(entries))
+        write_json(self.record, FORMAT | read_record(self.record) | dict(entries))
 
 
 def step_of(checkpoint: Path) -> int:

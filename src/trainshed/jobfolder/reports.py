@@ -21,7 +21,9 @@ _FOLDER = "output/confusion"
 
 def read_report(folder: JobFolder) -> dict[str, Any]:
     """Like the other readers here, it raises OSError or ValueError for a file that is missing or damaged."""
-    return _read_object(folder, folder.relative(folder.report), _MAX_REPORT_BYTES)
+    report = _read_object(folder, folder.relative(folder.report), _MAX_REPORT_BYTES)
+    report.pop("format", None)
+    return report
 
 
 def read_samples(folder: JobFolder, offset: int = 0) -> Iterator[tuple[Sample, int]]:
