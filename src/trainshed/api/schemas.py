@@ -50,7 +50,7 @@ def json_changes(name: str, model: type[BaseModel]) -> dict[str, Any]:
 def describe_api(app: FastAPI) -> dict[str, Any]:
     description = get_openapi(title=app.title, version=app.version, routes=built_routes(app.router))
     wanted: Any = [(model, "validation") for model in _BODIES]
-    bodies = models_json_schema(wanted, ref_template=_REFERENCE, schema_generator=_AsWritten)[1]["$defs"]
+    bodies = models_json_schema(wanted, ref_template=_REFERENCE, schema_generator=AsWritten)[1]["$defs"]
     for model in KINDS.values():
         # Python callers may leave `kind` to the class; in JSON it has to be there.
         bodies[model.__name__].setdefault("required", []).append("kind")
@@ -63,7 +63,7 @@ def describe_api(app: FastAPI) -> dict[str, Any]:
     return description
 
 
-class _AsWritten(GenerateJsonSchema):
+class AsWritten(GenerateJsonSchema):
     def encode_default(self, dft: Any) -> Any:
         """pydantic would write PT1M, which no request may."""
         return format_duration(dft) if isinstance(dft, timedelta) else super().encode_default(dft)

@@ -27,6 +27,8 @@ from trainshed.spec.units import describe_duration, parse_duration
 
 app = typer.Typer(help="Create, inspect and stop jobs.")
 
+NewName = Annotated[str | None, typer.Option("--job", "--name", help="A name for the job.")]
+
 
 class JobType(StrEnum):
     FINETUNE = "finetune"
@@ -39,7 +41,7 @@ def create(
     algorithm: AlgorithmOption = None,
     settings: Settings = None,
     project: Project = None,
-    name: Annotated[str | None, typer.Option("--job", "--name", help="A name for the job.")] = None,
+    name: NewName = None,
     job_type: Annotated[JobType | None, typer.Option("--type", help="A fine-tune without a job file.")] = None,
     model: Annotated[str | None, typer.Option("--model-checkpoint", help="The model to fine-tune.")] = None,
     dataset: Annotated[str | None, typer.Option(help="The dataset to fine-tune on.")] = None,
@@ -63,6 +65,8 @@ def check(
     file: Annotated[Path | None, typer.Option("--file", "-f", help="A job file: YAML or JSON.")] = None,
     algorithm: AlgorithmOption = None,
     settings: Settings = None,
+    project: Project = None,
+    name: NewName = None,
     manifests: Annotated[bool, typer.Option("--manifests", help="Print the Kubernetes objects, as YAML.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -72,7 +76,9 @@ def check(
     if not (file or algorithm):
         raise InvalidInput("Give -f JOB_FILE or --algorithm.")
     draft = Draft.from_file(file) if file else Draft({})
-    draft = draft.with_changes(given({"algorithm": algorithm}) | read_changes(settings))
+    draft = draft.with_changes(
+        given({"algorithm": algorithm, "project": project, "name": name}) | read_changes(settings)
+    )
     checked = connect().jobs.check(draft, manifests=manifests)
     if as_json:
         print_json(checked)

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo, model_validator
 from pydantic_core import PydanticCustomError
@@ -142,4 +142,4 @@ def _read_priority(value: Any) -> Any:
     return by_level.get(str(value), any_case(value))
 
 
-PriorityName = Annotated[Priority, BeforeValidator(_read_priority)]
+PriorityName = Annotated[Priority, BeforeValidator(_read_priority, json_schema_input_type=Priority | Literal[1, 2, 3])]

@@ -46,4 +46,9 @@ class NotifySpec(Input):
 
 
 #: `notify: team` is short for `notify: {topic: team}`.
-Notify = Annotated[NotifySpec, BeforeValidator(lambda value: {"topic": value} if isinstance(value, str) else value)]
+Notify = Annotated[
+    NotifySpec,
+    BeforeValidator(
+        lambda value: {"topic": value} if isinstance(value, str) else value, json_schema_input_type=NotifySpec | str
+    ),
+]
