@@ -66,7 +66,7 @@ def list_jobs(
 @router.get("/counts")
 def count_jobs(ctx: Ctx, caller: Who, project: str | None = None, tenant: str | None = None) -> Page[StatusCount]:
     """For each status that any job outside the recycle bin has."""
-    return job_lists.count_jobs(ctx, caller, job_lists.Wanted(project=project, tenant=tenant))
+    return job_lists.count_jobs(ctx, caller, project=project, tenant=tenant)
 
 
 @router.get("/find")

@@ -2,25 +2,35 @@
 
 from typing import Any
 
-from sqlalchemy import BigInteger, ForeignKey, Index, UniqueConstraint
+from sqlalchemy import BigInteger, ForeignKey, Index, UniqueConstraint, text
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from trainshed.db.base import Base, Owned
 from trainshed.db.people import ProjectRow, TenantRow, UserRow
 
 
+def _list_index(*columns: str, in_bin: bool = False) -> Index:
+    """Gives a page of a list without a look at other jobs, however few of them its filter leaves."""
+    rows = text(f"released_at IS {'NOT NULL' if in_bin else 'NULL'}")
+    name = "_".join(("ix_jobs", "released" if in_bin else "listed", *columns))
+    return Index(name, *columns, "serial", sqlite_where=rows, postgresql_where=rows)
+
+
 class JobRow(Owned, Base):
     __tablename__ = "jobs"
     __table_args__ = (
         UniqueConstraint("owner_id", "request_key"),
-        Index(None, "status", "priority", "serial"),
-        Index(None, "tenant_id", "serial"),
-        Index(None, "tenant_id", "name"),
-        # For lists, whose filter may leave few of many jobs.
-        Index(None, "tenant_id", "released_at", "kind", "serial"),
-        Index(None, "tenant_id", "released_at", "status", "serial"),
-        Index(None, "tenant_id", "released_at", "project_id", "serial"),
-        Index(None, "tenant_id", "released_at", "serial"),
+        Index(None, "status", "serial", "released_at"),
+        Index(None, "name", "tenant_id", "serial"),
+        _list_index("kind"),
+        _list_index("tenant_id"),
+        _list_index("tenant_id", "kind"),
+        _list_index("tenant_id", "status"),
+        _list_index("tenant_id", "project_id"),
+        _list_index(in_bin=True),
+        _list_index("tenant_id", in_bin=True),
+        # Or SQLite would give a purged job's serial to the next one.
+        {"sqlite_autoincrement": True},
     )
 
     #: The order of submission. Users see only `id`.
@@ -55,7 +65,7 @@ class JobRow(Owned, Base):
     upload_error: Mapped[str | None]
     logs_removed_at: Mapped[float | None]
     #: Set while it is in the recycle bin.
-    released_at: Mapped[float | None] = mapped_column(index=True)
+    released_at: Mapped[float | None]
     #: The end of its back-off, while it is queued after a fault.
     retry_at: Mapped[float | None] = mapped_column(index=True)
     created_at: Mapped[float]

@@ -1,12 +1,15 @@
 """SQLite, the default."""
 
+import json
 import os
 import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
+from pydantic_core import from_json
 from sqlalchemy import URL, Connection, Engine, create_engine, event
 from sqlalchemy.exc import IntegrityError
 
@@ -18,10 +21,18 @@ def connect(file: Path) -> Engine:
     # The file holds jobs' environments, and its journal takes its mode.
     if not file.exists():
         file.touch(mode=0o600)
-    engine = create_engine(URL.create("sqlite", database=str(file)), pool_size=8, max_overflow=-1)
+    url = URL.create("sqlite", database=str(file))
+    engine = create_engine(url, pool_size=8, max_overflow=-1, json_deserializer=_parse_json)
     event.listen(engine, "connect", _configure)
     event.listen(engine, "begin", _begin)
     return engine
+
+
+def _parse_json(text: str) -> Any:
+    try:
+        return from_json(text)
+    except ValueError:  # the quick parser refuses lone surrogates and deep nesting
+        return json.loads(text)
 
 
 def _configure(connection: sqlite3.Connection, record: object) -> None:

@@ -29,26 +29,39 @@ from typing import BinaryIO
 from trainshed.agent.pod.places import OrderFiles
 from trainshed.agent.records import ReplicaFiles
 
+WORK, OUTPUT, TRASH = "user-job-dir", "output", "trash"
+
+
+class _Place:
+    """A path in the folder. It is joined only when asked for, since lists and passes touch many folders."""
+
+    def __init__(self, relative: str) -> None:
+        self._relative = relative
+
+    def __get__(self, folder: "JobFolder", owner: type) -> Path:
+        return folder.path / self._relative
+
 
 class JobFolder:
+    attempt_file = _Place("attempt")
+    work = _Place(WORK)
+    output = _Place(OUTPUT)
+    outputs = _Place("outputs")
+    inputs = _Place("inputs")
+    transfers = _Place("transfers")
+    trash = _Place(TRASH)
+    code_record = _Place("transfers/code.v1.json")
+    judge_replies = _Place("judge-replies.v1.jsonl")
+    # What the engine writes into the output folder.
+    adapter = _Place(f"{OUTPUT}/adapter")
+    full_model = _Place(f"{OUTPUT}/model")
+    run_record = _Place(f"{OUTPUT}/run.json")
+    trained_rows = _Place(f"{OUTPUT}/data/train.jsonl")
+    held_out_rows = _Place(f"{OUTPUT}/data/test.jsonl")
+    report = _Place(f"{OUTPUT}/report.json")
+
     def __init__(self, jobs_root: Path, job_id: str) -> None:
         self.path = jobs_root / job_id
-        self.attempt_file = self.path / "attempt"
-        self.work = self.path / "user-job-dir"
-        self.output = self.path / "output"
-        self.outputs = self.path / "outputs"
-        self.inputs = self.path / "inputs"
-        self.transfers = self.path / "transfers"
-        self.trash = self.path / "trash"
-        self.code_record = self.transfers / "code.v1.json"
-        self.judge_replies = self.path / "judge-replies.v1.jsonl"
-        # What the engine writes into the output folder.
-        self.adapter = self.output / "adapter"
-        self.full_model = self.output / "model"
-        self.run_record = self.output / "run.json"
-        self.trained_rows = self.output / "data" / "train.jsonl"
-        self.held_out_rows = self.output / "data" / "test.jsonl"
-        self.report = self.output / "report.json"
 
     def named_inputs(self, names: Iterable[str]) -> dict[str, Path]:
         return {name: self.inputs / f"{name}_{position}" for position, name in enumerate(names)}
@@ -110,7 +123,7 @@ class JobFolder:
         return self.cache(attempt) / f"{replica}.tmp"
 
     def replica(self, attempt: int, name: str) -> ReplicaFiles:
-        return ReplicaFiles(self._attempt(attempt) / "replicas" / name)
+        return ReplicaFiles(self.path.joinpath("attempts", str(attempt), "replicas", name))
 
     def point_index(self, attempt: int, replica: str, file: Path) -> Path:
         return self.path / "point-indexes" / f"{attempt}.{replica}.{file.stem}"
@@ -123,6 +136,12 @@ class JobFolder:
 
     def _attempt(self, attempt: int) -> Path:
         return self.path / "attempts" / str(attempt)
+
+
+def may_hold_leftovers(jobs_root: Path, job_id: str, attempt: int) -> bool:
+    """Whether there is a `cache` or a `trash`. It makes no Path, since it is asked of every attempt there has been."""
+    folder = f"{jobs_root}/{job_id}"
+    return os.access(f"{folder}/attempts/{attempt}/cache", os.F_OK) or os.access(f"{folder}/{TRASH}", os.F_OK)
 
 
 def open_plain_file(path: Path) -> BinaryIO | None:

@@ -29,8 +29,8 @@ from trainshed.spec.status import ACTIVE, Status, UploadStatus
 
 NODE = "node"
 
-_CURRENT_ATTEMPT = (AttemptRow.job_serial == JobRow.serial) & (AttemptRow.number == JobRow.attempt)
-ACTIVE_ATTEMPTS = select(JobRow, AttemptRow).join(AttemptRow, _CURRENT_ATTEMPT).where(JobRow.status.in_(ACTIVE))
+CURRENT_ATTEMPT = (AttemptRow.job_serial == JobRow.serial) & (AttemptRow.number == JobRow.attempt)
+ACTIVE_ATTEMPTS = select(JobRow, AttemptRow).join(AttemptRow, CURRENT_ATTEMPT).where(JobRow.status.in_(ACTIVE))
 
 
 @dataclass(frozen=True)

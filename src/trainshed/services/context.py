@@ -17,6 +17,7 @@ from trainshed.launch.model import Host
 from trainshed.scheduler.model import Node
 from trainshed.services.changes import Changes
 from trainshed.services.index_relay import IndexRelays
+from trainshed.services.job_search import SearchText
 from trainshed.services.throttle import LoginThrottle
 from trainshed.services.vitals import Vitals
 from trainshed.settings import Settings
@@ -55,6 +56,7 @@ class Context:
     outbox_changed: threading.Event = field(default_factory=threading.Event)
     vitals: Vitals = field(default_factory=Vitals)
     memory: SchedulerMemory = field(default_factory=SchedulerMemory)
+    search_text: SearchText = field(default_factory=SearchText)
     clock: Callable[[], float] = time.time
     login_throttle: LoginThrottle = field(default_factory=LoginThrottle)
     sign_in_tickets: Tickets = field(default_factory=Tickets)

@@ -3,20 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Select, func, select
-from sqlalchemy.orm import Session, selectinload
+from sqlalchemy import Select, func, or_, select
+from sqlalchemy.orm import Session
 
 from trainshed.db.jobs import JobRow
 from trainshed.db.people import TenantRow, UserRow
 from trainshed.services.context import Caller, Context
+from trainshed.services.job_facts import read_facts
 from trainshed.services.jobs import find_job, is_released, visible_jobs
 from trainshed.services.projects import named_project
-from trainshed.services.views import job_view
+from trainshed.services.views import job_page
 from trainshed.spec.errors import InvalidInput, NotFound
 from trainshed.spec.fields import suggest
 from trainshed.spec.parse import KINDS
 from trainshed.spec.replies import Job, Page, StatusCount
 from trainshed.spec.status import Status
+
+#: Beyond a page, for those that turn out to be released or another tenant's.
+_SPARE_CANDIDATES = 400
 
 
 @dataclass(frozen=True)
@@ -32,30 +36,46 @@ class Wanted:
 def list_jobs(ctx: Context, caller: Caller, wanted: Wanted, *, limit: int, cursor: str | None) -> Page[Job]:
     """Newest first. A cursor keeps its place while jobs are added."""
     with ctx.db.read() as session:
-        query = _matching(session, caller, wanted).order_by(JobRow.serial.desc())
-        if cursor:
-            query = query.where(JobRow.serial < _serial_of(session, caller, cursor))
-        jobs = session.scalars(query.options(selectinload(JobRow.attempts)).limit(limit + 1)).all()
-        items = [job_view(ctx, caller, job) for job in jobs[:limit]]
-    return Page[Job](items=items, next_cursor=items[-1].id if len(jobs) > limit else None)
+        query = _matching(session, caller, wanted).with_only_columns(JobRow.serial)
+        before, serials = _serial_of(session, caller, cursor) if cursor else None, list[int]()
+        if word := max(wanted.search.split(), key=len, default=None):
+            candidates = ctx.search_text.candidates(session, word, before=before, most=limit + _SPARE_CANDIDATES)
+            serials += _newest(session, query.where(JobRow.serial.in_(candidates)), wanted, limit + 1)
+            # Other filters may leave too few of a common word's jobs. The database then searches on by itself.
+            before = candidates[-1] if len(candidates) == limit + _SPARE_CANDIDATES else 0
+        if len(serials) <= limit and before != 0:
+            older = query if before is None else query.where(JobRow.serial < before)
+            serials += _newest(session, older, wanted, limit + 1 - len(serials))
+        jobs = read_facts(session, serials[:limit])
+    return job_page(ctx, caller, jobs, has_more=len(serials) > limit)
 
 
-def count_jobs(ctx: Context, caller: Caller, wanted: Wanted) -> Page[StatusCount]:
+def count_jobs(ctx: Context, caller: Caller, *, project: str | None, tenant: str | None) -> Page[StatusCount]:
     with ctx.db.read() as session:
-        query = _matching(session, caller, wanted).with_only_columns(JobRow.status, func.count())
-        counts = session.execute(query.group_by(JobRow.status))
+        query = _matching(session, caller, Wanted(project=project, tenant=tenant))
+        counts = session.execute(query.with_only_columns(JobRow.status, func.count()).group_by(JobRow.status))
         return Page[StatusCount](items=[StatusCount(status=status, count=count) for status, count in counts])
 
 
+def _newest(session: Session, query: Select[int], wanted: Wanted, most: int) -> list[int]:
+    """One query for each status or kind, since an index is in the order of the serials only within one."""
+    parts = [JobRow.kind == kind for kind in set(wanted.kinds)]
+    if wanted.statuses:
+        query = query.where(or_(*parts)) if parts else query
+        parts = [JobRow.status == status for status in set(wanted.statuses)]
+    query = query.order_by(JobRow.serial.desc()).limit(most)
+    queries = [query.where(part) for part in parts] or [query]
+    return sorted((serial for each in queries for serial in session.scalars(each).all()), reverse=True)[:most]
+
+
 def _matching(session: Session, caller: Caller, wanted: Wanted) -> Select[JobRow]:
+    """Of any status and kind."""
     query = visible_jobs(caller).where(is_released(wanted.released))
     for kind in set(wanted.kinds) - KINDS.keys():
         raise InvalidInput(f"kind: there is no kind {kind[:100]!r}. {suggest(kind, KINDS)}", field="kind")
-    for column, values in ((JobRow.status, wanted.statuses), (JobRow.kind, wanted.kinds)):
-        if values:
-            query = query.where(column.in_(values))
     if wanted.project is not None:
-        query = query.where(JobRow.project_id == named_project(session, caller, wanted.project).id)
+        project = named_project(session, caller, wanted.project)
+        query = query.where(JobRow.tenant_id == project.tenant_id, JobRow.project_id == project.id)
     if wanted.tenant is not None:
         tenant_id = select(TenantRow.id).where(TenantRow.name == wanted.tenant)
         query = query.where(JobRow.tenant_id == tenant_id.scalar_subquery())

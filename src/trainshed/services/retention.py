@@ -2,17 +2,19 @@
 
 from collections import defaultdict
 
-from sqlalchemy import or_, select, update
+from sqlalchemy import func, or_, select, update
 
 from trainshed.agent.records import ReplicaFiles
 from trainshed.db.jobs import AttemptRow, JobRow
-from trainshed.jobfolder.layout import remove_tree
+from trainshed.jobfolder.layout import may_hold_leftovers, remove_tree
 from trainshed.jobfolder.log_parts import remove_log
 from trainshed.services.checkpoints import empty_trash
 from trainshed.services.context import Context
 from trainshed.services.views import moment, replica_names
 from trainshed.spec.errors import NotFound
 from trainshed.spec.status import ENDED, UploadStatus
+
+_JOBS_AT_ONCE = 1000
 
 
 def remove_old_logs(ctx: Context) -> None:
@@ -48,9 +50,13 @@ def require_logs(job: JobRow) -> None:
 def remove_leftovers(ctx: Context) -> None:
     """Scratch space, copies of inputs and deleted checkpoints that a server was killed before removing."""
     query = select(JobRow.id, AttemptRow.number).join(JobRow.attempts).where(AttemptRow.ended_at.is_not(None))
+    query, jobs_root = query.where(JobRow.logs_removed_at.is_(None)), ctx.home.jobs
     with ctx.db.read() as session:
-        ended = session.execute(query.where(JobRow.logs_removed_at.is_(None))).all()
-    for job_id, number in ended:
-        if (scratch := ctx.folder(job_id).cache(number)).exists():
-            remove_tree(scratch)
-        empty_trash(ctx.folder(job_id))
+        newest = session.scalar(select(func.max(JobRow.serial))) or 0
+    for first in range(0, newest + 1, _JOBS_AT_ONCE):
+        with ctx.db.read() as session:
+            ended = session.execute(query.where(JobRow.serial.between(first, first + _JOBS_AT_ONCE - 1))).all()
+        for job_id, number in ended:
+            if may_hold_leftovers(jobs_root, job_id, number):
+                remove_tree(ctx.folder(job_id).cache(number))
+                empty_trash(ctx.folder(job_id))

@@ -179,33 +179,69 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("serial", name=op.f("pk_jobs")),
         sa.UniqueConstraint("id", name=op.f("uq_jobs_id")),
         sa.UniqueConstraint("owner_id", "request_key", name=op.f("uq_jobs_owner_id_request_key")),
+        sqlite_autoincrement=True,
     )
-    op.create_index(op.f("ix_jobs_released_at"), "jobs", ["released_at"], unique=False)
+    op.create_index(
+        "ix_jobs_listed_kind",
+        "jobs",
+        ["kind", "serial"],
+        unique=False,
+        sqlite_where=sa.text("released_at IS NULL"),
+        postgresql_where=sa.text("released_at IS NULL"),
+    )
+    op.create_index(
+        "ix_jobs_listed_tenant_id",
+        "jobs",
+        ["tenant_id", "serial"],
+        unique=False,
+        sqlite_where=sa.text("released_at IS NULL"),
+        postgresql_where=sa.text("released_at IS NULL"),
+    )
+    op.create_index(
+        "ix_jobs_listed_tenant_id_kind",
+        "jobs",
+        ["tenant_id", "kind", "serial"],
+        unique=False,
+        sqlite_where=sa.text("released_at IS NULL"),
+        postgresql_where=sa.text("released_at IS NULL"),
+    )
+    op.create_index(
+        "ix_jobs_listed_tenant_id_project_id",
+        "jobs",
+        ["tenant_id", "project_id", "serial"],
+        unique=False,
+        sqlite_where=sa.text("released_at IS NULL"),
+        postgresql_where=sa.text("released_at IS NULL"),
+    )
+    op.create_index(
+        "ix_jobs_listed_tenant_id_status",
+        "jobs",
+        ["tenant_id", "status", "serial"],
+        unique=False,
+        sqlite_where=sa.text("released_at IS NULL"),
+        postgresql_where=sa.text("released_at IS NULL"),
+    )
+    op.create_index(op.f("ix_jobs_name_tenant_id_serial"), "jobs", ["name", "tenant_id", "serial"], unique=False)
+    op.create_index(
+        "ix_jobs_released",
+        "jobs",
+        ["serial"],
+        unique=False,
+        sqlite_where=sa.text("released_at IS NOT NULL"),
+        postgresql_where=sa.text("released_at IS NOT NULL"),
+    )
+    op.create_index(
+        "ix_jobs_released_tenant_id",
+        "jobs",
+        ["tenant_id", "serial"],
+        unique=False,
+        sqlite_where=sa.text("released_at IS NOT NULL"),
+        postgresql_where=sa.text("released_at IS NOT NULL"),
+    )
     op.create_index(op.f("ix_jobs_retry_at"), "jobs", ["retry_at"], unique=False)
-    op.create_index(op.f("ix_jobs_status_priority_serial"), "jobs", ["status", "priority", "serial"], unique=False)
-    op.create_index(op.f("ix_jobs_tenant_id_name"), "jobs", ["tenant_id", "name"], unique=False)
     op.create_index(
-        op.f("ix_jobs_tenant_id_released_at_kind_serial"),
-        "jobs",
-        ["tenant_id", "released_at", "kind", "serial"],
-        unique=False,
+        op.f("ix_jobs_status_serial_released_at"), "jobs", ["status", "serial", "released_at"], unique=False
     )
-    op.create_index(
-        op.f("ix_jobs_tenant_id_released_at_project_id_serial"),
-        "jobs",
-        ["tenant_id", "released_at", "project_id", "serial"],
-        unique=False,
-    )
-    op.create_index(
-        op.f("ix_jobs_tenant_id_released_at_serial"), "jobs", ["tenant_id", "released_at", "serial"], unique=False
-    )
-    op.create_index(
-        op.f("ix_jobs_tenant_id_released_at_status_serial"),
-        "jobs",
-        ["tenant_id", "released_at", "status", "serial"],
-        unique=False,
-    )
-    op.create_index(op.f("ix_jobs_tenant_id_serial"), "jobs", ["tenant_id", "serial"], unique=False)
     op.create_index(op.f("ix_jobs_upload_status"), "jobs", ["upload_status"], unique=False)
     op.create_table(
         "model_names",
