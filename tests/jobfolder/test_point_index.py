@@ -33,7 +33,7 @@ def test_only_new_lines_are_parsed_and_a_stale_or_broken_index_is_passed_over(tm
 
     def parsed_lines():
         seen = []
-        replace(file, add_line=lambda recorded, text: seen.append(text)).read()
+        replace(file, add_line=lambda recorded, text: seen.append(text), add_block=None).read()
         return len(seen)
 
     first = header + lines((step, 1 / step) for step in range(1, 10_001))

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trainshed.jobfolder.points import Points
-from trainshed.jobfolder.series import carry_on, summarise, thin
+from trainshed.jobfolder.series import carry_on, leading_up_to, summarise, thin
 
 
 def points(steps, values):
@@ -36,7 +36,7 @@ def test_best_follows_the_name_and_is_always_finite():
     assert summarise("loss", "r", "printed", points([0], [math.nan]), None).best is None
 
 
-steps = st.sets(st.integers(0, 20)).map(sorted)
+steps = st.lists(st.integers(0, 20)).map(sorted)
 
 
 @given(steps, steps, st.none() | st.integers(0, 20))
@@ -46,3 +46,19 @@ def test_series_that_are_known_to_be_ordered_are_joined_like_any_other(earlier, 
         return list(zip((found := carry_on(*parts, resumed)).steps, found.values, strict=True))
 
     assert joined(True) == joined(False)
+
+
+@given(st.lists(st.integers(0, 20), min_size=1), st.lists(st.integers(0, 20)))
+def test_the_last_value_of_a_step_counts_in_whatever_order_the_steps_came(given_steps, wanted):
+    appended, put = Points(), Points()
+    for number, step in enumerate(given_steps):
+        appended.append(step, number, 0)
+        put.put(step, number, 0)
+    last = {step: number for number, step in enumerate(given_steps)}
+    ordered = put.one_for_each_step()
+    assert list(zip(ordered.steps, ordered.values, strict=True)) == sorted(last.items())
+
+    picked = leading_up_to(appended, wanted)
+    latest = {max(step for step in last if step <= limit) for limit in wanted if limit >= min(last)}
+    assert {(step, last[step]) for step in latest} <= set(zip(picked.steps, picked.values, strict=True))
+    assert len(picked.steps) <= len(wanted)

@@ -32,6 +32,11 @@ class Recorder:
     def lost_bytes(self) -> int:
         return self._runner_log.lost_bytes + self._model_log.lost_bytes
 
+    @property
+    def rest_seconds(self) -> float:
+        """The longest to wait before `collect_metrics` is called again."""
+        return self._inbox.rest_seconds
+
     def note(self, message: str) -> None:
         """A line in runner.log about what the platform did."""
         now = time.time()

@@ -233,7 +233,7 @@ class Supervisor:
         self._kernel_kills.look()
         if self._stack_door is not None and self._stack_door.work():
             seconds = stacks.TICK_SECONDS
-        self._pump.wait(0 if self._recorder.collect_metrics() else seconds)
+        self._pump.wait(0 if self._recorder.collect_metrics() else min(seconds, self._recorder.rest_seconds))
 
     def _should_stop(self) -> bool:
         if self._stop_reason is None:

@@ -7,7 +7,7 @@ from trainshed.agent.metrics.points import MAX_SERIES, POINTS_HEADER
 from trainshed.agent.records import METRICS_HEADER
 from trainshed.jobfolder.found import add_found
 from trainshed.jobfolder.layout import JobFolder, read_end
-from trainshed.jobfolder.metrics import add_reported
+from trainshed.jobfolder.metrics import add_plain_reports, add_reported
 from trainshed.jobfolder.point_index import PointsFile
 from trainshed.jobfolder.points import Points
 from trainshed.jobfolder.series import summarise
@@ -20,7 +20,7 @@ def points_files(folder: JobFolder, attempt: int, replica: str) -> tuple[PointsF
     files = folder.replica(attempt, replica)
     reported, found = (folder.point_index(attempt, replica, path) for path in (files.metrics, files.found_points))
     return (
-        PointsFile(files.metrics, reported, METRICS_HEADER, add_reported),
+        PointsFile(files.metrics, reported, METRICS_HEADER, add_reported, add_block=add_plain_reports),
         PointsFile(files.found_points, found, POINTS_HEADER, add_found, is_by_step=True),
     )
 

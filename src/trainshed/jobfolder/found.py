@@ -10,6 +10,7 @@ from typing import Any
 
 from trainshed.agent.metrics.points import MAX_STEP, POINTS_HEADER, Source
 from trainshed.jobfolder.layout import JobFolder, open_plain_file
+from trainshed.jobfolder.metrics import load_json
 from trainshed.jobfolder.point_index import Recorded
 from trainshed.jobfolder.points import Points
 from trainshed.spec.paths import MOUNT_PATH
@@ -21,7 +22,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 def add_found(recorded: Recorded, line: bytes) -> None:
     try:
-        record = json.loads(line)
+        record = load_json(line)
     except (ValueError, RecursionError):
         return
     match record:
@@ -53,7 +54,7 @@ def read_event_files(path: Path, folder: JobFolder, in_place: str | None = None)
 
 def printable(text: str) -> str:
     """For a file's name, which may be any bytes."""
-    return _SURROGATE.sub("\ufffd", text)
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
 def _records(path: Path, prefix: bytes) -> Iterator[list[Any]]:

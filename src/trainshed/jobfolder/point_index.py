@@ -8,7 +8,7 @@ import json
 import os
 import secrets
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
@@ -23,6 +23,8 @@ _MIN_BACKLOG_BYTES = 2**18
 #: An index is written whole, so the backlog that is put up with grows with the file.
 _BACKLOG_SHARE = 1 / 128
 _SEAM_BYTES = 256
+#: So much is parsed at once, during which no other thread runs.
+_BLOCK_BYTES = 2**16
 
 
 @dataclass
@@ -50,6 +52,8 @@ class PointsFile:
     add_line: Callable[[Recorded, bytes], None]
     #: A later value replaces an earlier one of the same step.
     is_by_step: bool = False
+    #: A quicker way for many lines. It takes them all, or else none and returns False.
+    add_block: Callable[[Recorded, bytes], bool] | None = None
 
     def read(self) -> Recorded:
         if (file := open_plain_file(self.path)) is None:
@@ -59,12 +63,8 @@ class PointsFile:
                 return Recorded()
             recorded = _load(self.index, file) or Recorded(offset=len(self.header))
             indexed_bytes = file.seek(recorded.offset)
-            for line in file:
-                if not line.endswith(b"\n"):  # it is still being written
-                    break
-                recorded.lines += 1
-                recorded.offset += len(line)
-                self.add_line(recorded, line)
+            for block in _whole_lines(file):
+                self._add(recorded, block)
             if self.is_by_step:
                 recorded.series = {key: points.one_for_each_step() for key, points in recorded.series.items()}
             if _is_behind(indexed_bytes, recorded.offset):
@@ -78,6 +78,22 @@ class PointsFile:
             indexed_bytes = int(json.loads(stored.readline())["offset"])
         if _is_behind(indexed_bytes, size_of(self.path)):
             self.read()
+
+    def _add(self, recorded: Recorded, block: bytes) -> None:
+        recorded.offset += len(block)
+        if self.add_block is not None and self.add_block(recorded, block):
+            recorded.lines += block.count(b"\n")
+            return
+        for line in block.split(b"\n")[:-1]:
+            recorded.lines += 1
+            self.add_line(recorded, line)
+
+
+def _whole_lines(file: BinaryIO) -> Iterator[bytes]:
+    while (block := file.read(_BLOCK_BYTES) + file.readline()).endswith(b"\n"):
+        yield block
+    if whole := block[: block.rfind(b"\n") + 1]:  # the rest is still being written
+        yield whole
 
 
 def _is_behind(indexed_bytes: int, size_bytes: int) -> bool:

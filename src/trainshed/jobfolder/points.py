@@ -2,7 +2,10 @@
 
 import math
 from array import array
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
+from itertools import compress, count, islice
+from operator import gt
 from typing import NamedTuple
 
 
@@ -26,16 +29,22 @@ class Points:
         known: Landmarks | None = None,
     ) -> None:
         self.steps, self.values, self.times = array("q", steps), array("d", values), array("d", times)
-        #: Each step is known to be later than the one before.
+        #: It is known that no step is earlier than the one before.
         self.is_ordered = is_ordered or len(self.steps) < 2
         self._known = known or Landmarks()
 
     def append(self, step: int, value: float, time: float) -> None:
-        if self.steps and step <= self.steps[-1]:
+        if self.steps and step < self.steps[-1]:
             self.is_ordered = False
         self.steps.append(step)
         self.values.append(value)
         self.times.append(time)
+
+    def extend(self, later: "Points") -> None:
+        self.is_ordered = self.is_ordered and _first_descent(self.steps[-1:] + later.steps) is None
+        self.steps += later.steps
+        self.values += later.values
+        self.times += later.times
 
     def put(self, step: int, value: float, time: float) -> None:
         """Replaces the last point, if that is of the same step."""
@@ -55,16 +64,18 @@ class Points:
     def then(self, later: "Points") -> "Points":
         if not self.steps or not later.steps:
             return self if self.steps else later
-        is_ordered = self.is_ordered and later.is_ordered and self.steps[-1] < later.steps[0]
+        is_ordered = self.is_ordered and later.is_ordered and self.steps[-1] <= later.steps[0]
         columns = self.steps + later.steps, self.values + later.values, self.times + later.times
         return Points(*columns, is_ordered=is_ordered)
 
     def one_for_each_step(self) -> "Points":
-        """The last that was reported, in the order of the steps."""
-        if self.is_ordered:
+        """Of points that were `put`: the last that was reported, in the order of the steps."""
+        if self.is_ordered or (descent := _first_descent(self.steps)) is None:
             return self
-        last = {step: index for index, step in enumerate(self.steps)}
-        ordered = self.select([last[step] for step in sorted(last)])
+        # Mostly only the end is out of order, and what lies before that is not gone through.
+        settled = bisect_left(self.steps, min(self.steps[descent:]), hi=descent)
+        last = dict(zip(self.steps[settled:], count(settled)))
+        ordered = self.part(0, settled).then(self.select([last[step] for step in sorted(last)]))
         ordered.is_ordered = True
         return ordered
 
@@ -79,6 +90,10 @@ class Points:
             new.diverged if old.diverged is None else old.diverged,
         )
         return self._known
+
+
+def _first_descent(steps: Sequence[int]) -> int | None:
+    return next(compress(count(1), map(gt, steps, islice(steps, 1, None))), None)
 
 
 def find_landmarks(values: Sequence[float], start: int, end: int) -> Landmarks:

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Sequence
+from itertools import count
 
 from trainshed.jobfolder.points import Points, find_landmarks
 from trainshed.spec.metrics import Point, Series, direction_of
@@ -39,10 +40,11 @@ def between(points: Points, first_step: int | None, last_step: int | None) -> Po
 
 
 def leading_up_to(points: Points, steps: Iterable[int]) -> Points:
-    """At least the last point at or before each of these steps."""
-    if not points.is_ordered:
-        return points
-    return points.select(sorted({max(bisect_right(points.steps, step) - 1, 0) for step in steps}))
+    """The latest point at or before each of these steps, or else the earliest."""
+    last = None if points.is_ordered else dict(zip(points.steps, count()))
+    ordered = points.steps if last is None else sorted(last)
+    places = sorted({max(bisect_right(ordered, step) - 1, 0) for step in steps})
+    return points.select(places if last is None else [last[ordered[place]] for place in places])
 
 
 def summarise(

@@ -1,6 +1,7 @@
 """Copies the lines that a job appends to TRAINSHED_METRICS_FILE, each behind its time and with secrets masked."""
 
 import contextlib
+import math
 import os
 import stat
 import time
@@ -11,6 +12,9 @@ from trainshed.agent.masking import Masker
 from trainshed.agent.records import METRICS_HEADER, ReplicaFiles
 
 _CHUNK_BYTES = 2**20
+#: A job that has written so much since the last look is looked at again soon. An ordinary one costs no extra look.
+_BURST_BYTES = 2**16
+_BURST_REST_SECONDS = 0.01
 
 
 class Inbox:
@@ -24,6 +28,8 @@ class Inbox:
         self._offset = 0
         #: The last bytes copied. Where they are no longer found, the file has been written anew.
         self._end = b""
+        #: The longest to wait before the next `collect`.
+        self.rest_seconds = math.inf
 
     def finish(self) -> None:
         while self.collect(final=True):
@@ -41,6 +47,7 @@ class Inbox:
         # A last line needs no line break, and one longer than a chunk is passed on in pieces, to be reported.
         if (final and not is_full) or (is_full and not whole):
             whole = data
+        self.rest_seconds = _BURST_REST_SECONDS if len(whole) >= _BURST_BYTES else self.rest_seconds * 2
         if whole:
             self._offset, self._end = self._offset + len(whole), whole[-256:]
             masked = self._unfinished_point + self._masker.feed(whole)
