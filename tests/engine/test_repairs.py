@@ -55,8 +55,15 @@ from llamafactory import hparams, model as loading
 from llamafactory.train import tuner
 assert not {"nltk", "jieba"} & {*sys.modules}
 
-settings = hparams.ModelArguments(sys.argv[1], quantization_bit=4)
-model = loading.load_model(loading.load_tokenizer(settings)["tokenizer"], settings, hparams.FinetuningArguments(), True)
+def load(**options):
+    settings = hparams.ModelArguments(sys.argv[1], **options)
+    return loading.load_model(tokenizer, settings, hparams.FinetuningArguments(), True)
+
+tokenizer = loading.load_tokenizer(hparams.ModelArguments(sys.argv[1]))["tokenizer"]
+load()
+assert "bitsandbytes" not in sys.modules
+model = load(quantization_bit=4)
+assert {type(layer).__name__ for layer in model.modules() if hasattr(layer, "lora_A")} == {"Linear4bit"}
 ids = torch.arange(20)[None]
 
 def gradient():

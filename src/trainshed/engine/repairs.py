@@ -33,10 +33,11 @@ def around(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
 
 @functools.cache
 def apply_repairs() -> None:
-    """Those that formatting text needs."""
+    """Those that every use of a model needs."""
     _do_without_torchaudio()
     _keep_placeholders_in_text()
     _write_system_turn_once()
+    _import_quantizer_only_when_used()
 
 
 def prepare_stage(stage: str, *, scores_text: bool = False) -> None:
@@ -104,6 +105,21 @@ def _write_system_turn_once() -> None:
             parsed.format_user.slots = parsed.format_observation.slots = [user.removeprefix(empty)]
             parsed.default_system = _EmptySystemPrompt()
         return parsed
+
+
+def _import_quantizer_only_when_used() -> None:
+    """For every adapter, peft imports bitsandbytes, and so torch's compiler, to ask whether a layer is one of its own:
+    an eighth of the start. A model that has such a layer has imported it already."""
+    from peft.tuners.lora import model
+
+    model.is_bnb_available = model.is_bnb_4bit_available = lambda: "bitsandbytes" in sys.modules
+
+
+def skip_dataset_fingerprints() -> None:
+    """To name a file in a cache that ends with the process, `datasets` hashes the whole tokenizer for every dataset."""
+    from datasets import arrow_dataset, fingerprint
+
+    arrow_dataset.update_fingerprint = lambda *_: fingerprint.generate_random_fingerprint()
 
 
 def _use_old_trl() -> None:

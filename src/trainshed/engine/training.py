@@ -18,7 +18,7 @@ from .errors import JobError
 from .label_task import LabelTask
 from .output import say, sentence
 from .output_folder import FinetuneFolder
-from .repairs import repair_training
+from .repairs import repair_training, skip_dataset_fingerprints
 from .resuming import make_resumable
 from .speed import apply_choices
 from .training_arguments import Weights
@@ -50,6 +50,8 @@ def train(
     repair_training(arguments["stage"], choices.device, choices.number_type)
     apply_choices(choices, arguments["stage"])
     overrides = config["overrides"]
+    if not overrides.get("cache_dir"):
+        skip_dataset_fingerprints()
     progress, keeper = ReportProgress(), KeepBestAndLast(config["keep_checkpoints"], overrides.get("save_total_limit"))
     stop = make_resumable(arguments["stage"], checkpoint, keeper)
     callbacks: list[TrainerCallback] = [RequireSoundEnd(may_stop_early="early_stopping_steps" in overrides)]
