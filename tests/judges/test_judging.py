@@ -6,9 +6,11 @@ import secrets
 import shlex
 import threading
 from collections import Counter
+from contextlib import suppress
 
 import pytest
 
+from tests.engine.jobs import chat, write_lines
 from tests.harness import Site, eventually, stored_files
 from trainshed.spec.errors import Conflict, InvalidInput
 
@@ -238,3 +240,28 @@ def test_what_cannot_be_judged_is_refused_at_submission(bench, judge):
     ):
         with pytest.raises(InvalidInput, match=words):
             bench.member.client.jobs.create(spec | changes)
+
+
+def test_held_out_rows_outlive_their_dataset_and_a_late_upload_still_reaches_the_card(bench, judge, tiny_model):
+    site, client, storage = bench.site, bench.site.client, bench.folder / "storage"
+    client.datasets.add("items", write_lines(bench.folder / "items.jsonl", [chat(f"{n}?", "a") for n in range(30)]))
+    spec = {"kind": "finetune", "model": str(tiny_model), "dataset": "items", "overrides": {"max_steps": 1}}
+    tuned = site.finish(client.jobs.create(spec | {"resources": {"cpu": 1}}))
+    client.models.save(tuned.id, "final", name="tuned")
+    client.datasets.delete("items")
+    storage.mkdir()
+    client.storages.create("logs", path=str(storage), tenants=["default"])
+
+    def take_the_storage_away(call):
+        with suppress(FileNotFoundError):
+            storage.rename(bench.folder / "away")
+        return "[[4]]"
+
+    judge.respond = take_the_storage_away
+    spec = {"kind": "evaluation", "finetune_job": tuned.id, "judge": {"model": bench.name}, "max_new_tokens": 2}
+    job = site.finish(client.jobs.create(spec | {"resources": {"cpu": 1}, "log_path": "storage://logs/"}))
+    assert job.end_reason == "upload_failed", job.message
+
+    (bench.folder / "away").rename(storage)
+    assert client.outputs.retry_upload(job.id).status == "succeeded"
+    assert client.models.get("tuned").origin.evaluation["metrics"]["judge_score"]["value"] == 4

@@ -18,6 +18,7 @@ from sqlalchemy.orm import Session
 
 from trainshed.agent.beneath import open_beneath
 from trainshed.backends.protocol import AttemptKey
+from trainshed.datasets.limits import MAX_ROWS
 from trainshed.db.jobs import JobRow
 from trainshed.engine.judge_records import JUDGMENTS_FILE, MAX_CASE_BYTES, Journal, Judgment, KeptReplies, cases_file
 from trainshed.engine.rubric import MOST_REPLIES, Case, Messages, Rubric
@@ -28,7 +29,7 @@ from trainshed.services.jobs import job_by_id
 from trainshed.services.judge_calls import LONGEST_WAIT_SECONDS, Gate, ask_patiently
 from trainshed.services.judge_endpoint import CallFailed, Endpoint
 from trainshed.services.judges import TRIAL_QUESTION, open_judge, unreachable
-from trainshed.spec.errors import InvalidInput, TrainshedError
+from trainshed.spec.errors import InvalidInput, NotFound, TrainshedError
 from trainshed.spec.evaluation import EvaluationSpec
 from trainshed.storage.snapshots import Cancelled
 from trainshed.storage.workers import in_background
@@ -77,7 +78,9 @@ def _most_cases(ctx: Context, session: Session, job: JobRow, spec: EvaluationSpe
 
 def _held_out_rows(ctx: Context, session: Session, finetune: JobRow) -> int:
     """That job wrote the file, so it is believed only up to the size of its dataset."""
-    folder, most = ctx.folder(finetune.id), find_dataset(session, finetune.tenant_id, finetune.spec["dataset"]).records
+    folder, most = ctx.folder(finetune.id), MAX_ROWS
+    with suppress(NotFound):  # the rows outlive a dataset that has been deleted or withdrawn
+        most = find_dataset(session, finetune.tenant_id, finetune.spec["dataset"]).records
     with suppress(OSError), open(open_beneath(str(folder.path), folder.relative(folder.held_out_rows)), "rb") as file:
         return sum(1 for _ in islice(_lines(file), most))
     return 0

@@ -9,6 +9,7 @@ from trainshed.services.audit import audit
 from trainshed.services.context import Caller, Context
 from trainshed.services.jobs import find_job, job_by_id, require_not_released
 from trainshed.services.lifecycle import record_event, transition
+from trainshed.services.model_evaluations import note_evaluation
 from trainshed.services.permissions import require_owner
 from trainshed.services.submission import queue_evaluation
 from trainshed.services.views import job_view
@@ -67,6 +68,7 @@ def conclude_late_upload(ctx: Context, job_id: str, result: UploadResult) -> Non
         if result.status is UploadStatus.DONE and attempt.end_reason == EndReason.UPLOAD_FAILED:
             attempt.end_reason = EndReason.COMPLETED
             queue_evaluation(ctx, session, job)
+            note_evaluation(ctx, session, job)
             transition(ctx, session, job, Status.SUCCEEDED, message)
         else:
             record_event(ctx, session, job, "upload", message)
