@@ -38,8 +38,7 @@ from trainshed.server_log import set_up_log
 from trainshed.services.accounts import set_up_owner
 from trainshed.services.backups import settle_restored_jobs
 from trainshed.services.context import Context
-from trainshed.services.dataset_import import remove_drafts
-from trainshed.services.images import remove_image_drafts
+from trainshed.services.drafts import remove_drafts
 from trainshed.services.model_versions import settle_folders
 from trainshed.settings import USUAL_PORT, Settings
 from trainshed.spec.errors import InvalidInput, Unavailable
@@ -125,11 +124,10 @@ def open_platform(
         )
         stack.callback(ctx.index_relays.close)
         settle_restored_jobs(ctx)
-        remove_drafts(ctx)
+        remove_drafts(home)
         settle_folders(ctx)
         remove_tree(home.tensorboards)  # what a crash of the machine left
         stack.callback(ctx.boards.close)
-        remove_image_drafts(ctx)
         yield ctx, stack.enter_context(closing(Controller(ctx, backend, ctx.host)))
 
 

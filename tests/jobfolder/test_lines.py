@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trainshed.jobfolder.lines import MAX_LINE_BYTES, LineReader
-from trainshed.jobfolder.pages import last_lines
+from trainshed.jobfolder.pages import read_page
 
 
 def read(reader, final=False):
@@ -40,11 +40,11 @@ def test_an_endless_line_comes_in_pieces_with_nothing_lost(tmp_path):
 def test_last_lines(tmp_path, ending, count):
     lines = [str(number) for number in range(100_000)]
     (tmp_path / "log").write_text("\n".join(lines) + ending)
-    assert last_lines(tmp_path / "log", count, final=False) == lines[-count:]
+    assert read_page(tmp_path / "log", count, final=False).lines == lines[-count:]
 
 
 def test_a_link_or_a_pipe_in_a_logs_place_is_not_read(tmp_path):
     (tmp_path / "secret").write_text("secret\n")
     (tmp_path / "link").symlink_to(tmp_path / "secret")
     os.mkfifo(tmp_path / "pipe")
-    assert [last_lines(tmp_path / name, 5, final=True) for name in ("link", "pipe", "missing")] == [[], [], []]
+    assert [read_page(tmp_path / name, 5, final=True).lines for name in ("link", "pipe", "missing")] == [[], [], []]

@@ -85,10 +85,6 @@ def read_page(path: Path, count: int, *, start: int | None = None, before: int |
     )
 
 
-def last_lines(path: Path, count: int, *, final: bool) -> list[str]:
-    return read_page(path, count, final=final).lines
-
-
 def tail_offset(path: Path, count: int) -> int:
     """Where the last so many lines begin."""
     stretches = list_stretches(path)

@@ -1,8 +1,6 @@
 """Makes a file the next version of a dataset."""
 
 import os
-import shutil
-import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,6 +21,7 @@ from trainshed.services.datasets import (
     next_version,
     stored_file,
 )
+from trainshed.services.drafts import draft_folder, make_durable
 from trainshed.services.permissions import require
 from trainshed.services.places import locate
 from trainshed.services.projects import named_project
@@ -32,7 +31,6 @@ from trainshed.spec.parse import parse_input
 from trainshed.spec.roles import Role
 from trainshed.storage.store import Kind, read_parts
 
-_DRAFT_PREFIX = "draft-"
 #: Each import takes a processor, which the jobs need too. Further ones wait their turn.
 _TURNS = threading.BoundedSemaphore(4)
 
@@ -80,12 +78,6 @@ def preview_dataset(ctx: Context, caller: Caller, body: object) -> DatasetPrevie
         return DatasetPreview.model_validate(preview_apart(source, draft, _options(request)))
 
 
-def remove_drafts(ctx: Context) -> None:
-    """Clears away imports that a killed server left half done."""
-    for draft in ctx.home.datasets.glob(f"{_DRAFT_PREFIX}*"):
-        shutil.rmtree(draft, ignore_errors=True)
-
-
 def _import(ctx: Context, caller: Caller, request: DatasetImport, options: Options) -> Imported:
     with _draft(ctx, caller, request) as (source, draft):
         with _TURNS:
@@ -104,12 +96,11 @@ def _options(request: DatasetFile) -> Options:
 @contextmanager
 def _draft(ctx: Context, caller: Caller, request: DatasetFile) -> Iterator[tuple[Path, Path]]:
     """The file, and a folder to work in."""
-    ctx.home.datasets.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=_DRAFT_PREFIX, dir=ctx.home.datasets) as draft:
+    with draft_folder(ctx.home.datasets) as draft:
         if request.source is not None:
-            yield _fetch(ctx, caller, request.source, Path(draft, "source")), Path(draft)
+            yield _fetch(ctx, caller, request.source, draft / "source"), draft
         else:
-            yield _uploaded(ctx, caller, request.content or ""), Path(draft)
+            yield _uploaded(ctx, caller, request.content or ""), draft
 
 
 def _uploaded(ctx: Context, caller: Caller, digest: str) -> Path:
@@ -135,7 +126,6 @@ def _fetch(ctx: Context, caller: Caller, address: str, copy: Path) -> Path:
 
 
 def _store(ctx: Context, draft: Path, sha256: str) -> None:
-    with open(draft, "rb") as file:
-        os.fsync(file.fileno())
+    make_durable(draft)
     draft.chmod(0o444)
     os.replace(draft, stored_file(ctx, sha256))

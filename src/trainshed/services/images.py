@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -19,6 +18,7 @@ from trainshed.images.fit import Need, misfit
 from trainshed.services.algorithm_jobs import with_algorithm
 from trainshed.services.audit import audit
 from trainshed.services.context import Caller, Context
+from trainshed.services.drafts import draft_folder, make_durable
 from trainshed.services.field_errors import about
 from trainshed.services.image_lookup import (
     archive_file,
@@ -41,7 +41,6 @@ from trainshed.spec.replies import Page
 from trainshed.spec.roles import Role
 from trainshed.spec.units import describe_size
 
-_DRAFT_PREFIX = "draft-"
 #: An archive's layers may unpack to this many times the largest upload.
 _MAX_EXPANSION = 8
 
@@ -133,12 +132,6 @@ def remove_unused_archives(ctx: Context) -> None:
             file.unlink()
 
 
-def remove_image_drafts(ctx: Context) -> None:
-    """Clears away what a killed server left half done."""
-    for draft in ctx.home.images.glob(f"{_DRAFT_PREFIX}*"):
-        shutil.rmtree(draft, ignore_errors=True)
-
-
 def _fitting(caller: Caller, rows: list[ImageRow], need: Need) -> Page[CatalogImage]:
     return Page[CatalogImage](items=[_view(caller, row) for row in rows if misfit(settings_of(row), need) is None])
 
@@ -170,15 +163,14 @@ def _checked_archive(ctx: Context, caller: Caller, row: ImageRow, upload: str | 
         return
     if (source := ctx.blobs(caller.tenant_id).find(upload)) is None:
         raise InvalidInput(f"archive: upload the file first, to /api/v1/blobs/{upload}.", field="archive")
-    ctx.home.images.mkdir(exist_ok=True)
-    if source.stat().st_size > (free := shutil.disk_usage(ctx.home.images).free):
-        raise TooLarge(f"archive: the server's disk has only {describe_size(free)} free. Make room.", field="archive")
-    with tempfile.TemporaryDirectory(prefix=_DRAFT_PREFIX, dir=ctx.home.images) as folder:
-        draft = Path(folder, "image")
+    with draft_folder(ctx.home.images) as folder:
+        if source.stat().st_size > (free := shutil.disk_usage(folder).free):
+            message = f"archive: the server's disk has only {describe_size(free)} free. Make room."
+            raise TooLarge(message, field="archive")
+        draft = folder / "image"
         row.digest = rewrite_archive(source, draft, _MAX_EXPANSION * ctx.settings.max_upload_size)
         row.size_bytes = draft.stat().st_size
-        with open(draft, "rb") as file:
-            os.fsync(file.fileno())
+        make_durable(draft)
         yield draft
 
 

@@ -11,11 +11,10 @@ from trainshed.engine.rubric import Rubric
 from trainshed.services.audit import audit
 from trainshed.services.context import Caller, Context
 from trainshed.services.entries import entries, entry_row
+from trainshed.services.entry_keys import read_encrypted, store_encrypted
 from trainshed.services.judge_endpoint import CallFailed, Endpoint
 from trainshed.services.model_references import pin_model
 from trainshed.services.permissions import require, visible_tenant
-from trainshed.services.secret_key import SecretKey
-from trainshed.services.secrets import key_for_encrypting
 from trainshed.spec.errors import InvalidInput, NotFound, Unavailable
 from trainshed.spec.evaluation import EvaluationSpec
 from trainshed.spec.judge import JudgeChoice, JudgeSpec, JudgeTrial
@@ -29,7 +28,7 @@ TRIAL_QUESTION = [{"role": "user", "content": _TRIAL_RUBRIC.prompt(_TRIAL_CASE)}
 
 def store_key(ctx: Context, session: Session, row: EntryRow, spec: JudgeSpec) -> None:
     if spec.api_key is not None:
-        row.encrypted = key_for_encrypting(ctx, session).encrypt(spec.api_key, _label(row)) if spec.api_key else None
+        store_encrypted(ctx, session, row, spec.api_key or None)
 
 
 def open_judge(ctx: Context, session: Session, name: str, tenant: str | None) -> Endpoint:
@@ -37,13 +36,7 @@ def open_judge(ctx: Context, session: Session, name: str, tenant: str | None) ->
     spec, row = entries(session, JudgeSpec, tenant).get(name), entry_row(session, "judge", name)
     if spec is None or row is None:
         raise NotFound(f"There is no judge {name[:100]!r}. `trainshed judge list` shows them.", code="unknown_judge")
-    if row.encrypted is None:
-        return Endpoint(spec, None)
-    if (key := SecretKey(ctx.home.secret_key_file).decrypt(row.encrypted, _label(row))) is None:
-        message = f"The key of the judge {name!r} was not stored under the server's present key."
-        fix = f"An administrator sets it again: trainshed judge update {name} --key"
-        raise Unavailable(f"{message} {fix}", code="secret_key_lost")
-    return Endpoint(spec, key)
+    return Endpoint(spec, None if row.encrypted is None else read_encrypted(ctx, row, "key", "--key"))
 
 
 def try_judge(ctx: Context, caller: Caller, name: str) -> JudgeTrial:
@@ -97,7 +90,3 @@ def pin_judge(session: Session, caller: Caller, settings: EvaluationSettings, fi
         advice = f"The judges are: {', '.join(registered)}." if registered else "No judge is registered for you."
         message = f"{error.message.rstrip()} Nor is there a judge of that name. {advice}"
         raise InvalidInput(message, code="unknown_judge", field=error.field) from None
-
-
-def _label(row: EntryRow) -> str:
-    return f"judge/{row.name}"

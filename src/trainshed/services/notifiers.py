@@ -12,10 +12,9 @@ from trainshed.db.topics import SubscriptionRow
 from trainshed.notifications.destination import Destination
 from trainshed.services.context import Context
 from trainshed.services.entries import NOUNS, entry_row, usable_entry
-from trainshed.services.secret_key import SecretKey
-from trainshed.services.secrets import key_for_encrypting
+from trainshed.services.entry_keys import read_encrypted, store_encrypted
 from trainshed.spec.catalog import EntrySpec, NotifierSpec
-from trainshed.spec.errors import InvalidInput, Unavailable
+from trainshed.spec.errors import InvalidInput
 from trainshed.spec.topic import is_signing_secret
 
 KEYS = ("url", "signing_secret")
@@ -53,7 +52,7 @@ def store_destination(ctx: Context, session: Session, row: EntryRow, spec: Entry
     else:
         raise InvalidInput("url: is required. Give the service's address, as Apprise writes it.", field="url")
     row.settings = row.settings | {"service": check_destination(Destination(url, signing_secret), spec.recipients)}
-    row.encrypted = key_for_encrypting(ctx, session).encrypt(json.dumps([url, signing_secret]), _label(row))
+    store_encrypted(ctx, session, row, json.dumps([url, signing_secret]))
 
 
 def check_subscriber(session: Session, tenant: str, notifier: str, address: str | None) -> None:
@@ -90,14 +89,5 @@ def subscriber_of(session: Session, notifier: str) -> str | None:
 
 
 def _decrypt(ctx: Context, row: EntryRow, address: str | None) -> Destination:
-    stored = SecretKey(ctx.home.secret_key_file).decrypt(row.encrypted or b"", _label(row))
-    if stored is None:
-        message = f"The address of the notifier {row.name!r} was not stored under the server's present key."
-        fix = f"An administrator sets it again: trainshed notifier update {row.name} --url"
-        raise Unavailable(f"{message} {fix}", code="secret_key_lost")
-    url, signing_secret = json.loads(stored)
+    url, signing_secret = json.loads(read_encrypted(ctx, row, "address", "--url"))
     return Destination(url, signing_secret, address)
-
-
-def _label(row: EntryRow) -> str:
-    return f"notifier/{row.name}"

@@ -11,10 +11,9 @@ from sqlalchemy.orm import Session
 
 from trainshed.db.resources import EntryRow
 from trainshed.services.context import Context
-from trainshed.services.secret_key import SecretKey
-from trainshed.services.secrets import key_for_encrypting
+from trainshed.services.entry_keys import read_encrypted, store_encrypted
 from trainshed.spec.catalog import StorageSpec
-from trainshed.spec.errors import InvalidInput, Unavailable
+from trainshed.spec.errors import InvalidInput
 from trainshed.storage.fence import Fence
 from trainshed.storage.folder import FolderStore
 from trainshed.storage.nfs import require_export
@@ -60,8 +59,7 @@ def store_keys(ctx: Context, session: Session, row: EntryRow, spec: StorageSpec)
     if spec.anonymous or spec.bucket is None:
         row.encrypted = None
     elif spec.access_key:
-        keys = json.dumps({key: getattr(spec, key) for key in KEYS})
-        row.encrypted = key_for_encrypting(ctx, session).encrypt(keys, _label(row))
+        store_encrypted(ctx, session, row, json.dumps({key: getattr(spec, key) for key in KEYS}))
 
 
 def within(seconds: float, work: Callable[[], T]) -> T:
@@ -79,12 +77,4 @@ def _stored_keys(ctx: Context, row: EntryRow | None) -> dict[str, str]:
     if row is None or row.encrypted is None:
         message = "access_key: is required, with `secret_key`. For a bucket that needs no keys, set `anonymous`."
         raise InvalidInput(message, field="access_key")
-    if (keys := SecretKey(ctx.home.secret_key_file).decrypt(row.encrypted, _label(row))) is None:
-        message = f"The keys of the storage {row.name!r} were not stored under the server's present key."
-        fix = f"An administrator sets them again: trainshed storage update {row.name} --access-key KEY"
-        raise Unavailable(f"{message} {fix}", code="secret_key_lost")
-    return dict(json.loads(keys))
-
-
-def _label(row: EntryRow) -> str:
-    return f"storage/{row.name}"
+    return dict(json.loads(read_encrypted(ctx, row, "pair of keys", "--access-key KEY")))

@@ -6,11 +6,11 @@ from sqlalchemy.orm import Session
 
 from trainshed.backends.protocol import AttemptKey
 from trainshed.db.jobs import JobRow
-from trainshed.scheduler.model import Slot
 from trainshed.services.audit import audit
 from trainshed.services.context import Caller, Context
 from trainshed.services.jobs import find_job
 from trainshed.services.permissions import require
+from trainshed.services.views import replica_names
 from trainshed.spec.errors import Conflict, Forbidden, NotFound
 from trainshed.spec.roles import Role
 from trainshed.spec.status import Status
@@ -29,8 +29,7 @@ def open_terminal(ctx: Context, caller: Caller, job_id: str, replica: str | None
         job = _own_job(session, caller, job_id)
         if job.status != Status.RUNNING:
             raise Conflict(f"{job.id} is {job.status}. Only a running job has a shell.", code="not_running")
-        (attempt,) = (attempt for attempt in job.attempts if attempt.number == job.attempt)
-        key = AttemptKey(job.id, job.attempt, tuple(Slot(**slot).replica for slot in attempt.placement))
+        key = AttemptKey(job.id, job.attempt, replica_names(job.attempts[-1]))
         tenant_id = job.tenant_id
     replica = replica or key.replicas[0]
     if replica not in key.replicas:
