@@ -9,7 +9,7 @@ from trainshed.console.job_fields.capacity import describe_capacity
 from trainshed.console.job_fields.job_text import job_as_text, job_of_file, value_as_text, value_of_text
 from trainshed.console.job_fields.settings import differences, from_stored, not_among, resubmitted_with
 from trainshed.spec.algorithms import fill_template
-from trainshed.spec.catalog import Amount, Flavor
+from trainshed.spec.catalog import Amount, Flavor, Queue
 from trainshed.spec.changes import apply_changes
 from trainshed.spec.errors import InvalidInput
 from trainshed.spec.node import NodeStatus
@@ -147,7 +147,7 @@ def test_a_linked_finetune_brings_its_test_set_and_a_dataset_its_stage():
     assert tuning.training_dataset({"pairs": ["dpo", "rm"]}).write({}, "pairs")["stage"] == "dpo"
 
 
-def test_only_the_flavors_own_cards_count_as_free():
+def test_only_the_flavors_own_cards_within_the_quota_count_as_free():
     def node(accelerator, gpu):
         free = Amount(cpu=8, memory_bytes=1, gpu=gpu)
         about = {"name": "n", "pool": "p", "scenario": "training", "state": "ready", "architecture": "x86_64"}
@@ -159,4 +159,11 @@ def test_only_the_flavors_own_cards_count_as_free():
     )
     job = {"kind": "training", "framework": "mpi", "flavor": "h", "roles": {"launcher": {}, "worker": {"replicas": 2}}}
     nodes = [node("NVIDIA H100", 1), node("NVIDIA A100", 8)]
-    assert describe_capacity(job, {"h": flavor}, nodes, None) == ("Needs 4 GPUs, 1 is free.", False)
+    assert describe_capacity(job, {"h": flavor}, nodes, None, None) == ("Needs 4 GPUs, 1 is free.", False)
+
+    job, used = {"kind": "training", "resources": {"gpu": 2}}, Amount(cpu=1, memory_bytes=0, gpu=3)
+    queues = [Queue.model_construct(max_gpu=quota, used=used) for quota in (4, 100, None)]
+    assert [describe_capacity(job, {}, nodes, None, queue) for queue in queues] == [
+        ("Needs 2 GPUs, 1 is free in the queue's quota.", False),
+        *[("Needs 2 GPUs, 9 are free.", True)] * 2,
+    ]

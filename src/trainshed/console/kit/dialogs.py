@@ -37,6 +37,11 @@ def done_button(shown: ui.dialog) -> None:
         button("Done", shown.close, kind="primary")
 
 
+def close_button(shown: ui.dialog) -> None:
+    with dialog_buttons():
+        button("Close", shown.close)
+
+
 def show_once(visit: Visit, title: str, advice: str, secret: str) -> None:
     """For a token that cannot be shown again, so a stray Escape does not close it."""
     with dialog(visit, title) as shown:

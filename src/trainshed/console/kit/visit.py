@@ -19,6 +19,7 @@ from trainshed.client.client import Client
 from trainshed.client.reach import only_files_in
 from trainshed.console.kit.address_bar import Query
 from trainshed.console.sessions import browser_of
+from trainshed.console.wording import without_commands
 from trainshed.spec.errors import Forbidden, TrainshedError, Unauthorized
 from trainshed.spec.replies import Whoami
 from trainshed.spec.roles import Role
@@ -64,6 +65,10 @@ class Visit:
         """Only for hiding what would be refused. The server decides."""
         return self.me.role in set(Role) and Role(self.me.role).includes(role)
 
+    def may_change(self, owner: str | None) -> bool:
+        """Whether to offer changes to something that has an owner."""
+        return self.may(Role.MEMBER if owner == self.me.user else Role.MANAGER)
+
     def require_member(self, action: str) -> None:
         """For a page that would be of no use to a viewer."""
         if not self.may(Role.MEMBER):
@@ -89,6 +94,9 @@ class Visit:
             return await asyncio.get_running_loop().run_in_executor(_THREADS, run)
         except Unauthorized:
             self._shut_out()
+            raise
+        except TrainshedError as error:
+            error.message = without_commands(error.message)
             raise
 
     async def stream(self, work: Callable[[Client], Iterable[T]]) -> AsyncIterator[T]:

@@ -34,8 +34,12 @@ async def algorithms(visit: Visit) -> None:
         empty=("No algorithms yet", "Save a command with its code, image and resources, to start jobs from it."),
         actions=[
             Action("Start a job", lambda each: visit.go(_start(each)), lambda each: _may_use(visit, each)),
-            Action("Edit", lambda each: visit.go(_edit(each)), lambda a: _may_use(visit, a) and _owns(visit, a)),
-            Action("Delete", lambda each: _delete(visit, each.name), lambda each: _owns(visit, each), danger=True),
+            Action(
+                "Edit", lambda each: visit.go(_edit(each)), lambda a: _may_use(visit, a) and visit.may_change(a.owner)
+            ),
+            Action(
+                "Delete", lambda each: _delete(visit, each.name), lambda each: visit.may_change(each.owner), danger=True
+            ),
         ],
     )
 
@@ -44,7 +48,7 @@ async def algorithms(visit: Visit) -> None:
 async def algorithm(visit: Visit, reference: str) -> None:
     shown = await visit.call(lambda client: client.algorithms.get(reference))
     versions = (await visit.call(lambda client: client.algorithms.list(shown.name))).items
-    is_owner = _owns(visit, versions[-1])
+    is_owner = visit.may_change(versions[-1].owner)
 
     async def delete(what: str, then: str) -> None:
         if await _delete(visit, what):
@@ -97,10 +101,6 @@ async def _delete(visit: Visit, reference: str) -> bool:
 
 def _may_use(visit: Visit, each: Algorithm) -> bool:
     return visit.may(Role.MEMBER) and each.template["kind"] in KIND_NAMES
-
-
-def _owns(visit: Visit, each: Algorithm) -> bool:
-    return visit.may(Role.MEMBER if each.owner == visit.me.user else Role.MANAGER)
 
 
 def _reference(each: Algorithm) -> str:

@@ -9,7 +9,7 @@ from trainshed.console.kit.table import Action, Column
 from trainshed.console.kit.tabs import query_search, query_select
 from trainshed.console.kit.values import Badge, Facts, Text, Value, size
 from trainshed.console.kit.visit import Visit
-from trainshed.console.pages.admin.listing import Entries, change, keeps, show_list
+from trainshed.console.pages.admin.listing import Entries, change, show_list
 from trainshed.console.pages.admin.settings import File, Flag, Pick, Setting, Values, Words, ask, names
 from trainshed.spec.catalog import Registry
 from trainshed.spec.errors import InvalidInput
@@ -44,7 +44,7 @@ def _with_access(visit: Visit, values: Values) -> Values:
 
 async def images(visit: Visit) -> None:
     def is_kept(image: CatalogImage) -> bool:
-        return visit.may(Role.ADMIN) or (image.tenant == visit.me.tenant and keeps(visit, image.owner))
+        return visit.may(Role.ADMIN) or (image.tenant == visit.me.tenant and visit.may_change(image.owner))
 
     def load(client: Client) -> list[CatalogImage]:
         return client.images.list(**{name: visit.query.get(name).strip().lower() or None for name in _FILTERS}).items

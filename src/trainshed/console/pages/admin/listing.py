@@ -91,11 +91,6 @@ def change(
     return Action(label, run, when, danger=bool(warning))
 
 
-def keeps(visit: Visit, owner: str | None) -> bool:
-    """Whether to offer changes to something that has an owner."""
-    return visit.may(Role.MEMBER if owner == visit.me.user else Role.MANAGER)
-
-
 @dataclass(frozen=True)
 class Entries(Generic[EntryT]):
     """The page for one of the catalogs that administrators keep, and everyone may look at."""

@@ -4,7 +4,7 @@ from trainshed.client.client import Client
 from trainshed.console.kit.table import Action, Column
 from trainshed.console.kit.values import Badge, Text
 from trainshed.console.kit.visit import Visit
-from trainshed.console.pages.admin.listing import change, keeps, show_list
+from trainshed.console.pages.admin.listing import change, show_list
 from trainshed.console.pages.admin.settings import Confidential, Pick, Setting, Values, ask
 from trainshed.spec.errors import InvalidInput
 from trainshed.spec.roles import Role
@@ -28,7 +28,7 @@ async def secrets(visit: Visit) -> None:
             visit.toast(f"Replaced {_named(secret)}.")
 
     def is_kept(secret: Secret) -> bool:
-        return keeps(visit, secret.owner)
+        return visit.may_change(secret.owner)
 
     show_list(
         visit,

@@ -11,7 +11,7 @@ from trainshed.console.kit.table import Action, Ask, Column, Table
 from trainshed.console.kit.tabs import query_search, query_select
 from trainshed.console.kit.values import Badge, Text, Value
 from trainshed.console.kit.visit import Visit
-from trainshed.console.pages.admin.listing import LIVE_SECONDS, NAME, above, change, keeps, show_list
+from trainshed.console.pages.admin.listing import LIVE_SECONDS, NAME, above, change, show_list
 from trainshed.console.pages.admin.settings import Pick, Setting, ask
 from trainshed.spec.errors import InvalidInput
 from trainshed.spec.notify import JobEvent
@@ -35,7 +35,9 @@ async def topics(visit: Visit) -> None:
         lambda client, topic: client.topics.delete(topic.name),
         "Deleted",
         warning="Its subscriptions and its record of deliveries go with it. This cannot be undone.",
-        when=lambda topic: all(keeps(visit, owner) for owner in {topic.owner, *(s.owner for s in topic.subscriptions)}),
+        when=lambda topic: all(
+            visit.may_change(owner) for owner in {topic.owner, *(s.owner for s in topic.subscriptions)}
+        ),
     )
     show_list(
         visit,
@@ -109,7 +111,7 @@ def _subscribers(visit: Visit, topic: str) -> Table[Subscription]:
         )
 
     def is_kept(each: Subscription) -> bool:
-        return keeps(visit, each.owner)
+        return visit.may_change(each.owner)
 
     return Table(
         visit,

@@ -5,7 +5,7 @@ from functools import partial
 
 from trainshed.console import addresses
 from trainshed.console.kit.basics import button, button_link, card, columns, element, notice, stack, text
-from trainshed.console.kit.dialogs import confirm, dialog, dialog_buttons, form_dialog
+from trainshed.console.kit.dialogs import close_button, confirm, dialog, form_dialog
 from trainshed.console.kit.forms import Form
 from trainshed.console.kit.menus import menu
 from trainshed.console.kit.page import heading, page
@@ -105,8 +105,7 @@ def _records(visit: Visit, dataset: Dataset) -> None:
     def show(each: NumberedRecord) -> None:
         with dialog(visit, f"Record {each.number:,}", wide=True) as shown:
             draw_record(each.record)
-            with dialog_buttons():
-                button("Close", shown.close)
+            close_button(shown)
 
     def prompt(each: NumberedRecord) -> Text:
         turns = each.record["messages"]

@@ -13,6 +13,7 @@ from trainshed.console.kit.values import Badge, Shown
 from trainshed.console.kit.visit import Visit
 from trainshed.console.pages.hub.actions import mounts_for
 from trainshed.console.pages.hub.conversation import Conversation
+from trainshed.console.wording import without_commands
 from trainshed.spec.changes import apply_changes
 from trainshed.spec.errors import InvalidInput
 from trainshed.spec.inference import InferenceService
@@ -121,7 +122,7 @@ class _Service:
             if service.job.status not in (Status.QUEUED, Status.FAILED):
                 return service, service.job.message
             why = client.jobs.explain(job_id)
-            return service, "\n".join([why.summary, *why.advice])
+            return service, "\n".join(map(without_commands, [why.summary, *why.advice]))
 
         service, reason = await self._visit.call(look)
         if job_id != self._service.job.id or self._told == (told := (job_id, service.state, reason)):

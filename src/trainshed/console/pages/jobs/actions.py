@@ -8,6 +8,7 @@ from trainshed.console import addresses
 from trainshed.console.kit.dialogs import confirm, form_dialog
 from trainshed.console.kit.forms import Form
 from trainshed.console.kit.visit import Visit
+from trainshed.console.wording import without_commands
 from trainshed.spec.errors import TrainshedError
 from trainshed.spec.replies import Job
 from trainshed.spec.status import JobAction, Status, UploadStatus
@@ -119,7 +120,7 @@ async def _each(visit: Visit, jobs: Sequence[Job], work: Callable[[Client, Job],
             try:
                 work(client, job)
             except TrainshedError as error:
-                refusals[job.id] = error.message
+                refusals[job.id] = without_commands(error.message)
 
     await visit.call(run)
     if changed := [job for job in jobs if job.id not in refusals]:

@@ -10,7 +10,7 @@ from trainshed.spec.replies import Job
 from trainshed.spec.status import EndReason, Status
 
 KINDS = {"training": "Training", "finetune": "Fine-tune", "evaluation": "Evaluation"}
-_FRAMEWORKS = {"pytorch": "PyTorch", "tensorflow": "TensorFlow", "mpi": "MPI", "deepspeed": "DeepSpeed"}
+FRAMEWORKS = {"pytorch": "PyTorch", "tensorflow": "TensorFlow", "mpi": "MPI", "deepspeed": "DeepSpeed"}
 _METHODS = {"lora": "LoRA", "qlora": "QLoRA"}
 
 
@@ -53,7 +53,7 @@ def framework(job: Job) -> str | None:
         return f"{spec['stage'].upper()} · {_METHODS.get(spec['method'], spec['method'])}"
     if job.kind == "evaluation":
         return "Judge" if spec.get("mode") == "judge" else "Automatic"
-    return _FRAMEWORKS.get(spec.get("framework") or "", "Command") if job.kind == "training" else None
+    return FRAMEWORKS.get(spec.get("framework") or "", "Command") if job.kind == "training" else None
 
 
 def setting(value: Any) -> Text | None:

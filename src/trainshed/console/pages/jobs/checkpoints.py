@@ -7,7 +7,7 @@ from nicegui import ui
 from trainshed.client.client import Client
 from trainshed.console import addresses
 from trainshed.console.kit.basics import button, cluster, element, notice
-from trainshed.console.kit.dialogs import confirm, dialog, dialog_buttons, form_dialog
+from trainshed.console.kit.dialogs import close_button, confirm, dialog, form_dialog
 from trainshed.console.kit.forms import Form
 from trainshed.console.kit.table import Action, Column, Table
 from trainshed.console.kit.transfers import download
@@ -148,8 +148,7 @@ class CheckpointsTab:
         matrix = await self._visit.call(lambda client: client.reports.confusion(self._id, checkpoint.step))
         with dialog(self._visit, f"Confusion matrix of step {checkpoint.step:,}", wide=True) as shown:
             confusion_matrix(matrix)
-            with dialog_buttons():
-                button("Close", shown.close)
+            close_button(shown)
 
     async def _download(self, checkpoint: CheckpointInfo) -> None:
         name = f"{self._id}-checkpoint-{checkpoint.step}.tar"

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
-from trainshed.console.kit.basics import Tone, button, card, cluster, code, element, text
-from trainshed.console.kit.dialogs import dialog, dialog_buttons
+from trainshed.console.kit.basics import Tone, card, cluster, code, element, text
+from trainshed.console.kit.dialogs import close_button, dialog
 from trainshed.console.kit.live import Task, every
 from trainshed.console.kit.table import Column, Table
 from trainshed.console.kit.values import Badge, Bar, Facts, Shown, Value
 from trainshed.console.kit.visit import Visit
 from trainshed.console.pages.jobs.followed import Followed
+from trainshed.console.wording import without_commands
 from trainshed.spec.explanation import Explanation, NodeScore, Retry
 from trainshed.spec.replies import Job
 from trainshed.spec.stacks import Stacks
@@ -63,10 +64,10 @@ def _draw(job: Job, found: Explanation) -> None:
             element("h2", "", title)
             for remark in filter(None, (place, found.replica, _RETRY.get(found.retry))):
                 Shown(Badge(remark))
-        _prose("div", found.summary)
+        _prose("div", without_commands(found.summary))
         with element("div", "explanation-lists"):
             _list("Evidence", found.evidence)
-            _list("What you can do", found.advice)
+            _list("What you can do", [*map(without_commands, found.advice)])
         if found.stacks is not None:
             element("h3", "", f"Stacks of attempt {found.stacks.attempt}")
             _stacks(found.stacks)
@@ -108,8 +109,7 @@ async def show_stacks(visit: Visit, job_id: str) -> None:
     with dialog(visit, "Where each process is now", wide=True) as shown:
         text(taken.summary, "lines")
         _stacks(taken)
-        with dialog_buttons():
-            button("Close", shown.close)
+        close_button(shown)
 
 
 def scheduling_tab(followed: Followed) -> None:

@@ -56,12 +56,15 @@ def capacity(editor: Editor) -> None:
         line = Shown(None)
 
     def show() -> None:
-        pool = editor["pool"] or next((each.pool for each in offers.queues if each.name == editor["queue"]), None)
-        sentence, is_enough = describe_capacity(editor.whole, {f.name: f for f in offers.flavors}, offers.nodes, pool)
+        # Which of several is the project's default is for the server to say.
+        queues = [each for each in offers.queues if editor["queue"] in ("", None, each.name)]
+        queue = queues[0] if len(queues) == 1 else None
+        pool, flavors = editor["pool"] or (queue.pool if queue else None), {f.name: f for f in offers.flavors}
+        sentence, is_enough = describe_capacity(editor.whole, flavors, offers.nodes, pool, queue)
         line.set(Badge(sentence, "good" if is_enough else "warn"))
 
     async def look_again() -> None:
-        offers.nodes = (await editor.visit.call(lambda client: client.nodes.list())).items
+        offers.nodes, offers.queues = await editor.visit.call(lambda c: (c.nodes.list().items, c.queues.list().items))
         show()
 
     editor.follow(show)

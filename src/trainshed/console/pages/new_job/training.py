@@ -8,11 +8,11 @@ from trainshed.console.kit.basics import card
 from trainshed.console.kit.controls import Cell
 from trainshed.console.kit.transfers import Upload
 from trainshed.console.kit.values import put
+from trainshed.console.pages.jobs.cells import FRAMEWORKS
 from trainshed.console.pages.new_job import common, hardware
 from trainshed.console.pages.new_job.editor import Editor, across, folded
 from trainshed.spec.frameworks import ROLES
 
-_FRAMEWORKS = {"": "None", "pytorch": "PyTorch", "tensorflow": "TensorFlow", "mpi": "MPI", "deepspeed": "DeepSpeed"}
 _ROLES = {
     "master": ("Master", ""),
     "chief": ("Chief", ""),
@@ -80,7 +80,7 @@ def _replicas(editor: Editor) -> None:
             count = editor.line(training.role(name), label, hint=hint)
         editor.follow(lambda: put(count, placeholder=str(training.role_counts(editor.whole).get(name, 0))))
 
-    editor.choice(training.FRAMEWORK, "Framework", _FRAMEWORKS)
+    editor.choice(training.FRAMEWORK, "Framework", {"": "None"} | FRAMEWORKS)
     with across(4):
         total = editor.line(training.REPLICAS, "Replicas")
         for name, (label, hint) in _ROLES.items():

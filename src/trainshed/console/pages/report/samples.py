@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from nicegui import ui
 
-from trainshed.console.kit.basics import button, card, cluster, columns, element, empty, text
-from trainshed.console.kit.dialogs import dialog, dialog_buttons
+from trainshed.console.kit.basics import card, cluster, columns, element, empty, text
+from trainshed.console.kit.dialogs import close_button, dialog
 from trainshed.console.kit.table import Action, Column, Table
 from trainshed.console.kit.values import Badge, Facts, Shown, Value
 from trainshed.console.kit.visit import Visit
@@ -41,8 +41,7 @@ def draw_samples(visit: Visit, report: Report) -> None:
     def show(sample: Sample) -> None:
         with dialog(visit, f"Row {sample.row:,}", wide=True) as shown:
             _sample(report, sample)
-            with dialog_buttons():
-                button("Close", shown.close)
+            close_button(shown)
 
     def answer(side: str) -> Callable[[Sample], Value]:
         def cell(sample: Sample) -> Value:
