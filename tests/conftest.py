@@ -18,6 +18,8 @@ for name in [name for name in os.environ if name.startswith("TRAINSHED_") and na
     del os.environ[name]
 os.environ["TRAINSHED_RETRY_BACKOFF"] = "0.05s"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+# Each worker has one processor's share. Beyond it, the threads of numpy and torch spin as they wait for each other.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ["TRAINSHED_CONTAINER_ENGINE"] = (
     os.environ.get("TEST_ENGINE", "podman") if "TEST_CONTAINERS" in os.environ else "none"
 )
@@ -64,10 +66,7 @@ def _common_site(tmp_path_factory):
 @pytest.fixture
 def site(_common_site, tmp_path):
     """A running server that other tests use too, and an empty project folder."""
-    _common_site.cwd = tmp_path / "project"
-    _common_site.cwd.mkdir()
-    yield _common_site
-    _common_site.stop_jobs()
+    yield from _common_site.lend(tmp_path)
 
 
 @pytest.fixture

@@ -132,6 +132,13 @@ class Site(User):
         for job in jobs:
             self.client.jobs.wait(job.id, timeout_seconds=10)
 
+    def lend(self, folder):
+        """For a fixture that gives this server to one test after another, each with an empty project folder."""
+        self.cwd = folder / "project"
+        self.cwd.mkdir()
+        yield self
+        self.stop_jobs()
+
     def close(self):
         if self.address is not None:
             self.stop_jobs()

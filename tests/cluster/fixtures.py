@@ -25,10 +25,7 @@ def _common_kube(cluster):
 @pytest.fixture
 def kube(_common_kube, tmp_path):
     """A running server on the cluster that other tests use too, and an empty project folder."""
-    _common_kube.cwd = tmp_path / "project"
-    _common_kube.cwd.mkdir()
-    yield _common_kube
-    _common_kube.stop_jobs()
+    yield from _common_kube.lend(tmp_path)
 
 
 @pytest.fixture

@@ -10,11 +10,20 @@ import pytest
 
 from tests.harness import ROOT
 
+# This replaces Playwright's list, so it repeats what matters of that. The address bar's two pop-ups would take a second
+# of processor time for each profile.
+_FEATURES_OFF = (
+    "WebUIOmniboxPopup,WebUIOmniboxAimPopup,AimEnabled,AvoidCorsURLLoaderRestartOnRedirect,"
+    "AvoidUnnecessaryBeforeUnloadCheckSync,DestroyProfileOnBrowserClose,HttpsFirstBalancedModeAutoEnable,HttpsUpgrades,"
+    "LensOverlay,MediaRouter,NetworkTimeServiceQuerying,OptimizationHints,PaintHolding,PreconnectToSearch,"
+    "ThirdPartyStoragePartitioning"
+)
 # Chromium's own calls home, and any name that is not this machine's, lead nowhere.
 CHROMIUM_FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-domain-reliability",
+    f"--disable-features={_FEATURES_OFF}",
     "--disable-gpu",
     "--no-pings",
     "--no-proxy-server",

@@ -27,9 +27,17 @@ def add_colours(site, name, numbers):
     site.cli("dataset", "add", name, f"{name}.csv", "--map", "prompt=thing", "--map", "response=colour")
 
 
+@pytest.fixture(scope="module")
+def venv(tmp_path_factory):
+    """The first installation into it brings the dependencies, which take most of the time."""
+    folder = tmp_path_factory.mktemp("venv")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+    return folder
+
+
 @pytest.fixture
-def installed(request, tmp_path, program):
-    """A site whose `trainshed` is in a new environment, with nothing of the checkout on its path."""
+def installed(request, venv, tmp_path, program):
+    """A site whose `trainshed` is in an environment of its own, with nothing of the checkout on its path."""
     if request.param == "wheel":
         subprocess.run([sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT], check=True)
         (source,) = tmp_path.glob("*.whl")
@@ -37,12 +45,13 @@ def installed(request, tmp_path, program):
         source = f"git+{ROOT.as_uri()}"
     else:
         pytest.skip("this is not a git checkout")
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
-    pip = [sys.executable, "-m", "pip", "--python", tmp_path / "venv/bin/python"]
-    subprocess.run([*pip, "install", "--quiet", source], check=True)
-    site = Site(tmp_path, command=[tmp_path / "venv/bin/trainshed"])
+    pip = [sys.executable, "-m", "pip", "--quiet", "--python", venv / "bin/python"]
+    subprocess.run([*pip, "install", "--no-compile", source], check=True)
+    site = Site(tmp_path, command=[venv / "bin/trainshed"])
+    site.env.pop("PYTHONDONTWRITEBYTECODE", None)  # so only what is used is compiled, and once
     yield site
     site.close()
+    subprocess.run([*pip, "uninstall", "--yes", "trainshed"], check=True)
 
 
 @pytest.mark.timeout(900)

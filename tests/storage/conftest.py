@@ -17,10 +17,7 @@ def _storage_site(tmp_path_factory):
 @pytest.fixture
 def site(_storage_site, tmp_path):
     """As elsewhere, but it looks at outputs five times a second."""
-    _storage_site.cwd = tmp_path / "project"
-    _storage_site.cwd.mkdir()
-    yield _storage_site
-    _storage_site.stop_jobs()
+    yield from _storage_site.lend(tmp_path)
 
 
 @pytest.fixture
