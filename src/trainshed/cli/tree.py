@@ -19,6 +19,7 @@ _COMMANDS = {
     "logout": "login",
     "whoami": "login",
     "audit": "audit",
+    "completion": "completion.command",
 }
 #: Each is the `app` of the module of its name.
 _NOUNS = (

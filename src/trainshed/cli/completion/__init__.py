@@ -1,0 +1,1 @@
+"""Shell completion: the command, and what it is made of."""
