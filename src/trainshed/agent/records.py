@@ -3,7 +3,7 @@
 import contextlib
 import json
 import os
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,6 +15,8 @@ METRICS_HEADER = b"trainshed-metrics 1\n"
 _SPARE_BYTES = 2**16
 #: Set for every process of a replica, so that they can be found even after their supervisor was killed.
 MARKER_VARIABLE = "TRAINSHED_REPLICA_MARKER"
+#: A ring that asks the server only to look at the replicas.
+REPLICA_NEWS = b"?"
 
 
 class ReplicaFiles:
@@ -176,7 +178,7 @@ def write_last_record(path: Path, record: State) -> None:
 
 
 def _as_json(record: Plan | State) -> str:
-    return json.dumps({"version": FORMAT_VERSION, **asdict(record)})
+    return json.dumps({"version": FORMAT_VERSION, **vars(record)}, default=vars)
 
 
 def read_record(path: Path, kind: type[RecordT]) -> RecordT:
@@ -199,12 +201,12 @@ def memory_file(content: bytes) -> int:
     return descriptor
 
 
-def ring(doorbell: Path | str) -> None:
+def ring(doorbell: Path | str, sound: bytes = b"!") -> None:
     """Wakes whoever listens on a FIFO. Nobody listening, or a FIFO already full of rings, is no error."""
     try:
         descriptor = os.open(doorbell, os.O_WRONLY | os.O_NONBLOCK)
         try:
-            os.write(descriptor, b"!")
+            os.write(descriptor, sound)
         finally:
             os.close(descriptor)
     except OSError:

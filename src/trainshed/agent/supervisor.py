@@ -19,6 +19,7 @@ from trainshed.agent.pump import Pump
 from trainshed.agent.recorder import Recorder
 from trainshed.agent.records import (
     MARKER_VARIABLE,
+    REPLICA_NEWS,
     Plan,
     ReplicaFiles,
     State,
@@ -276,6 +277,6 @@ class Supervisor:
     def _publish(self) -> bool:
         with contextlib.suppress(OSError):
             (write_last_record if self._state.finished else write_record)(self._files.state, self._state)
-            ring(self._plan.server_doorbell)
+            ring(self._plan.server_doorbell, REPLICA_NEWS)
             return True
         return False

@@ -13,9 +13,8 @@ from trainshed.controller.resuming import with_checkpoint
 from trainshed.jobfolder.layout import remove_tree
 from trainshed.launch.model import Inputs, Mount
 from trainshed.services.attempts import ActiveAttempt
-from trainshed.services.channels import Source, Use, sources
+from trainshed.services.channels import Source, Use
 from trainshed.services.context import Context
-from trainshed.services.jobs import job_by_id
 from trainshed.services.sourcing import is_mounted, look_at
 from trainshed.spec.units import describe_duration, describe_size
 from trainshed.storage.copy_in import CopyIn
@@ -40,14 +39,11 @@ class Fetch:
         self._drafts = self._folder.drafts(attempt.key.number)
         self._narrator = Narrator(ctx, attempt.key.job_id)
 
-    def run(self, inputs: Inputs) -> Inputs:
+    def run(self, inputs: Inputs, wanted: list[Source]) -> Inputs:
         """Returns the inputs with the mounts that stand in for copies, and the checkpoint to resume from.
 
         Raises Cancelled or a TrainshedError.
         """
-        with self._ctx.db.read() as session:
-            tenant = job_by_id(session, self._attempt.key.job_id).tenant
-            wanted = sources(self._ctx, session, (tenant.id, tenant.name), self._attempt.spec, self._folder)
         can_mount = inputs.can_mount or inputs.image is not None
         for tries_left in reversed(range(_MAX_LISTINGS if wanted else 0)):
             try:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from trainshed.agent.records import open_doorbell
+from trainshed.agent.records import REPLICA_NEWS, open_doorbell, ring
 from trainshed.backends.protocol import AttemptKey, Backend, Observation, Phase, Unreachable
 from trainshed.controller.admission import Admission
 from trainshed.controller.assess import assess, deadline
@@ -91,7 +91,10 @@ class Controller:
         os.close(self._doorbell)
 
     def run_pass(self, *, rang: bool = True) -> float | None:
-        """Returns the seconds until another pass is due, or None if only a ring can bring news."""
+        """Returns the seconds until another pass is due, or None if only a ring can bring news.
+
+        `rang` says that something other than a replica has changed, and so the scheduler is to be asked.
+        """
         active = attempts.active_attempts(self._ctx)
         # Which starts are over is settled before looking, or one that ends meanwhile would seem to have failed.
         settled = [attempt for attempt in active if not self._is_being_started(attempt)]
@@ -132,8 +135,8 @@ class Controller:
                     logger.exception("A pass of the controller failed, and will be tried again")
                     wait_seconds, rang = _FALLBACK_SECONDS, True
                 if selector.select(wait_seconds):
-                    os.read(self._doorbell, 2**16)  # all rings so far call for one pass
-                    rang = True
+                    rings = os.read(self._doorbell, 2**16)  # all so far call for one pass
+                    rang |= bool(rings.strip(REPLICA_NEWS))
 
     def _pass_if_reachable(self, rang: bool) -> tuple[float | None, bool]:
         """A cluster's outage is no failed pass, or a probe of /healthz would take this server down with it."""
@@ -151,10 +154,12 @@ class Controller:
         self._is_cut_off = problem is not None
 
     def _is_being_started(self, attempt: ActiveAttempt) -> bool:
-        start = self._starter.get(attempt.key)
-        if start is not None and attempt.stop_outcome is not None:
+        if (start := self._starter.get(attempt.key)) is None:
+            return False
+        if attempt.stop_outcome is not None:
             start.cancelled.set()
-        return start is not None and not start.done
+        start.is_awaited = True  # before the look, or a start that ends in between would not ring
+        return not start.done
 
     def _try_advance(self, attempt: ActiveAttempt, replicas: Sequence[Observation]) -> bool:
         """One attempt's trouble must not hold up the others."""
@@ -188,8 +193,10 @@ class Controller:
             attempts.apply_update(self._ctx, key, update)
         if attempt.stop_outcome is not None or (update is not None and update.outcome is not None):
             self._backend.stop(key, force=attempt.kill_requested)
-        if update is not None:
-            self._ctx.wake()  # a deadline has begun, or a replica that never started will not ring
+        if update is not None and update.outcome is not None:
+            self._ctx.wake()  # a replica that never started will not ring
+        elif update is not None:
+            ring(self._ctx.home.doorbell, REPLICA_NEWS)  # a deadline has begun
         return False
 
     def _conclude(self, attempt: ActiveAttempt, update: Update) -> bool:

@@ -5,6 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+from trainshed.agent.records import REPLICA_NEWS, ring
 from trainshed.backends.protocol import AttemptKey, Backend, NodeGone, NotTaken, Unreachable
 from trainshed.controller.fetching import Fetch
 from trainshed.diagnosis.outcome import Outcome, failed_start
@@ -31,6 +32,8 @@ class Start:
     def __init__(self) -> None:
         self.cancelled = threading.Event()
         self.done = False
+        #: A pass has left the attempt out for it, and so may have missed a ring.
+        self.is_awaited = False
         #: They fill the cache from the attempt's copies, which must stay until then.
         self.readers: list[threading.Thread] = []
         #: The outcome for replicas that turn out never to have started.
@@ -73,8 +76,9 @@ class Starter:
         self._backend.remove(key)
 
     def _run(self, attempt: ActiveAttempt, start: Start) -> None:
+        has_started = False
         try:
-            sit_out(self._ctx, lambda: self._start(attempt, start), start.cancelled)
+            has_started = sit_out(self._ctx, lambda: self._start(attempt, start), start.cancelled)
         except Cancelled:
             pass
         except NodeGone as error:
@@ -88,12 +92,13 @@ class Starter:
             start.failure = failed_start(f"Could not start: {error}.")
         finally:
             start.done = True
-            self._ctx.wake()
+            if start.is_awaited or not has_started:  # or else its replicas will ring
+                ring(self._ctx.home.doorbell, REPLICA_NEWS)
 
-    def _start(self, attempt: ActiveAttempt, start: Start) -> None:
+    def _start(self, attempt: ActiveAttempt, start: Start) -> bool:
         key, folder, cancelled = attempt.key, self._ctx.folder(attempt.key.job_id), start.cancelled
-        inputs = launch_inputs(self._ctx, key.job_id, attempt.spec)
-        inputs = Fetch(self._ctx, attempt, cancelled, start.readers).run(inputs)
+        inputs, wanted = launch_inputs(self._ctx, key, attempt.spec)
+        inputs = Fetch(self._ctx, attempt, cancelled, start.readers).run(inputs, wanted)
         context = LaunchContext(
             key.job_id, key.number, folder, attempt.holder.placement, attempt.addresses, inputs, self._host
         )
@@ -103,5 +108,6 @@ class Starter:
         while not cancelled.is_set():
             with suppress(Unreachable):  # an outage of the cluster is no failure of the job's
                 self._backend.start(key, launch)
-                return
+                return True
             cancelled.wait(_OUTAGE_PAUSE_SECONDS)
+        return False

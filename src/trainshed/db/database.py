@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 from sqlalchemy import Connection, Engine, text
 from sqlalchemy.orm import Session
@@ -13,6 +14,7 @@ from trainshed.spec.errors import Conflict
 
 #: A SQLite file, or a PostgreSQL address.
 Place = Path | str
+T = TypeVar("T")
 
 
 def connect(place: Place) -> Engine:
@@ -35,7 +37,7 @@ class Database:
     @contextmanager
     def read(self) -> Iterator[Session]:
         """One consistent view."""
-        with Session(self.engine) as session:
+        with Session(self.engine, info={"read": {}}) as session:
             yield session
 
     @contextmanager
@@ -77,6 +79,14 @@ class Database:
         if self._claim is not None:
             self._claim.close()
         self.engine.dispose()
+
+
+def read_once(session: Session, read: Callable[[Session], T]) -> T:
+    """A view does not change, so it keeps what `read` gave. A transaction that writes calls it each time."""
+    known: dict[object, T] = session.info.get("read", {})
+    if read not in known:
+        known[read] = read(session)
+    return known[read]
 
 
 def after_commit(session: Session, action: Callable[[], None]) -> None:

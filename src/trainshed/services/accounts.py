@@ -9,7 +9,7 @@ from trainshed.db.people import ProjectRow, TenantRow, TokenRow, UserRow
 from trainshed.home import write_private
 from trainshed.services.cluster import NodeSettings, node_settings
 from trainshed.services.context import Caller, Context
-from trainshed.services.credentials import draw_token, find_live_token, hash_token
+from trainshed.services.credentials import draw_token, hash_token, token_holder
 from trainshed.services.entries import DEFAULT, default_entries, entries
 from trainshed.services.permissions import visible_tenant
 from trainshed.services.platform_models import offer_models
@@ -55,22 +55,20 @@ def authenticate(ctx: Context, token: str | None, *, same_machine: bool, tenant:
             "or send `Authorization: Bearer TOKEN`."
         )
     with ctx.db.read() as session:
-        stored = find_live_token(ctx, session, token)
-        if stored is None:
+        caller = token_holder(ctx, session, token)
+        if caller is None:
             raise Unauthorized(
                 "This server does not know that token; it may have expired or been revoked. "
                 "Run `trainshed login URL`, or ask a manager for a new one."
             )
-        caller = as_caller(stored.owner, token_id=stored.id, same_machine=same_machine and ctx.cluster is None)
+        caller = replace(caller, local=same_machine and ctx.cluster is None and caller.role is Role.ADMIN)
         if tenant:
             caller = replace(caller, tenant_id=find_tenant(session, caller, tenant).id, tenant=tenant)
     return caller
 
 
-def as_caller(user: UserRow, *, token_id: str | None = None, same_machine: bool = False) -> Caller:
-    role = Role(user.role)
-    local = same_machine and role == Role.ADMIN
-    return Caller(user.id, user.name, user.tenant_id, user.tenant.name, role, local=local, token_id=token_id)
+def as_caller(user: UserRow) -> Caller:
+    return Caller(user.id, user.name, user.tenant_id, user.tenant.name, Role(user.role), local=False)
 
 
 def whoami(ctx: Context, caller: Caller) -> Whoami:

@@ -8,7 +8,6 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from trainshed.db.jobs import AttemptRow, JobRow
-from trainshed.db.resources import EntryRow
 from trainshed.scheduler.model import (
     TRAINING,
     Cluster,
@@ -23,7 +22,7 @@ from trainshed.scheduler.model import (
     Toleration,
 )
 from trainshed.services.context import Context
-from trainshed.services.entries import DEFAULT, entries, outgrown_default_queue
+from trainshed.services.entries import DEFAULT, entries, outgrown_default_queue, stored_settings
 from trainshed.spec.catalog import PoolSpec, QueueSpec
 from trainshed.spec.status import ACTIVE, Status, UploadStatus
 
@@ -45,8 +44,7 @@ class NodeSettings:
 
 
 def node_settings(session: Session) -> dict[str, NodeSettings]:
-    rows = session.execute(select(EntryRow.name, EntryRow.settings).where(EntryRow.kind == NODE))
-    return {name: NodeSettings(**settings) for name, settings in rows}
+    return {name: NodeSettings(**settings) for name, settings in stored_settings(session, NODE).items()}
 
 
 def load_cluster(

@@ -7,12 +7,13 @@ import unicodedata
 
 from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
-from sqlalchemy import ColumnElement, delete, or_, select
-from sqlalchemy.orm import Session, joinedload
+from sqlalchemy import ColumnElement, bindparam, delete, or_, select
+from sqlalchemy.orm import Session
 
-from trainshed.db.people import TokenRow, UserRow
-from trainshed.services.context import Context
+from trainshed.db.people import TenantRow, TokenRow, UserRow
+from trainshed.services.context import Caller, Context
 from trainshed.services.views import moment
+from trainshed.spec.roles import Role
 from trainshed.spec.token import NewToken, Token, TokenKind
 
 _HASHER = PasswordHasher()
@@ -30,13 +31,29 @@ def hash_token(token: str) -> str:
 
 
 def is_live(ctx: Context) -> ColumnElement[bool]:
-    return or_(TokenRow.expires_at.is_(None), TokenRow.expires_at > ctx.clock())
+    return _is_live_at(ctx.clock())
 
 
-def find_live_token(ctx: Context, session: Session, token: str) -> TokenRow | None:
-    query = select(TokenRow).where(TokenRow.sha256 == hash_token(token), is_live(ctx))
-    stored = session.scalar(query.options(joinedload(TokenRow.owner).joinedload(UserRow.tenant)))
-    return None if stored is None or stored.owner.disabled else stored
+def _is_live_at(now: float | ColumnElement[float]) -> ColumnElement[bool]:
+    return or_(TokenRow.expires_at.is_(None), TokenRow.expires_at > now)
+
+
+# Every request runs it. Built once and run past the ORM, it takes a third of the time.
+_HOLDER = (
+    select(UserRow.id, UserRow.name, TenantRow.id, TenantRow.name, UserRow.role, TokenRow.id)
+    .join(TokenRow.owner)
+    .join(UserRow.tenant)
+    .where(TokenRow.sha256 == bindparam("sha256"), _is_live_at(bindparam("now")), ~UserRow.disabled)
+)
+
+
+def token_holder(ctx: Context, session: Session, token: str) -> Caller | None:
+    """None unless the token is live and its user enabled."""
+    row = session.connection().execute(_HOLDER, {"sha256": hash_token(token), "now": ctx.clock()}).first()
+    if row is None:
+        return None
+    user_id, user, tenant_id, tenant, role, token_id = row
+    return Caller(user_id, user, tenant_id, tenant, Role(role), local=False, token_id=token_id)
 
 
 def issue_token(

@@ -1,11 +1,12 @@
 """Reads the catalog: what administrators have set up by name."""
 
-from collections.abc import Mapping
-from typing import TypeVar
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
 
-from sqlalchemy import select
+from sqlalchemy import Row, select
 from sqlalchemy.orm import Session
 
+from trainshed.db.database import read_once
 from trainshed.db.resources import EntryRow
 from trainshed.spec.catalog import (
     EntrySpec,
@@ -34,11 +35,22 @@ NOUNS: dict[type[EntrySpec], str] = {
     RegistrySpec: "registry",
     JudgeSpec: "judge",
 }
+_CATALOG = select(EntryRow.kind, EntryRow.name, EntryRow.settings).order_by(EntryRow.id)
+
+
+def stored_settings(session: Session, noun: str) -> dict[str, dict[str, Any]]:
+    """By name, oldest first. The catalog is small, and one submission asks for it five times, so it is read whole."""
+    return {name: settings for kind, name, settings in read_once(session, _read_catalog) if kind == noun}
+
+
+def _read_catalog(session: Session) -> Sequence[Row[str, str, dict[str, Any]]]:
+    session.flush()
+    return session.connection().execute(_CATALOG).all()
 
 
 def entries(session: Session, kind: type[SpecT], tenant: str | None = None) -> dict[str, SpecT]:
     """By name, oldest first. With a tenant, only those that it may use."""
-    stored = session.scalars(select(EntryRow.settings).where(EntryRow.kind == NOUNS[kind]).order_by(EntryRow.id))
+    stored = stored_settings(session, NOUNS[kind]).values()
     specs = (kind.model_validate(settings, context=STORED) for settings in stored)
     usable = {spec.name: spec for spec in specs if tenant is None or not spec.tenants or tenant in spec.tenants}
     if kind is QueueSpec and tenant in outgrown_default_queue(usable):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import ColumnElement, Select, Text, cast, select
+from sqlalchemy import ColumnElement, Select, Text, bindparam, cast, select
 from sqlalchemy.orm import Session
 
 from trainshed.db.jobs import EventRow, JobRow
@@ -17,6 +17,7 @@ from trainshed.spec.replies import Event, Job, Page
 from trainshed.spec.status import ACTIVE, ENDED, EndReason, Status
 
 _MAX_NAMESAKES_SHOWN = 5
+_BY_ID = select(JobRow).where(JobRow.id == bindparam("id"))
 
 
 def find_job(session: Session, caller: Caller, job_id: str) -> JobRow:
@@ -29,7 +30,7 @@ def find_job(session: Session, caller: Caller, job_id: str) -> JobRow:
 
 def job_by_id(session: Session, job_id: str) -> JobRow:
     """For the controller, which acts for no caller."""
-    job = session.scalar(select(JobRow).where(JobRow.id == job_id))
+    job = session.scalar(_BY_ID, {"id": job_id})
     if job is None:
         raise NotFound(f"Job {job_id} has been purged.", code="unknown_job")
     return job

@@ -3,15 +3,16 @@
 from dataclasses import replace
 from pathlib import Path
 
-from sqlalchemy.orm import Session
+from sqlalchemy import bindparam, select
+from sqlalchemy.orm import Session, joinedload
 
+from trainshed.backends.protocol import AttemptKey
 from trainshed.db.jobs import AttemptRow, JobRow
 from trainshed.launch.model import Inputs
-from trainshed.services.channels import storage_mounts
+from trainshed.services.channels import Source, sources, storage_mounts
 from trainshed.services.context import Context
 from trainshed.services.entries import usable_entry
 from trainshed.services.job_images import image_to_run
-from trainshed.services.jobs import job_by_id
 from trainshed.services.model_access import ModelUser
 from trainshed.services.pod_inputs import for_pods
 from trainshed.services.requirements import build_in_pod, environment_build
@@ -24,6 +25,13 @@ from trainshed.spec.parse import JobSpec
 from trainshed.spec.roles import Role
 from trainshed.spec.training import TrainingSpec
 from trainshed.spec.tuning import EngineJobSpec
+
+_TO_LAUNCH = (
+    select(JobRow, AttemptRow)
+    .join(JobRow.attempts)
+    .where(JobRow.id == bindparam("id"), AttemptRow.number == bindparam("number"))
+    .options(joinedload(JobRow.owner), joinedload(JobRow.tenant))
+)
 
 
 def is_confined(ctx: Context, role: Role, spec: JobSpec) -> bool:
@@ -39,12 +47,16 @@ def is_confined(ctx: Context, role: Role, spec: JobSpec) -> bool:
     return problem is None
 
 
-def launch_inputs(ctx: Context, job_id: str, spec: JobSpec) -> Inputs:
-    """Rights are checked afresh: a storage may have been withdrawn, or a role changed, while the job waited."""
+def launch_inputs(ctx: Context, key: AttemptKey, spec: JobSpec) -> tuple[Inputs, list[Source]]:
+    """With what is yet to be brought in.
+
+    Rights are checked afresh: a storage may have been withdrawn, or a role changed, while the job waited.
+    """
     with ctx.db.read() as session:
-        job = job_by_id(session, job_id)
-        inputs = stored_inputs(ctx, session, job, job.attempts[-1], spec)
-    return finish_inputs(ctx, job, spec, inputs)
+        job, attempt = session.execute(_TO_LAUNCH, {"id": key.job_id, "number": key.number}).one()
+        inputs = stored_inputs(ctx, session, job, attempt, spec)
+        wanted = sources(ctx, session, (job.tenant_id, job.tenant.name), spec, ctx.folder(job.id))
+    return finish_inputs(ctx, job, spec, inputs), wanted
 
 
 def stored_inputs(ctx: Context, session: Session, job: JobRow, attempt: AttemptRow, spec: JobSpec) -> Inputs:

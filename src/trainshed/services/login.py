@@ -8,7 +8,7 @@ from trainshed.db.people import TokenRow, UserRow
 from trainshed.services.accounts import as_caller
 from trainshed.services.audit import audit
 from trainshed.services.context import Caller, Context
-from trainshed.services.credentials import find_live_token, is_live, is_password, issue_token
+from trainshed.services.credentials import is_live, is_password, issue_token, token_holder
 from trainshed.spec.console import ENTRANCE, SignInLink
 from trainshed.spec.errors import Unauthorized
 from trainshed.spec.token import Credentials, NewToken, TokenKind
@@ -59,10 +59,10 @@ def _by_password(ctx: Context, name: str, password: str, address: str) -> NewTok
 
 def _by_token(ctx: Context, token: str, address: str) -> NewToken | None:
     with ctx.db.write() as session:
-        if (token_id := ctx.sign_in_tickets.use_up(token)) is None:
-            parent = find_live_token(ctx, session, token)
-        else:
-            parent = session.scalar(select(TokenRow).where(TokenRow.id == token_id, is_live(ctx)))
+        token_id = ctx.sign_in_tickets.use_up(token)
+        if token_id is None and (holder := token_holder(ctx, session, token)) is not None:
+            token_id = holder.token_id
+        parent = session.scalar(select(TokenRow).where(TokenRow.id == token_id, is_live(ctx)))
         if parent is not None and not parent.owner.disabled:
             return _admit(ctx, session, parent.owner, parent, address)
         audit(ctx, session, None, "login.fail", "(unknown token)", tenant_id=None, detail=f"from {address}")

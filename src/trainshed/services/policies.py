@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import replace
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
 from trainshed.db.people import ProjectRow, TenantRow
@@ -23,11 +23,12 @@ from trainshed.spec.policy import Policy, PolicySpec
 from trainshed.spec.replies import Page
 from trainshed.spec.roles import Role
 
+_OF_TENANT = select(PolicyRow.project_id, PolicyRow.settings).where(PolicyRow.tenant_id == bindparam("tenant_id"))
+
 
 def policy_for(session: Session, tenant_id: int, project_id: int) -> PolicySpec:
     """The project's settings over its tenant's."""
-    query = select(PolicyRow.project_id, PolicyRow.settings).where(PolicyRow.tenant_id == tenant_id)
-    stored = dict(session.execute(query).all())
+    stored = dict(session.execute(_OF_TENANT, {"tenant_id": tenant_id}).all())
     return PolicySpec.model_validate(stored.get(None, {}) | stored.get(project_id, {}), context=STORED)
 
 

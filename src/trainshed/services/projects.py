@@ -2,7 +2,7 @@
 
 import shlex
 
-from sqlalchemy import exists, select
+from sqlalchemy import bindparam, exists, select
 from sqlalchemy.orm import Session
 
 from trainshed.db.people import ProjectRow
@@ -18,6 +18,7 @@ from trainshed.spec.roles import Role
 
 #: Tables whose rows belong to a job, and so say nothing that "jobs" does not.
 _PARTS_OF_JOBS = ("attempts", "events")
+_BY_NAME = select(ProjectRow).where(ProjectRow.tenant_id == bindparam("tenant"), ProjectRow.name == bindparam("name"))
 
 
 def create_project(ctx: Context, caller: Caller, request: ProjectChoice) -> Project:
@@ -74,9 +75,8 @@ def named_project(session: Session, caller: Caller, name: str) -> ProjectRow:
 
 
 def _look_up(session: Session, caller: Caller, name: str) -> ProjectRow | None:
-    query = select(ProjectRow).where(ProjectRow.tenant_id == caller.tenant_id, ProjectRow.name == name)
     # PostgreSQL refuses to compare with a NUL.
-    return None if "\0" in name else session.scalar(query)
+    return None if "\0" in name else session.scalar(_BY_NAME, {"tenant": caller.tenant_id, "name": name})
 
 
 def _contents(session: Session, project: ProjectRow) -> list[str]:

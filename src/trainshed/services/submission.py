@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
 from trainshed.db.jobs import JobRow
@@ -52,6 +52,7 @@ from trainshed.spec.tuning import FinetuneSpec
 _ID_LETTERS = "bcdfghjkmnpqrstvwxz"
 _ID_CHARACTERS = _ID_LETTERS + "23456789"
 _ID_LENGTH = 8
+_SERIAL = select(JobRow.serial).where(JobRow.id == bindparam("id"))
 
 
 def check_job(ctx: Context, caller: Caller, data: object, *, manifests: bool = False) -> JobCheck:
@@ -231,7 +232,7 @@ def _enqueue(ctx: Context, session: Session, spec: JobSpec, message: str, column
 def _new_id(session: Session) -> str:
     while True:
         job_id = secrets.choice(_ID_LETTERS) + "".join(secrets.choice(_ID_CHARACTERS) for _ in range(_ID_LENGTH - 1))
-        if session.scalar(select(JobRow.serial).where(JobRow.id == job_id)) is None:
+        if session.connection().scalar(_SERIAL, {"id": job_id}) is None:
             return job_id
 
 

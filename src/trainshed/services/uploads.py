@@ -17,6 +17,8 @@ from trainshed.spec.errors import Conflict
 from trainshed.spec.replies import Job
 from trainshed.spec.status import ACTIVE, ENDED, EndReason, Status, UploadStatus
 
+_UPLOADING = select(JobRow.id, JobRow.status).where(JobRow.upload_status == UploadStatus.UPLOADING)
+
 
 @dataclass(frozen=True)
 class UploadResult:
@@ -53,9 +55,8 @@ def retry_upload(ctx: Context, caller: Caller, job_id: str) -> Job:
 
 def late_uploads(ctx: Context) -> list[str]:
     """The jobs that have ended, and perhaps been resumed, and are to be uploaded all the same."""
-    query = select(JobRow.id).where(JobRow.upload_status == UploadStatus.UPLOADING, JobRow.status.not_in(ACTIVE))
     with ctx.db.read() as session:
-        return list(session.scalars(query))
+        return [job_id for job_id, status in session.connection().execute(_UPLOADING) if status not in ACTIVE]
 
 
 def conclude_late_upload(ctx: Context, job_id: str, result: UploadResult) -> None:

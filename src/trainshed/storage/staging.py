@@ -34,10 +34,12 @@ def stage(
 
     if generated and not folder.generated(attempt).exists():
         with _all_at_once(folder.generated(attempt)) as files:
+            for parent in sorted({os.path.dirname(name) for name in generated} - {""}):
+                os.makedirs(f"{files}/{parent}", exist_ok=True)
             for name, content in generated.items():
-                (files / name).parent.mkdir(parents=True, exist_ok=True)
-                (files / name).write_bytes(content)
-                (files / name).chmod(0o755 if content.startswith(b"#!") else 0o644)
+                with open(f"{files}/{name}", "wb") as file:
+                    os.fchmod(file.fileno(), 0o755 if content.startswith(b"#!") else 0o644)
+                    file.write(content)
 
 
 @contextlib.contextmanager
