@@ -5,7 +5,7 @@ import json
 import os
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from trainshed.agent.container.plan import Container, Engine
 from trainshed.agent.watch import Watch
@@ -19,38 +19,53 @@ MARKER_VARIABLE = "TRAINSHED_REPLICA_MARKER"
 REPLICA_NEWS = b"?"
 
 
+class _Folder(Protocol):
+    path: Path
+
+
+class Part:
+    """A path in a folder. It is joined only when asked for, since lists and passes touch many folders."""
+
+    def __init__(self, relative: str) -> None:
+        self._relative = relative
+
+    def __get__(self, folder: _Folder, owner: type) -> Path:
+        return folder.path / self._relative
+
+
 class ReplicaFiles:
     """What lies in one replica's folder."""
 
+    #: Locked for as long as the supervisor lives.
+    lock = Part("lock")
+    plan = Part("plan.json")
+    state = Part("state.json")
+    #: The presence of this file asks for a stop, and so does a byte written to the doorbell, a FIFO.
+    stop_request = Part("stop")
+    doorbell = Part("doorbell")
+    #: Its presence ends the grace period of a stop.
+    kill_request = Part("kill")
+    #: A socket. Each connection to it opens a terminal.
+    terminal = Part("terminal")
+    #: The presence of the first asks for the second to be written anew.
+    stacks_request = Part("want-stacks")
+    stacks = Part("stacks.json")
+    #: Becomes a sandbox's /etc/hosts.
+    hosts = Part("hosts")
+    runner_log = Part("runner.log")
+    model_log = Part("model.log")
+    #: The job appends to the first; the supervisor copies its lines to the second, each behind its time.
+    #: The first has a folder to itself, which is all of the replica's folder that a confined job sees.
+    metrics_inbox = Part("inbox/metrics.jsonl")
+    metrics = Part("metrics.log")
+    last_words = Part("inbox/last_words.jsonl")
+    #: What the supervisor found by itself: metric points, how far the job is, and what it uses.
+    found_points = Part("points.jsonl")
+    progress = Part("progress.json")
+    usage = Part("usage.jsonl")
+
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        #: Locked for as long as the supervisor lives.
-        self.lock = folder / "lock"
-        self.plan = folder / "plan.json"
-        self.state = folder / "state.json"
-        #: The presence of this file asks for a stop, and so does a byte written to the doorbell, a FIFO.
-        self.stop_request = folder / "stop"
-        self.doorbell = folder / "doorbell"
-        #: Its presence ends the grace period of a stop.
-        self.kill_request = folder / "kill"
-        #: A socket. Each connection to it opens a terminal.
-        self.terminal = folder / "terminal"
-        #: The presence of the first asks for the second to be written anew.
-        self.stacks_request = folder / "want-stacks"
-        self.stacks = folder / "stacks.json"
-        #: Becomes a sandbox's /etc/hosts.
-        self.hosts = folder / "hosts"
-        self.runner_log = folder / "runner.log"
-        self.model_log = folder / "model.log"
-        #: The job appends to the first; the supervisor copies its lines to the second, each behind its time.
-        #: The first has a folder to itself, which is all of the replica's folder that a confined job sees.
-        self.metrics_inbox = folder / "inbox" / "metrics.jsonl"
-        self.metrics = folder / "metrics.log"
-        self.last_words = folder / "inbox" / "last_words.jsonl"
-        #: What the supervisor found by itself: metric points, how far the job is, and what it uses.
-        self.found_points = folder / "points.jsonl"
-        self.progress = folder / "progress.json"
-        self.usage = folder / "usage.jsonl"
+        self.path = self.folder = folder
 
 
 @dataclass(frozen=True)

@@ -62,6 +62,7 @@ class Controller:
         self._admission = Admission(ctx, backend)
         self._is_cut_off = False
         self._nodes: Sequence[Node] = ()
+        self._active: Sequence[ActiveAttempt] = ()
         self._closing = threading.Event()
 
     def start(self) -> None:
@@ -95,14 +96,14 @@ class Controller:
 
         `rang` says that something other than a replica has changed, and so the scheduler is to be asked.
         """
-        active = attempts.active_attempts(self._ctx)
+        active = attempts.active_attempts(self._ctx, self._active)
         # Which starts are over is settled before looking, or one that ends meanwhile would seem to have failed.
         settled = [attempt for attempt in active if not self._is_being_started(attempt)]
         observed = self._backend.observe([attempt.key for attempt in settled])
         if self._closing.is_set():
             return None
         ended = {attempt.key for attempt in settled if self._try_advance(attempt, observed[attempt.key])}
-        active = [attempt for attempt in active if attempt.key not in ended]
+        self._active = active = [attempt for attempt in active if attempt.key not in ended]
         self._hang_watch.attend(active)
         self._judging.attend(active)
         nodes = self._backend.nodes()

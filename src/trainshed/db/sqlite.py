@@ -22,7 +22,8 @@ def connect(file: Path) -> Engine:
     if not file.exists():
         file.touch(mode=0o600)
     url = URL.create("sqlite", database=str(file))
-    engine = create_engine(url, pool_size=8, max_overflow=-1, json_deserializer=_parse_json)
+    # The connection that was used last has the warmest caches.
+    engine = create_engine(url, pool_size=8, pool_use_lifo=True, max_overflow=-1, json_deserializer=_parse_json)
     event.listen(engine, "connect", _configure)
     event.listen(engine, "begin", _begin)
     return engine
@@ -43,7 +44,10 @@ def _configure(connection: sqlite3.Connection, record: object) -> None:
 
 
 def _begin(connection: Connection) -> None:
-    connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writing") else "BEGIN")
+    if connection.get_execution_options().get("writing"):
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+    elif (driver := connection.connection.driver_connection) is not None:
+        driver.execute("BEGIN")  # which touches no file and cannot fail, so it is spared the way through SQLAlchemy
 
 
 def reserve_room(file: Path) -> None:

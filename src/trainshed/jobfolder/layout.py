@@ -27,38 +27,28 @@ from pathlib import Path
 from typing import BinaryIO
 
 from trainshed.agent.pod.places import OrderFiles
-from trainshed.agent.records import ReplicaFiles
+from trainshed.agent.records import Part, ReplicaFiles
 
 WORK, OUTPUT, TRASH = "user-job-dir", "output", "trash"
 
 
-class _Place:
-    """A path in the folder. It is joined only when asked for, since lists and passes touch many folders."""
-
-    def __init__(self, relative: str) -> None:
-        self._relative = relative
-
-    def __get__(self, folder: "JobFolder", owner: type) -> Path:
-        return folder.path / self._relative
-
-
 class JobFolder:
-    attempt_file = _Place("attempt")
-    work = _Place(WORK)
-    output = _Place(OUTPUT)
-    outputs = _Place("outputs")
-    inputs = _Place("inputs")
-    transfers = _Place("transfers")
-    trash = _Place(TRASH)
-    code_record = _Place("transfers/code.v1.json")
-    judge_replies = _Place("judge-replies.v1.jsonl")
+    attempt_file = Part("attempt")
+    work = Part(WORK)
+    output = Part(OUTPUT)
+    outputs = Part("outputs")
+    inputs = Part("inputs")
+    transfers = Part("transfers")
+    trash = Part(TRASH)
+    code_record = Part("transfers/code.v1.json")
+    judge_replies = Part("judge-replies.v1.jsonl")
     # What the engine writes into the output folder.
-    adapter = _Place(f"{OUTPUT}/adapter")
-    full_model = _Place(f"{OUTPUT}/model")
-    run_record = _Place(f"{OUTPUT}/run.json")
-    trained_rows = _Place(f"{OUTPUT}/data/train.jsonl")
-    held_out_rows = _Place(f"{OUTPUT}/data/test.jsonl")
-    report = _Place(f"{OUTPUT}/report.json")
+    adapter = Part(f"{OUTPUT}/adapter")
+    full_model = Part(f"{OUTPUT}/model")
+    run_record = Part(f"{OUTPUT}/run.json")
+    trained_rows = Part(f"{OUTPUT}/data/train.jsonl")
+    held_out_rows = Part(f"{OUTPUT}/data/test.jsonl")
+    report = Part(f"{OUTPUT}/report.json")
 
     def __init__(self, jobs_root: Path, job_id: str) -> None:
         self.path = jobs_root / job_id

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 
-from sqlalchemy.orm import Session
+from sqlalchemy import bindparam, select
+from sqlalchemy.orm import Session, joinedload
 
 from trainshed.backends.protocol import AttemptKey
 from trainshed.db.jobs import AttemptRow, JobRow
@@ -22,6 +23,8 @@ from trainshed.spec.parse import JobSpec, load_spec
 from trainshed.spec.replies import Progress
 from trainshed.spec.status import EndReason, Status, UploadStatus
 from trainshed.spec.units import describe_duration, parse_duration
+
+_WITH_ATTEMPTS = select(JobRow).where(JobRow.id == bindparam("id")).options(joinedload(JobRow.attempts))
 
 
 @dataclass(frozen=True)
@@ -54,9 +57,12 @@ class Update:
     upload: UploadResult | None = None
 
 
-def active_attempts(ctx: Context) -> list[ActiveAttempt]:
+def active_attempts(ctx: Context, earlier: Iterable[ActiveAttempt] = ()) -> list[ActiveAttempt]:
+    """An attempt's spec never changes, so it is not parsed again for those that were read `earlier`."""
+    specs = {(each.key.job_id, each.key.number): each.spec for each in earlier}
     with ctx.db.read() as session:
-        return [_active(ctx, job, attempt) for job, attempt in session.execute(ACTIVE_ATTEMPTS)]
+        rows = session.execute(ACTIVE_ATTEMPTS)
+        return [_active(ctx, job, attempt, specs.get((job.id, attempt.number))) for job, attempt in rows]
 
 
 def admit(ctx: Context, start: Start, addresses: Addresses, verdicts: Iterable[NodeVerdict]) -> ActiveAttempt | None:
@@ -106,7 +112,7 @@ def evict(ctx: Context, job_id: str, node: str) -> None:
 def apply_update(ctx: Context, key: AttemptKey, update: Update, progress: Progress | None = None) -> None:
     """The job is read afresh here, since a user may have stopped it after the controller looked."""
     with ctx.db.write() as session:
-        job = job_by_id(session, key.job_id)
+        job = session.scalars(_WITH_ATTEMPTS, {"id": key.job_id}).unique().one()
         attempt = job.attempts[-1]
         for line in update.progress[attempt.progress_lines :]:
             record_event(ctx, session, job, "progress", line)
@@ -186,11 +192,11 @@ def _conclude(ctx: Context, session: Session, job: JobRow, outcome: Outcome, upl
     transition(ctx, session, job, status, message)
 
 
-def _active(ctx: Context, job: JobRow, attempt: AttemptRow) -> ActiveAttempt:
+def _active(ctx: Context, job: JobRow, attempt: AttemptRow, spec: JobSpec | None = None) -> ActiveAttempt:
     holder = holder_of(job, attempt, ctx.clock())
     return ActiveAttempt(
         key=AttemptKey(job.id, attempt.number, tuple(slot.replica for slot in holder.placement)),
-        spec=load_spec(job.spec),
+        spec=spec or load_spec(job.spec),
         holder=holder,
         addresses=Addresses(**attempt.addresses),
         started_at=attempt.started_at,

@@ -51,15 +51,15 @@ class JobFacts(NamedTuple):
 
 _of_job = attrgetter(*JobFacts._fields[: JobFacts._fields.index("tenant")])
 _of_attempt = attrgetter(*(name.removeprefix("attempt_") for name in JobFacts._field_defaults))
-_BY_SERIAL = (
+_FACTS = (
     select(*_of_job(JobRow), TenantRow.name, ProjectRow.name, UserRow.name, UserRow.role, *_of_attempt(AttemptRow))
     .join(JobRow.tenant)
     .join(JobRow.project)
     .join(JobRow.owner)
     .outerjoin(AttemptRow, CURRENT_ATTEMPT)
-    .where(JobRow.serial.in_(bindparam("serials", expanding=True)))
-    .order_by(JobRow.serial.desc())
 )
+_BY_SERIAL = _FACTS.where(JobRow.serial.in_(bindparam("serials", expanding=True))).order_by(JobRow.serial.desc())
+_BY_ID = _FACTS.where(JobRow.id == bindparam("id"))
 
 
 def facts_of(job: JobRow) -> JobFacts:
@@ -71,3 +71,9 @@ def facts_of(job: JobRow) -> JobFacts:
 def read_facts(session: Session, serials: Sequence[int]) -> list[JobFacts]:
     """Newest first."""
     return [*map(JobFacts._make, session.connection().execute(_BY_SERIAL, {"serials": serials}).all())]
+
+
+def facts_by_id(session: Session, job_id: str) -> JobFacts | None:
+    session.flush()
+    row = session.connection().execute(_BY_ID, {"id": job_id}).first()
+    return None if row is None else JobFacts._make(row)

@@ -8,10 +8,11 @@ from sqlalchemy.orm import Session
 from trainshed.db.jobs import EventRow, JobRow
 from trainshed.services.audit import audit
 from trainshed.services.context import Caller, Context
+from trainshed.services.job_facts import facts_by_id
 from trainshed.services.lifecycle import begin_stopping, transition
 from trainshed.services.permissions import require_owner, visible_tenant
 from trainshed.services.projects import named_project
-from trainshed.services.views import event_view, job_view
+from trainshed.services.views import event_view, facts_view, job_view
 from trainshed.spec.errors import Conflict, InvalidInput, NotFound
 from trainshed.spec.replies import Event, Job, Page
 from trainshed.spec.status import ACTIVE, ENDED, EndReason, Status
@@ -21,11 +22,26 @@ _BY_ID = select(JobRow).where(JobRow.id == bindparam("id"))
 
 
 def find_job(session: Session, caller: Caller, job_id: str) -> JobRow:
-    """Every way to a job by its id leads through here. Only for an administrator do other tenants' jobs exist."""
+    """Every way to a job by its id leads through here or `view_job`.
+
+    Only for an administrator do other tenants' jobs exist.
+    """
     job = session.scalar(visible_jobs(caller).where(JobRow.id == job_id))
     if job is None:
-        raise NotFound(f"There is no job {job_id[:100]!r}. `trainshed job list` shows the jobs.", code="unknown_job")
+        raise _no_such_job(job_id)
     return job
+
+
+def view_job(ctx: Context, session: Session, caller: Caller, job_id: str) -> Job:
+    """As `find_job` allows, in one statement: whoever waits for a job asks at each of its changes."""
+    job = facts_by_id(session, job_id)
+    if job is None or visible_tenant(caller) not in (None, job.tenant):
+        raise _no_such_job(job_id)
+    return facts_view(ctx, caller, job)
+
+
+def _no_such_job(job_id: str) -> NotFound:
+    return NotFound(f"There is no job {job_id[:100]!r}. `trainshed job list` shows the jobs.", code="unknown_job")
 
 
 def job_by_id(session: Session, job_id: str) -> JobRow:
@@ -57,7 +73,7 @@ def require_not_released(job: JobRow) -> None:
 
 def get_job(ctx: Context, caller: Caller, job_id: str) -> Job:
     with ctx.db.read() as session:
-        return job_view(ctx, caller, find_job(session, caller, job_id))
+        return view_job(ctx, session, caller, job_id)
 
 
 def look_up_job(ctx: Context, caller: Caller, reference: str, project: str | None, *, released: bool = False) -> Job:

@@ -23,7 +23,7 @@ from trainshed.services.cluster_checks import check_plan_fits_back_end
 from trainshed.services.context import Caller, Context
 from trainshed.services.health import require_room
 from trainshed.services.job_images import check_pullable, pin_image
-from trainshed.services.jobs import find_job
+from trainshed.services.jobs import find_job, view_job
 from trainshed.services.lifecycle import record_event
 from trainshed.services.manifests import preview_manifests
 from trainshed.services.permissions import require
@@ -115,7 +115,7 @@ def submit_job(
                 ctx.blobs(caller.tenant_id).keep(digest)
             job = _enqueue(ctx, session, plan.spec, f"Submitted by {caller.user}.{warnings}", columns)
             audit(ctx, session, caller, "job.create", job.id, tenant_id=job.tenant_id, detail=job.name)
-        view = job_view(ctx, caller, job)
+        view = view_job(ctx, session, caller, job.id)
     ctx.wake()
     return view
 

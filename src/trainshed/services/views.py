@@ -22,7 +22,11 @@ def replica_names(attempt: AttemptRow) -> tuple[str, ...]:
 
 
 def job_view(ctx: Context, caller: Caller, job: JobRow) -> Job:
-    return Job(**_Viewer(ctx, caller).fields(facts_of(job)))
+    return facts_view(ctx, caller, facts_of(job))
+
+
+def facts_view(ctx: Context, caller: Caller, job: JobFacts) -> Job:
+    return Job(**_Viewer(ctx, caller).fields(job))
 
 
 def job_page(ctx: Context, caller: Caller, jobs: Sequence[JobFacts], *, has_more: bool) -> Page[Job]:
