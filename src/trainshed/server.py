@@ -19,6 +19,7 @@ import uvicorn
 
 from trainshed.agent.records import ring
 from trainshed.api.app import create_app
+from trainshed.api.protocol import MAX_MESSAGE_BYTES, BoundedProtocol
 from trainshed.api.tensorboard_origin import TensorBoardOrigin
 from trainshed.api.tls import add_listener, load_certificate
 from trainshed.backends.kubernetes.opening import host_for_pods, open_cluster
@@ -69,13 +70,14 @@ def serve(home: Home, settings: Settings, on_ready: Callable[[ServerAddress], No
         boards = TensorBoardOrigin(ctx, open_tensorboard_port)
         config = uvicorn.Config(
             stack.enter_context(closing(Front(ctx, create_app(ctx), boards, _url(listener), address.token))),
+            http=BoundedProtocol,
             log_config=None,
             access_log=False,
             proxy_headers=False,
             timeout_graceful_shutdown=3,
             # A shell's pongs wait behind its input, for as long as the command does not read that.
             ws_ping_timeout=None,
-            ws_max_size=2**21,
+            ws_max_size=MAX_MESSAGE_BYTES,
         )
         server = _Server(config, ctx, lambda: home.keep_announcing(address))
         server.encrypted = encrypted

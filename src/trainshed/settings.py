@@ -46,6 +46,8 @@ class Settings(Input):
     """The most that the files of one code snapshot may add up to."""
     max_log_size: Size = 2**30
     """Of each log of each replica. A longer one keeps its beginning and its end."""
+    max_jobs_per_user: Annotated[Whole, Field(ge=1)] = 50_000
+    """How many jobs one user may have waiting or running."""
     max_tensorboards: Annotated[Whole, Field(ge=1, le=100)] = 4
     """How many may run at once. Each takes about 100 MiB of memory, and more for large runs."""
     tensorboard_idle_timeout: Duration = timedelta(minutes=30)

@@ -11,7 +11,7 @@ from trainshed.home import MACHINE_HEADER, machine_id
 from trainshed.services.accounts import authenticate
 from trainshed.services.context import Caller, Context
 from trainshed.spec.errors import InvalidInput, TooLarge
-from trainshed.spec.parse import MAX_SPEC_BYTES
+from trainshed.spec.parse import MAX_DEPTH, MAX_SPEC_BYTES
 from trainshed.spec.tenant import TENANT_HEADER
 
 MAX_PAGE_SIZE = 1000
@@ -66,11 +66,14 @@ async def _json_body(request: Request) -> Any:
             if len(body) > MAX_SPEC_BYTES:
                 break
     if max(declared_bytes, len(body)) > MAX_SPEC_BYTES:
-        raise TooLarge("The request is larger than 1 MiB, the limit for a spec. Move data into files of their own.")
+        size = f"has {declared_bytes:,} bytes" if declared_bytes else "is too large"
+        raise TooLarge(f"The request {size}, and the limit for JSON is 1 MiB. Move data into files of their own.")
     try:
         return json.loads(body or b"{}", object_pairs_hook=_without_repeats)
     except RecursionError:
-        raise InvalidInput("The request's JSON is nested too deeply.", code="invalid_json") from None
+        raise InvalidInput(
+            f"The request's JSON is nested more than {MAX_DEPTH} levels deep.", code="invalid_json"
+        ) from None
     except ValueError as error:
         raise InvalidInput(f"The request is not valid JSON: {error}.", code="invalid_json") from None
 

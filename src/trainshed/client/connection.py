@@ -121,6 +121,8 @@ class Connection:
                 if not response.is_success:
                     raise self._refusal(response)
                 yield response
+        except httpx.InvalidURL as error:
+            raise InvalidInput(f"A name or a filter cannot be sent ({error}). Shorten or retype it.") from None
         except httpx.TransportError as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 raise self._untrusted(str(error)) from None

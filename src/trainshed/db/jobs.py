@@ -22,6 +22,7 @@ class JobRow(Owned, Base):
         UniqueConstraint("owner_id", "request_key"),
         Index(None, "status", "serial", "released_at"),
         Index(None, "name", "tenant_id", "serial"),
+        Index(None, "owner_id", "status"),
         _list_index("kind"),
         _list_index("tenant_id"),
         _list_index("tenant_id", "kind"),

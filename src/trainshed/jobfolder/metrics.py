@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from trainshed.agent.metrics.points import MAX_SERIES, MAX_STEP, Source
+from trainshed.agent.metrics.points import MAX_NAME_CHARACTERS, MAX_SERIES, MAX_STEP, Source
 from trainshed.jobfolder.point_index import Recorded
 from trainshed.jobfolder.points import Points
 
@@ -27,6 +27,8 @@ def add_reported(recorded: Recorded, line: bytes) -> None:
         key = Source.FILE, "", (name := given_name.encode(errors="replace").decode())
         if (value := _value(given)) is None:
             recorded.complain(f"line {recorded.lines} gives {name[:50]!r} something other than a number")
+        elif len(name) > MAX_NAME_CHARACTERS:
+            recorded.complain(f"line {recorded.lines} has a name of over {MAX_NAME_CHARACTERS} characters, the limit")
         elif key not in recorded.series and len(recorded.series) >= MAX_SERIES:
             recorded.complain(f"line {recorded.lines} adds {name[:50]!r} beyond the limit of {MAX_SERIES} series")
         else:
@@ -46,6 +48,8 @@ def add_plain_reports(recorded: Recorded, block: bytes) -> bool:
         for name in report:
             rows_of[name].append(row)
     rows_of.pop("total_steps", None)
+    if any(len(name) > MAX_NAME_CHARACTERS for name in rows_of):
+        return False
     added = {}
     for name, rows in rows_of.items():
         columns = [steps[row] for row in rows], [reports[row][name] for row in rows], [times[row] for row in rows]

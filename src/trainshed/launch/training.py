@@ -1,6 +1,5 @@
 """`kind: training` -> Launch."""
 
-import json
 from collections.abc import Mapping
 
 from trainshed.launch.confinement import replica_confinement
@@ -23,6 +22,7 @@ from trainshed.launch.requirements import inside_environment, with_requirements
 from trainshed.launch.resuming import auto_resume_environment, resume_environment
 from trainshed.launch.tensorflow import wire_tensorflow
 from trainshed.launch.wiring import NAMES_RANK, Wiring, processes, rank_environment
+from trainshed.spec.arguments import as_options
 from trainshed.spec.training import TrainingSpec
 
 
@@ -56,10 +56,7 @@ def _launch(spec: TrainingSpec, context: LaunchContext) -> Launch:
 def _argv(spec: TrainingSpec, context: LaunchContext, paths: Mapping[str, str]) -> tuple[str, ...]:
     boot_path = str(code_folder(spec, context) / spec.boot_file) if spec.boot_file else None
     line = spec.read_command(boot_path)
-    options = [
-        f"--{name}={value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
-        for name, value in {**spec.hyperparameters, **paths}.items()
-    ]
+    options = as_options({**spec.hyperparameters, **paths})
     # Where a script has no place for options, the spec has seen to it that it reads the paths from their variables.
     argv = line.argv(options if options and line.takes_options else ())
     if boot_path and context.inputs.image and "python" in (head := argv[: argv.index(boot_path)]):

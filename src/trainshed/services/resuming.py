@@ -11,6 +11,7 @@ from trainshed.services.audit import audit
 from trainshed.services.checkpoint_needs import why_checkpoint_is_needed
 from trainshed.services.cluster import request_columns, request_of
 from trainshed.services.context import Caller, Context
+from trainshed.services.job_limit import require_place
 from trainshed.services.jobs import find_job, require_not_released
 from trainshed.services.lifecycle import transition
 from trainshed.services.permissions import require_owner
@@ -37,6 +38,7 @@ def resume_job(ctx: Context, caller: Caller, job_id: str, body: object) -> Job:
         owner, checked = _acting_owner(caller, job), (job.attempt, job.spec)
         spec = _changed(job.spec, changes)
         _require_time_left(job, spec)
+        require_place(ctx, session, owner)
     plan = plan_again(ctx, owner, dump_spec(spec))
 
     with ctx.db.write() as session:
@@ -44,6 +46,7 @@ def resume_job(ctx: Context, caller: Caller, job_id: str, body: object) -> Job:
         if _needs_resuming(job, has_changes=bool(changes)):
             if (job.attempt, job.spec) != checked:
                 raise Conflict(f"Job {job.id} was resumed by another request meanwhile, and has {job.status} again.")
+            require_place(ctx, session, owner)
             if need := why_checkpoint_is_needed(session, job):
                 raise Conflict(
                     f"Once resumed, job {job.id} deletes older checkpoints. {need}", code="checkpoint_in_use"

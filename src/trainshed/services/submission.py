@@ -23,6 +23,7 @@ from trainshed.services.cluster_checks import check_plan_fits_back_end
 from trainshed.services.context import Caller, Context
 from trainshed.services.health import require_room
 from trainshed.services.job_images import check_pullable, pin_image
+from trainshed.services.job_limit import require_place
 from trainshed.services.jobs import find_job, view_job
 from trainshed.services.lifecycle import record_event
 from trainshed.services.manifests import preview_manifests
@@ -40,7 +41,7 @@ from trainshed.spec.errors import Conflict, Forbidden, InvalidInput
 from trainshed.spec.evaluation import EvaluationSpec
 from trainshed.spec.fields import is_digest
 from trainshed.spec.job import BaseJobSpec
-from trainshed.spec.parse import JobSpec, dump_spec, load_spec, parse_input, parse_spec
+from trainshed.spec.parse import JobSpec, check_growth, dump_spec, load_spec, parse_input, parse_spec
 from trainshed.spec.replies import Job, JobCheck
 from trainshed.spec.roles import Role
 from trainshed.spec.status import Status
@@ -58,6 +59,7 @@ _SERIAL = select(JobRow.serial).where(JobRow.id == bindparam("id"))
 def check_job(ctx: Context, caller: Caller, data: object, *, manifests: bool = False) -> JobCheck:
     spec, nodes = _read_spec(ctx, caller, data, is_whole=False), ctx.nodes()
     with ctx.db.read() as session:
+        require_place(ctx, session, caller)
         plan, project_id = _resolve(ctx, session, caller, spec, nodes)
     check_sandbox(ctx, caller, plan.spec)
     check_pullable(ctx, caller, plan.spec, project_id)
@@ -95,6 +97,8 @@ def submit_job(
         if earlier := _earlier_job(session, caller, request_key, request_sha256):
             return job_view(ctx, caller, earlier)
         require_room(ctx)
+        if reuse is None:
+            require_place(ctx, session, caller)
         plan, project_id = _resolve(ctx, session, caller, spec, nodes)
     check_sandbox(ctx, caller, plan.spec)
     check_pullable(ctx, caller, plan.spec, project_id)
@@ -109,6 +113,7 @@ def submit_job(
         job = _earlier_job(session, caller, request_key, request_sha256)  # the same request may be here twice at once
         job = job or (reuse(session, caller, plan.spec) if reuse else None)
         if job is None:
+            require_place(ctx, session, caller)
             if isinstance(spec, TrainingSpec) and spec.code is not None and is_digest(spec.code):
                 ctx.blobs(caller.tenant_id).keep(spec.code)
             for digest in spec.uploads.values() if isinstance(spec, EvaluationSpec) else ():
@@ -140,7 +145,9 @@ def resubmit_job(ctx: Context, caller: Caller, job_id: str, body: object, reques
     if changes.get("algorithm") is not None:
         message = "algorithm: resubmitting keeps the job's settings. To use another algorithm or version, create a job."
         raise InvalidInput(message, field="algorithm")
-    return submit_job(ctx, caller, apply_changes(job.spec, changes), request_key, is_whole=True)
+    changed = apply_changes(job.spec, changes)
+    check_growth(job.spec, changed)
+    return submit_job(ctx, caller, changed, request_key, is_whole=True)
 
 
 def plan_again(ctx: Context, owner: Caller, data: Mapping[str, Any]) -> Plan:

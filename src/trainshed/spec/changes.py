@@ -10,6 +10,8 @@ from pydantic import Field, JsonValue, model_validator
 from trainshed.spec.errors import InvalidInput
 from trainshed.spec.fields import Input, PriorityName, key_error, suggest
 
+MAX_CHANGES = 1000
+
 #: Their keys are the user's own names, so a null there is no default.
 _NAMED = ("hyperparameters", "inputs", "outputs", "roles")
 _LIMITS = (
@@ -31,7 +33,7 @@ class PriorityChange(Input):
 
 
 class Resubmission(Input):
-    changes: dict[str, JsonValue] = Field(default_factory=dict)
+    changes: dict[str, JsonValue] = Field(default_factory=dict, max_length=MAX_CHANGES)
     """New values by dotted path, such as {"parameters.learning_rate": 1e-4}."""
 
 

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from trainshed.spec.annotations import Annotations
+from trainshed.spec.arguments import argument_problem
 from trainshed.spec.fields import (
     AlgorithmReference,
     DisplayName,
@@ -173,6 +174,9 @@ class BaseJobSpec(Input):
         for key, names in (("env", self.env), ("secrets", self.secrets)):
             for name in names.keys() & _SET_BY_PLATFORM.keys():
                 raise key_error(f"{key}.{name}", f"Trainshed sets this variable itself. {_SET_BY_PLATFORM[name]}")
+        for name, value in self.env.items():
+            if problem := argument_problem([f"{name}={value}"]):
+                raise key_error(f"env.{name}", problem)
         for name in self.env.keys() & self.secrets.keys():
             raise key_error(f"secrets.{name}", "is also under `env`. Remove one of them")
         if self.flavor is not None and self.resources.is_given:

@@ -1,5 +1,6 @@
 """Plain data -> a checked spec, or one message that names each field at fault."""
 
+import json
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
@@ -7,7 +8,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from trainshed.spec.errors import InvalidInput
+from trainshed.spec.errors import InvalidInput, TooLarge
 from trainshed.spec.evaluation import EvaluationSpec
 from trainshed.spec.export import ExportSpec
 from trainshed.spec.fields import KEY_ERROR, STORED, any_case, suggest
@@ -46,6 +47,7 @@ _PROBLEMS = {
     "greater_than_equal": "{value} is too small. The least is {ge}",
     "less_than_equal": "{value} is too large. The most is {le}",
     "too_short": "is empty",
+    "string_too_short": "is empty",
 }
 
 
@@ -76,6 +78,15 @@ def parse_input(model: type[ModelT], data: object, locate: Locate = _nowhere) ->
         raise describe_errors(error.errors(), locate) from None
 
 
+def check_growth(before: Mapping[str, Any], after: Mapping[str, Any]) -> None:
+    """Changes upon changes must not make a spec that no request could have sent."""
+    _check_plain(after, (), _nowhere)
+    old_bytes, new_bytes = (len(json.dumps(spec, ensure_ascii=False).encode()) for spec in (before, after))
+    if new_bytes > max(MAX_SPEC_BYTES, old_bytes):
+        message = f"changes: the spec would have {new_bytes:,} bytes, and the limit is 1 MiB. Move data into files."
+        raise TooLarge(message, field="changes")
+
+
 def load_spec(stored: Mapping[str, Any]) -> JobSpec:
     """The way back from `dump_spec`."""
     return KINDS[stored["kind"]].model_validate(stored, context=STORED)
@@ -99,6 +110,10 @@ def _describe(error: ErrorDetails) -> tuple[str, str]:
         return ".".join([*path, context["key"]]), context["problem"]
     if error["type"] == "value_error":
         return ".".join(path), str(context["error"])
+    if error["type"] in ("too_long", "string_too_long"):
+        given = error["input"] if isinstance(error["input"], list | tuple | Mapping) else str(error["input"])
+        noun = "characters" if isinstance(given, str) else "entries"
+        return ".".join(path), f"has {len(given):,} {noun}. The most is {context['max_length']:,}"
     template = _PROBLEMS.get(error["type"])
     if template is None and error["type"].endswith(("_type", "_parsing", "_from_float")):
         template = _PROBLEMS.get(error["type"].partition("_")[0])

@@ -6,11 +6,15 @@ from pathlib import PurePosixPath
 MOUNT_PATH = PurePosixPath("/home/ma-user/modelarts")
 JOB_DIR = MOUNT_PATH / "user-job-dir"
 SCRATCH_PATH = PurePosixPath("/cache")
+#: Linux opens no longer one.
+MAX_HOST_PATH_BYTES = 4095
 
 _SYSTEM_FOLDERS = frozenset({"bin", "dev", "etc", "lib", "lib32", "lib64", "proc", "run", "sbin", "sys", "usr"})
 
 
 def check_absolute(path: str) -> str:
+    if (size_bytes := len(path.encode())) > MAX_HOST_PATH_BYTES:
+        raise ValueError(f"has {size_bytes:,} bytes. The most for a path is {MAX_HOST_PATH_BYTES:,}")
     if not PurePosixPath(path).is_absolute():
         raise ValueError(f"{path!r} is not an absolute path. Give the whole path on the server's machine")
     return path

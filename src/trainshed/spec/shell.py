@@ -112,7 +112,7 @@ def _trimmed(script: str) -> str:
 
 def takes_appended_options(script: str) -> bool:
     """True if the last command is plainly the one that is meant: all before it only prepare, and nothing follows."""
-    text = _REDIRECTION.sub(">", re.sub(r"(?m)^\s*#.*$", "", _trimmed(script).replace("\\\n", " "))).strip()
+    text = _REDIRECTION.sub(">", re.sub(r"(?m)^[^\S\n]*#.*$", "", _trimmed(script).replace("\\\n", " "))).strip()
     # What a substitution runs is no step of the script's own.
     text = re.sub(r"\$\((\([^()]*\)|[^()])*\)", "_", text)
     lexer = shlex.shlex(text, posix=True, punctuation_chars=_SEPARATORS)

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, PlainValidator, model_validator
 
+from trainshed.spec.arguments import argument_problem, as_options
 from trainshed.spec.channels import NamedInput, NamedOutput
 from trainshed.spec.fields import EntryName, Input, Text, any_case, as_text, key_error, matching, suggest
 from trainshed.spec.frameworks import ROLES, SINGLE_ROLES, WORKER, Framework, serving_roles, split_replicas
@@ -37,6 +38,8 @@ def _read_words(value: Any) -> str | list[str]:
     words = [as_text(word) for word in value] if isinstance(value, list) else value
     if not all(isinstance(word, str) for word in (words if isinstance(words, list) else [words])):
         raise ValueError("must be text or a list of texts. In YAML, quote a command that holds ': ' or starts with '{'")
+    if problem := argument_problem(words if isinstance(words, list) else [words]):
+        raise ValueError(problem)
     return words if isinstance(words, list) else str(words)
 
 
@@ -207,6 +210,8 @@ class TrainingSpec(BaseJobSpec):
             raise key_error(
                 "args" if self.args else "command", f"it is not clear which part of it takes {what}. {advice}"
             )
+        if excess := argument_problem(line.argv(as_options(self.hyperparameters))):
+            raise key_error("hyperparameters" if self.hyperparameters else "args", f"the command then {excess}")
         return self
 
     @model_validator(mode="after")

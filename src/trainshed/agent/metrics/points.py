@@ -17,8 +17,8 @@ from trainshed.agent.capped_log import append
 POINTS_HEADER = b'["trainshed-points", 1]\n'
 MAX_SERIES = 1000
 MAX_STEP = 2**53
+MAX_NAME_CHARACTERS = 200
 
-_MAX_NAME_CHARACTERS = 200
 _MAX_WARNINGS = 20
 _THIN_FROM_BYTES = 2**26
 _THINNED_SECONDS = 10
@@ -52,8 +52,8 @@ class PointsFile:
         kept = {}
         for name, value in values.items() if abs(step) <= MAX_STEP else ():
             if (known := self._series.get(key := (source, run, name))) is None:
-                if len(self._series) >= MAX_SERIES or len(name) > _MAX_NAME_CHARACTERS:
-                    limits = f"{MAX_SERIES:,} series, and of {_MAX_NAME_CHARACTERS} characters for a name"
+                if len(self._series) >= MAX_SERIES or len(name) > MAX_NAME_CHARACTERS:
+                    limits = f"{MAX_SERIES:,} series, and of {MAX_NAME_CHARACTERS} characters for a name"
                     self.warn(f"some metrics are left out, being over the limit of {limits}")
                     continue
                 known = self._masked(name), 0

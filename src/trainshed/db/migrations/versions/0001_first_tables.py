@@ -222,6 +222,7 @@ def upgrade() -> None:
         postgresql_where=sa.text("released_at IS NULL"),
     )
     op.create_index(op.f("ix_jobs_name_tenant_id_serial"), "jobs", ["name", "tenant_id", "serial"], unique=False)
+    op.create_index(op.f("ix_jobs_owner_id_status"), "jobs", ["owner_id", "status"], unique=False)
     op.create_index(
         "ix_jobs_released",
         "jobs",
