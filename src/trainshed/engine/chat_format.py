@@ -12,7 +12,7 @@ from .errors import JobError, UnsuitableDataset
 from .records import Row
 from .repairs import apply_repairs
 
-_SETTINGS_FILE = "chat_format.json"
+SETTINGS_FILE = "chat_format.json"
 _SETTINGS = ("template", "tool_format", "default_system", "enable_thinking", "preserve_thinking")
 _NAME_A_TEMPLATE = "name one of LLaMA-Factory's templates in the fine-tune: overrides: {template: NAME}"
 
@@ -22,13 +22,13 @@ Exchange = tuple[list[int], list[int]]
 
 def read_format_settings(weights: Path) -> dict[str, Any]:
     """The settings that an adapter or a model was trained with. One made elsewhere has none, and gets the defaults."""
-    path = weights / _SETTINGS_FILE
+    path = weights / SETTINGS_FILE
     # Whoever published the model wrote this file, and other parameters, such as `trust_remote_code`, are not theirs.
     return _format_settings(json.loads(path.read_text(encoding="utf-8"))) if path.exists() else {}
 
 
 def save_format_settings(weights: Path, arguments: Mapping[str, Any]) -> None:
-    (weights / _SETTINGS_FILE).write_text(json.dumps(_format_settings(arguments)) + "\n", encoding="utf-8")
+    (weights / SETTINGS_FILE).write_text(json.dumps(_format_settings(arguments)) + "\n", encoding="utf-8")
 
 
 def _format_settings(arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -60,6 +60,10 @@ class ChatFormat:
             ) from error
         self._thinks = isinstance(self.template, ReasoningTemplate)
         self.stop_token_ids: set[int] = set(self.template.get_stop_token_ids(tokenizer))
+
+    def add_stop_tokens(self, declared: int | list[int] | None) -> None:
+        """A model's own `eos_token_id`."""
+        self.stop_token_ids.update([declared] if isinstance(declared, int) else declared or [])
 
     def conversation(self, row: Row) -> Conversation:
         return to_conversation(row, self.template.tool_call_words)

@@ -62,8 +62,7 @@ class ScoreLabels(TrainerCallback):  # type: ignore[misc]
     def _answer(self, model: Any, tokenizer: Any) -> list[Answer] | None:
         # A copy, since setting up a template changes a tokenizer, and the trainer's is saved with each checkpoint.
         chat = self._chat = self._chat or ChatFormat("this fine-tune's", copy.deepcopy(tokenizer), self._arguments)
-        declared = model.generation_config.eos_token_id
-        chat.stop_token_ids.update([declared] if isinstance(declared, int) else declared or [])
+        chat.add_stop_tokens(model.generation_config.eos_token_id)
         limit = room_to_match(max(len(chat.tokenizer.encode(label)) for label in self._task.labels.names))
         context = getattr(model.config.get_text_config(), "max_position_embeddings", None) or 2**31
         exchanges = enumerate(chat.last_exchange(sample.rows[0]) for sample in self._task.samples)

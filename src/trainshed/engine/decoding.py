@@ -15,7 +15,7 @@ from transformers import AttentionInterface, GenerationConfig
 
 from .batching import Request, batches_by_length
 from .model_shape import read_shape
-from .unpadded import PrefixTree, attend
+from .unpadded import PrefixTree, attend, unwrapped
 
 _ATTENTION = "trainshed_decoding"
 _MOST_ROWS = {"cpu": 128, "cuda": 512}
@@ -32,7 +32,7 @@ def decode(model: Any, requests: Sequence[Request], stop_ids: Collection[int], c
 
     An answer that finished ends with a stop token. `cache_bytes` is the memory that keys and values may take.
     """
-    bare = model.get_base_model() if hasattr(model, "get_base_model") else model
+    bare = unwrapped(model)
     shape, device = read_shape(bare.config.to_dict()), model.device.type
     longest = max((len(request.prompt_ids) + request.max_new_tokens for request in requests), default=0)
     is_plain = shape is not None and shape.can_go_unpadded(longest) and not _rescales_positions(bare.config)
@@ -66,7 +66,7 @@ def _decode_padded(model: Any, batch: Sequence[Request], stop_ids: Collection[in
     width, filler = len(batch[0].prompt_ids), min(stop_ids)
     ids = [[filler] * (width - len(request.prompt_ids)) + request.prompt_ids for request in batch]
     mask = [[0] * (width - len(request.prompt_ids)) + [1] * len(request.prompt_ids) for request in batch]
-    bare = model.get_base_model() if hasattr(model, "get_base_model") else model
+    bare = unwrapped(model)
     # A model's own settings may sample or penalize repeats, and would fill in whatever a call leaves unset.
     own = bare.generation_config
     bare.generation_config = GenerationConfig(do_sample=False, eos_token_id=sorted(stop_ids), pad_token_id=filler)

@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import TemplateError
 from transformers import AutoTokenizer
 
-from .chat_format import ChatFormat, read_format_settings
+from .chat_format import SETTINGS_FILE, ChatFormat, read_format_settings
 from .errors import JobError
 from .modelfile import modelfile
 from .output import say, sentence
@@ -26,8 +26,7 @@ _ROWS = [
     Row(line, {"messages": [{"role": role, "content": text} for role, text in zip(c[::2], c[1::2], strict=True)]})
     for line, c in enumerate(_CONVERSATIONS, 1)
 ]
-_SETTINGS_FILE = "chat_format.json"
-#: A key in that file: the tokenizer's template may have been replaced, and need not be the base's any more.
+#: A key in the file of settings: the tokenizer's template may have been replaced, and need not be the base's any more.
 _EXPORTED = "exported_by_trainshed"
 _NO_THINKING = "{%- set enable_thinking = enable_thinking | default(false) -%}"
 
@@ -35,8 +34,8 @@ _NO_THINKING = "{%- set enable_thinking = enable_thinking | default(false) -%}"
 def trained_format(base: Path, weights: Path, template: str | None, *, trust_remote_code: bool) -> ChatFormat:
     """`weights` is the adapter, or else the base again. `template` is for weights that do not record theirs."""
     tokenizer = _load(weights if (weights / "tokenizer_config.json").exists() else base, trust_remote_code)
-    is_recorded = (weights / _SETTINGS_FILE).exists()
-    is_as_trained = is_recorded and weights != base and _EXPORTED not in (weights / _SETTINGS_FILE).read_text()
+    is_recorded = (weights / SETTINGS_FILE).exists()
+    is_as_trained = is_recorded and weights != base and _EXPORTED not in (weights / SETTINGS_FILE).read_text()
     settings = read_format_settings(weights) if is_recorded or template is None else {"template": template}
     if "template" not in settings:
         if not isinstance(tokenizer.chat_template, str):
@@ -56,8 +55,8 @@ def trained_format(base: Path, weights: Path, template: str | None, *, trust_rem
 
 
 def save_format(chat: ChatFormat, base: Path, weights: Path, folder: Path) -> None:
-    if (weights / _SETTINGS_FILE).exists():
-        write_json(folder / _SETTINGS_FILE, read_format_settings(weights) | {_EXPORTED: True})
+    if (weights / SETTINGS_FILE).exists():
+        write_json(folder / SETTINGS_FILE, read_format_settings(weights) | {_EXPORTED: True})
     chat.tokenizer.save_pretrained(folder)
     is_whole = (folder / "tokenizer.json").exists()
     rewrite(
@@ -69,8 +68,7 @@ def save_format(chat: ChatFormat, base: Path, weights: Path, folder: Path) -> No
         shutil.copyfile(base / "tokenizer.model", folder / "tokenizer.model")
 
     def with_stop_tokens(config: dict[str, Any]) -> dict[str, Any]:
-        declared = config.get("eos_token_id")
-        chat.stop_token_ids.update([declared] if isinstance(declared, int) else declared or [])
+        chat.add_stop_tokens(config.get("eos_token_id"))
         config = {name: value for name, value in config.items() if name != "_from_model_config"}
         return config | {"eos_token_id": sorted(chat.stop_token_ids), "pad_token_id": chat.tokenizer.pad_token_id}
 

@@ -67,8 +67,7 @@ class Candidate:
         # In 16 bits, rounding makes many answers depend on what they are batched with.
         dtype = torch.float32 if hardware.device == "cpu" else getattr(torch, hardware.number_type)
         model = self._load_base(dtype, hardware.device)
-        declared = model.generation_config.eos_token_id
-        self.chat.stop_token_ids.update([declared] if isinstance(declared, int) else declared or [])
+        self.chat.add_stop_tokens(model.generation_config.eos_token_id)
         # A model's own settings may sample or penalize repeats, and would fill in whatever a call leaves unset.
         model.generation_config = GenerationConfig(
             do_sample=False,

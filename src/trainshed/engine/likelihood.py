@@ -12,7 +12,7 @@ from .chat_format import Exchange
 from .model_shape import read_shape
 from .scoring import Reading
 from .trained_logits import IGNORED, only_trained_positions, skip_logits
-from .unpadded import remove_padding
+from .unpadded import remove_padding, unwrapped
 
 _TOKENS_AT_ONCE = {"cpu": 2048, "cuda": 8192}
 _POSITIONS_AT_ONCE = 256
@@ -20,7 +20,7 @@ _POSITIONS_AT_ONCE = 256
 
 def read_answers(model: Any, exchanges: Sequence[Exchange], head: Any = None) -> Iterator[list[tuple[int, Reading]]]:
     """Yields each batch's readings, with their places in `exchanges`. `head` is a reward model's last layer."""
-    bare = model.get_base_model() if hasattr(model, "get_base_model") else model
+    bare = unwrapped(model)
     shape, device = read_shape(bare.config.to_dict()), model.device.type
     if shape and shape.can_go_unpadded(max((len(prompt) + len(answer) for prompt, answer in exchanges), default=0)):
         remove_padding(bare.get_decoder(), share_prefixes=True, in_blocks=device == "cpu")

@@ -117,9 +117,9 @@ def _import_quantizer_only_when_used() -> None:
 
 def skip_dataset_fingerprints() -> None:
     """To name a file in a cache that ends with the process, `datasets` hashes the whole tokenizer for every dataset."""
-    from datasets import arrow_dataset, fingerprint
+    from datasets import arrow_dataset
 
-    arrow_dataset.update_fingerprint = lambda *_: fingerprint.generate_random_fingerprint()
+    arrow_dataset.update_fingerprint = lambda *_: os.urandom(8).hex()
 
 
 def _use_old_trl() -> None:

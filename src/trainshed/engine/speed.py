@@ -10,7 +10,7 @@ from .lean_layers import use_lean_layers
 from .lean_loss import use_lean_loss
 from .repairs import around
 from .trained_logits import only_trained_positions, skip_logits
-from .unpadded import remove_padding
+from .unpadded import remove_padding, unwrapped
 
 
 def apply_choices(choices: Choices, stage: str) -> None:
@@ -32,7 +32,7 @@ def apply_choices(choices: Choices, stage: str) -> None:
 
 def speed_up(model: Any, stage: str, *, in_blocks: bool) -> None:
     """`model` may have an adapter around it."""
-    bare = model.get_base_model() if hasattr(model, "get_base_model") else model
+    bare = unwrapped(model)
     has_dropout = getattr(bare.config, "attention_dropout", 0) or any(
         isinstance(layer, torch.nn.Dropout) and layer.p for layer in bare.modules()
     )

@@ -82,6 +82,11 @@ class PrefixTree:
         return self._biases[dtype, groups]
 
 
+def unwrapped(model: Any) -> Any:
+    """Inside peft's wrapper, if it has one. Its layers keep their adapters."""
+    return model.get_base_model() if hasattr(model, "get_base_model") else model
+
+
 def remove_padding(decoder: Any, *, share_prefixes: bool, in_blocks: bool) -> None:
     """Change a decoder in place. It still takes and gives padded batches; generating goes the usual way.
 
