@@ -35,6 +35,7 @@ from trainshed.gateway.front import Front
 from trainshed.home import Home, ServerAddress
 from trainshed.jobfolder.layout import remove_tree
 from trainshed.launch.model import Engine, Host
+from trainshed.memory import settle_in
 from trainshed.server_log import set_up_log
 from trainshed.services.accounts import set_up_owner
 from trainshed.services.backups import settle_restored_jobs
@@ -49,6 +50,7 @@ from trainshed.storage.cache import InputCache
 def serve(home: Home, settings: Settings, on_ready: Callable[[ServerAddress], None]) -> None:
     """Serves a home that this process has claimed, until SIGTERM or SIGINT. Jobs carry on after that."""
     set_up_log()
+    settle_in()
     tls = load_certificate(settings.tls_cert, settings.tls_key) if settings.tls_cert and settings.tls_key else None
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(settings.host, settings.port, USUAL_PORT, "port"))

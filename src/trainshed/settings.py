@@ -12,8 +12,8 @@ from pydantic import AfterValidator, Field, model_validator
 
 from trainshed.spec.errors import InvalidInput
 from trainshed.spec.fields import Input, Number, Whole, key_error
-from trainshed.spec.jobfile import JobFile, read_job_file
 from trainshed.spec.kubernetes import KubernetesSettings
+from trainshed.spec.located import JobFile
 from trainshed.spec.network import Networks, PublicUrl
 from trainshed.spec.parse import parse_input
 from trainshed.spec.units import Duration, Size
@@ -140,6 +140,8 @@ def load_settings(flags: Mapping[str, Any], config_file: Path | None) -> Setting
 
 
 def _read(path: Path) -> JobFile:
+    from trainshed.spec.jobfile import read_job_file
+
     try:
         file = read_job_file(path.read_bytes(), str(path))
     except OSError as error:

@@ -24,7 +24,7 @@ FURTHER_MIGRATION = """
 import sqlalchemy as sa
 from alembic import op
 
-revision, down_revision = "further", "{head}"
+revision, down_revision = "9998", "{head}"
 
 def upgrade():
     for table in ("jobs", "subscriptions"):
@@ -149,7 +149,7 @@ def test_an_upgrade_backs_up_then_migrates_and_the_older_release_refuses_until_i
 
     def run_newer_release(more=""):
         folder = shutil.copytree(MIGRATIONS, tmp_path / f"migrations-{len(more)}", dirs_exist_ok=True)
-        (folder / "versions" / "further.py").write_text(FURTHER_MIGRATION.format(head=head, more=more))
+        (folder / "versions" / "9998_further.py").write_text(FURTHER_MIGRATION.format(head=head, more=more))
         code = f"import trainshed.db.upgrade as u, trainshed.cli.main as m; u.MIGRATIONS = {str(folder)!r}; m.main()"
         site.command = [sys.executable, "-c", code]
         server, site.command = site.popen("server", "run", "--port=0"), older

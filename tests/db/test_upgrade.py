@@ -1,14 +1,17 @@
+import json
 from contextlib import closing
+from functools import partial
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
-from sqlalchemy import text
+from alembic.script import ScriptDirectory
+from sqlalchemy import inspect, text
 
 from tests.databases import SERVER_URL, new_database_url
 from trainshed.db.database import Database
 from trainshed.db.schema import METADATA
-from trainshed.db.upgrade import upgrade
+from trainshed.db.upgrade import MIGRATIONS, known_revisions, migrate, revision_of, upgrade
 from trainshed.spec.errors import Unavailable
 
 SQLITE_SETTINGS = {"PRAGMA journal_mode": "wal", "PRAGMA synchronous": 2, "PRAGMA foreign_keys": 1}
@@ -21,10 +24,28 @@ def database(tmp_path):
         yield database
 
 
-def test_the_migrations_give_the_declared_tables(database):
+def described(connection):
+    found = inspect(connection)
+    kinds = ("columns", "pk_constraint", "foreign_keys", "unique_constraints", "check_constraints", "indexes")
+    tables = {kind: getattr(found, f"get_multi_{kind}")() for kind in kinds}
+    # A partial index's condition is an object without a repr.
+    text_of = partial(json.dumps, default=str, sort_keys=True)
+    return {(kind, table): sorted(map(text_of, each)) for kind in kinds for table, each in tables[kind].items()}
+
+
+def test_the_migrations_give_the_tables_that_a_new_database_is_made_with(database, tmp_path):
     upgrade(database)
-    with database.read() as session:
-        assert compare_metadata(MigrationContext.configure(session.connection()), METADATA) == []
+    with closing(Database(new_database_url() or tmp_path / "migrated.db")) as migrated:
+        with migrated.reshape() as connection:
+            migrate(connection, "head")
+        with database.read() as new, migrated.read() as old:
+            assert compare_metadata(MigrationContext.configure(old.connection()), METADATA) == []
+            assert described(new.connection()) == described(old.connection())
+            assert revision_of(new.connection()) == revision_of(old.connection()) is not None
+
+
+def test_each_migration_is_named_by_its_revision():
+    assert known_revisions() == [script.revision for script in ScriptDirectory(MIGRATIONS).walk_revisions()]
 
 
 def test_commits_are_durable(database):

@@ -1,5 +1,7 @@
 """The `trainshed` command. Whatever goes wrong leaves here as one message and an exit code."""
 
+import atexit
+import gc
 import io
 import itertools
 import json
@@ -11,10 +13,13 @@ import typer
 
 from trainshed.cli.output import say
 from trainshed.cli.tree import command_tree
+from trainshed.memory import prepare_to_load
 from trainshed.spec.errors import InvalidInput, TrainshedError
 
 
 def main() -> NoReturn:
+    prepare_to_load()
+    atexit.register(gc.freeze)  # or Python would take every module apart, for a tenth of a command's time
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # a job may print what this terminal cannot show

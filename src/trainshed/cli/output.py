@@ -6,9 +6,10 @@ import shutil
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
-from pydantic import BaseModel
+if TYPE_CHECKING:
+    from pydantic import BaseModel
 
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x1f\x7f-\x9f]")
 
@@ -17,9 +18,9 @@ def say(remark: str) -> None:
     print(remark, file=sys.stderr, flush=True)
 
 
-def print_json(value: BaseModel | Mapping[str, Any]) -> None:
+def print_json(value: "BaseModel | Mapping[str, Any]") -> None:
     # Through `json` for its ASCII escapes, which survive any terminal's encoding.
-    data = json.loads(value.model_dump_json()) if isinstance(value, BaseModel) else value
+    data = value if isinstance(value, Mapping) else json.loads(value.model_dump_json())
     print(json.dumps(data, indent=2, allow_nan=False), flush=True)
 
 

@@ -10,7 +10,7 @@ from trainshed.client.reach import require_reachable
 from trainshed.spec.changes import apply_changes
 from trainshed.spec.errors import InvalidInput
 from trainshed.spec.fields import is_digest
-from trainshed.spec.jobfile import JobFile, read_job_file
+from trainshed.spec.located import JobFile
 from trainshed.spec.parse import MAX_SPEC_BYTES, JobSpec, parse_spec
 
 _PATH_FIELDS = ("code", "in_place", "output_dir", "predictions", "baseline_predictions")
@@ -28,6 +28,8 @@ class Draft:
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str]) -> Self:
+        from trainshed.spec.jobfile import read_job_file
+
         path = Path(path)
         require_reachable(path, "file")
         try:

@@ -5,10 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from wcmatch import glob
-
-_FLAGS = glob.GLOBSTAR | glob.DOTGLOB | glob.CASE | glob.FORCEUNIX
-
 
 @dataclass(frozen=True)
 class _Rule:
@@ -58,6 +54,8 @@ class IgnoreRules:
 
 
 def _read_rule(base: str, line: str) -> _Rule | None:
+    from wcmatch import glob  # late, since every command that names a job loads this module
+
     line = re.sub(r"(?<!\\) +$", "", line)
     pattern = line.removeprefix("!").removesuffix("/")
     if not pattern.strip("/") or line.startswith("#"):
@@ -66,5 +64,5 @@ def _read_rule(base: str, line: str) -> _Rule | None:
     pattern = pattern.removeprefix("/") if "/" in pattern else f"**/{pattern}"
     if pattern.endswith("/**"):
         pattern += "/*"
-    (expression,), _ = glob.translate(pattern, flags=_FLAGS)
+    (expression,), _ = glob.translate(pattern, flags=glob.GLOBSTAR | glob.DOTGLOB | glob.CASE | glob.FORCEUNIX)
     return _Rule(base, re.compile(expression), folders_only=line.endswith("/"), ignores=not line.startswith("!"))

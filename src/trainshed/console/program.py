@@ -12,22 +12,26 @@ import sys
 import threading
 from pathlib import Path
 
-from trainshed.spec.console import ConsoleSetup
+from trainshed.memory import prepare_to_load, settle_in
 
 
 def main(descriptor: str) -> None:
-    setup = ConsoleSetup(**json.loads(sys.stdin.buffer.readline()))
+    prepare_to_load("aiohttp", "requests", "websocket")  # Socket.IO loads them for its client
+    given = json.loads(sys.stdin.buffer.readline())
     threading.Thread(target=_end_with_the_server, daemon=True).start()
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s console: %(message)s")
-    # Imported late, so that a server which dies during these seconds is noticed.
+    # Imported late, so that a server which dies meanwhile is noticed.
     import uvicorn
 
     from trainshed.client.reach import only_files_in
     from trainshed.console.app import create_app
+    from trainshed.spec.console import ConsoleSetup
 
+    setup = ConsoleSetup(**given)
     config = uvicorn.Config(
         create_app(setup), log_config=None, access_log=False, proxy_headers=False, ws_ping_interval=None
     )
+    settle_in()
     with only_files_in(Path(setup.folder, "nothing")):
         uvicorn.Server(config).run([socket.socket(fileno=int(descriptor))])
 

@@ -3,18 +3,22 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from alembic import command
-from alembic.config import Config
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
-from sqlalchemy import Connection
+from sqlalchemy import Column, Connection, MetaData, PrimaryKeyConstraint, String, Table, inspect, select
 from sqlalchemy.exc import DatabaseError
 
 from trainshed.db.database import Database
 from trainshed.db.faults import driver_words
+from trainshed.db.schema import METADATA
 from trainshed.spec.errors import Unavailable
 
 MIGRATIONS = Path(__file__).with_name("migrations")
+#: Alembic's own table.
+_VERSION = Table(
+    "alembic_version",
+    MetaData(),
+    Column("version_num", String(32)),
+    PrimaryKeyConstraint("version_num", name="alembic_version_pkc"),
+)
 
 
 def upgrade(database: Database, back_up: Callable[[str], object] | None = None) -> None:
@@ -41,27 +45,34 @@ def upgrade(database: Database, back_up: Callable[[str], object] | None = None) 
         back_up(revision)
     try:
         with database.reshape() as connection:
-            migrate(connection, "head")
+            (_create if revision is None else migrate)(connection, known[0])
     except DatabaseError as error:
         message = f"Cannot upgrade {database.name}: {driver_words(error)}. It was left as it was."
         raise Unavailable(message, code="upgrade_failed") from None
 
 
 def migrate(connection: Connection, revision: str) -> None:
-    command.upgrade(_config(connection), revision)
+    # Imported late: with its templates and all dialects it takes 10 MiB, and most starts migrate nothing.
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    command.upgrade(config, revision)
 
 
 def revision_of(connection: Connection) -> str | None:
     """None for an empty database."""
-    return MigrationContext.configure(connection).get_current_revision()
+    return connection.scalar(select(_VERSION.c.version_num)) if inspect(connection).has_table(_VERSION.name) else None
 
 
 def known_revisions() -> list[str]:
-    """Newest first."""
-    return [script.revision for script in ScriptDirectory.from_config(_config(None)).walk_revisions()]
+    """Newest first. A migration's file is named by its revision, which is a number, as in 0001_first_tables.py."""
+    return sorted((file.name.partition("_")[0] for file in Path(MIGRATIONS).glob("versions/[0-9]*.py")), reverse=True)
 
 
-def _config(connection: Connection | None) -> Config:
-    config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-    return config
+def _create(connection: Connection, revision: str) -> None:
+    """The tables as all migrations would leave them."""
+    METADATA.create_all(connection, checkfirst=False)
+    _VERSION.create(connection, checkfirst=True)
+    connection.execute(_VERSION.insert().values(version_num=revision))

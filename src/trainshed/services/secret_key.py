@@ -4,9 +4,6 @@ import os
 import threading
 from pathlib import Path
 
-from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-
 from trainshed.home import write_private
 from trainshed.spec.errors import Unavailable
 
@@ -19,6 +16,9 @@ class SecretKey:
     """A `label` says whose secret a value is. It must match on the way back, so a value cannot be moved to another."""
 
     def __init__(self, file: Path) -> None:
+        # Imported late: it takes 7 MiB, and many servers hold no secret.
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
         try:
             key = bytes.fromhex(file.read_text())
         except OSError as error:
@@ -35,6 +35,8 @@ class SecretKey:
 
     def decrypt(self, encrypted: bytes, label: str) -> str | None:
         """None if it was encrypted under another key or label."""
+        from cryptography.exceptions import InvalidTag
+
         try:
             return self._cipher.decrypt(encrypted[:_NONCE_BYTES], encrypted[_NONCE_BYTES:], label.encode()).decode()
         except InvalidTag:

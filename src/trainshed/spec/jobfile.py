@@ -6,7 +6,6 @@ bound, and turns the text `007` into 7.
 
 import codecs
 import re
-from dataclasses import dataclass, field
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -15,6 +14,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
 
 from trainshed.spec.errors import InvalidInput, TooLarge
+from trainshed.spec.located import JobFile
 from trainshed.spec.parse import MAX_DEPTH, MAX_SPEC_BYTES
 
 Path = tuple[str, ...]
@@ -49,19 +49,6 @@ _TEXT_KEYS = {
 _TEXT_COLLECTIONS = ("command", "args", "requirements", "annotations", "env", "secrets")
 _ODD_SPACE = re.compile(r"(?m)(^ *|^ *[\w.-]+:)[\u00a0\u3000]")
 _DECIMAL = re.compile(r"[-+]?(0|[1-9][0-9_]{0,30})")
-
-
-@dataclass
-class JobFile:
-    name: str
-    data: Any = None
-    lines: dict[str, int] = field(default_factory=dict)
-
-    def locate(self, path: str) -> str:
-        """Where a field stands, or the nearest mapping around it."""
-        while path and path not in self.lines:
-            path = path.rpartition(".")[0]
-        return f" ({self.name}, line {self.lines[path]})" if path else f" ({self.name})"
 
 
 def read_job_file(content: bytes, name: str) -> JobFile:
