@@ -15,7 +15,9 @@ class ChannelSpec(Input):
 
 class InputSpec(ChannelSpec):
     path: StoragePath | None = None
+    """A file or folder in a storage."""
     dataset: DatasetReference | None = None
+    """In place of `path`: a dataset's NAME[@VERSION]."""
 
     @model_validator(mode="after")
     def _check_source(self) -> Self:
@@ -26,6 +28,7 @@ class InputSpec(ChannelSpec):
 
 class OutputSpec(ChannelSpec):
     path: StoragePath
+    """A folder in a writable storage."""
     predownload: bool = False
     """Bring back what is already there before the job starts."""
 

@@ -14,13 +14,16 @@ UPLOADED_FIELDS = ("predictions", "baseline_predictions")
 
 class EvaluationSpec(EngineJobSpec, EvaluationSettings):
     kind: Literal["evaluation"] = "evaluation"
+    """Scores a model, and compares it with a baseline."""
     finetune_job: Text | None = None
-    """Brings the tuned model, its base as the baseline, and its held-out rows."""
+    """A fine-tune that has succeeded. It brings the model, its base as the baseline, and its held-out rows."""
     model: ModelReference | None = None
+    """In place of `finetune_job`: a model, named as for a fine-tune."""
     baseline: ModelReference | None = None
+    """The model to compare it with. Without a baseline there is no verdict."""
     predictions: Text | None = None
-    """In place of a model and a dataset: JSON Lines of {"prediction": text, "references": [text, ...]}. The client
-    uploads the file, and the server takes its sha256:HASH."""
+    """In place of a model and a dataset: a file of answers with their references. The client uploads it, and the server
+    takes its sha256:HASH."""
     baseline_predictions: Text | None = None
     """The baseline's answers to the same questions, in the same order."""
 

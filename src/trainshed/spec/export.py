@@ -11,12 +11,14 @@ from trainshed.spec.tuning import EngineJobSpec
 
 class ExportSpec(EngineJobSpec):
     kind: Literal["export"] = "export"
+    """Makes a model of the hub ready to be served elsewhere."""
     model: HubReference
-    """NAME[@VERSION] in the hub."""
+    """NAME[@VERSION] in the hub. An adapter is merged into its base, and a whole model is rewritten in the same
+    form."""
     save_as: ModelName | None = None
     """The hub's name for the result. Without it, the model's name with -merged, -adapter or -export."""
     adapter_only: bool = False
-    """Leave the adapter unmerged."""
+    """Leave the adapter unmerged. A reward model can only be exported so."""
     dtype: Annotated[Literal["auto", "bfloat16", "float16", "float32"], BeforeValidator(any_case)] = "auto"
     """`auto` is the base's own, or float32 where that would round away too much of what the adapter has learned."""
     base: ModelReference | None = None

@@ -19,16 +19,18 @@ SERVICE_GONE = ("service_ended", "service_not_ready", "service_lost")
 
 class InferenceSpec(EngineJobSpec):
     kind: Literal["inference"] = "inference"
+    """Serves a model before and after tuning, until it is idle."""
     finetune_job: Text | None = None
     """Brings the tuned model, and what it began with as the baseline."""
     checkpoint: Positive | None = None
     """A step of that fine-tune, in place of its result."""
     model: ModelReference | None = None
-    """Served as `after`. A tuned model of the hub brings its base as the baseline."""
+    """In place of `finetune_job`. It is served as `after`, and a tuned model of the hub brings its base as the
+    baseline."""
     baseline: ModelReference | None = None
     """Served as `before`."""
     same_template: bool = False
-    """Prompt a named baseline with the model's tokenizer and chat template, as one that the model brings is."""
+    """Prompt a named baseline with the model's tokenizer and chat template, as for a base that has none."""
     idle_timeout: Duration = timedelta(minutes=5)
     """The job ends, as a success, when it has had nothing to answer for this long."""
 

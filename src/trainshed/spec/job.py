@@ -68,9 +68,11 @@ Gpus = Annotated[Whole, Field(ge=0, le=1024)]
 
 class MountSpec(Input):
     storage: EntryName
+    """A registered storage."""
     path: MountPoint
     """Where the job sees it."""
     read_only: bool = False
+    """Mount it read-only, even if the storage is writable."""
 
 
 def _check_mounts(mounts: list[MountSpec]) -> list[MountSpec]:
@@ -91,11 +93,12 @@ class Resources(Input):
     """What one replica is given."""
 
     cpu: Cpus | None = None
-    """CPUs, possibly a fraction. A training job gets one, or its GPUs' share of the node's."""
+    """May be a fraction. Without it, a training job gets one, or its GPUs' share of the node's. A fine-tune or an
+    evaluation without a GPU gets all."""
     memory: Size | None = None
     """Is set aside for the replica, and is its limit. Without it there is no limit."""
     gpu: Gpus | None = None
-    """Whole GPUs. A training job gets none; a fine-tune or an evaluation gets one where there is one."""
+    """Without it, a training job gets none, and a fine-tune or an evaluation one where there is one."""
 
     @property
     def is_given(self) -> bool:
@@ -104,10 +107,11 @@ class Resources(Input):
 
 class BaseJobSpec(Input):
     name: DisplayName | None = None
-    """For display: 2 to 50 characters in any script. Several jobs may share a name."""
+    """For display: 2 to 50 characters in any script. Without it, the script's or the dataset's. Jobs may share one."""
     algorithm: AlgorithmReference | None = None
     """A saved job template, as NAME or NAME@VERSION. The job then gives only what differs, and needs no `kind`."""
     project: Text = "default"
+    """A project of your tenant."""
     queue: EntryName | None = None
     """Without it, the project's default queue."""
     pool: EntryName | None = None
@@ -115,30 +119,33 @@ class BaseJobSpec(Input):
     priority: PriorityName = Priority.MEDIUM
     """Also 1, 2 or 3, where 3 is high. Higher priorities start first."""
     resources: Resources = Field(default_factory=Resources)
+    """For each replica. Its defaults shrink to fit a quota or a policy."""
     flavor: EntryName | None = None
-    """In place of `resources`."""
+    """A named size, in place of `resources`."""
     replicas: ReplicaCount = 1
+    """How many copies start together. Only a training job or a fine-tune can have several."""
     image: Annotated[Text, Field(min_length=1, max_length=500)] | None = None
     """NAME or NAME:VERSION in the image catalogue, or an address on an allowed registry."""
     registry_secret: Text | None = None
     """A stored secret that holds USER:PASSWORD for the image's registry."""
     user: User | None = None
-    """UID or UID:GID to run as."""
+    """UID or UID:GID inside the container. Without it, the image's; on a cluster, the server's."""
     shared_memory: Size | None = None
-    """The size of /dev/shm."""
+    """The size of /dev/shm. Without it, half of the machine's memory; on a cluster, all that the job may use."""
     annotations: Annotations = Field(default_factory=dict)
-    """Kept with the job, and set on its containers."""
+    """Kept with the job. They label its containers, or annotate its pods."""
     node_selector: NodeSelector = Field(default_factory=dict)
     """On a cluster, the labels that its nodes must have."""
     tolerations: Tolerations = Field(default_factory=list)
     """On a cluster, the taints that do not keep it off a node."""
     log_path: StoragePath | None = None
-    """Where the logs are saved, besides on the server."""
+    """A storage path to which the logs are saved too."""
     mounts: Mounts = Field(default_factory=list)
-    """Without it, the project's default mounts."""
+    """Up to 8 storages. Without it, the project's default mounts."""
     secrets: dict[VariableName, Text] = Field(default_factory=dict)
     """Variables, each with the name of a stored secret."""
     env: dict[VariableName, Text] = Field(default_factory=dict)
+    """Variables for the job."""
     retries: Annotated[Whole, Field(ge=0, le=1000)] = 0
     """Further attempts after a failure."""
     timeout: Duration | None = None
@@ -148,11 +155,11 @@ class BaseJobSpec(Input):
     hang_timeout: HangTimeout = timedelta(minutes=30)
     """With no new output, metric or checkpoint for so long, the job is suspected of hanging. Or `off`."""
     on_hang: Literal["warn", "restart", "stop"] = "warn"
-    """`restart` spends one of the `retries`; `stop` fails the job."""
+    """`warn` lets the job go on, `restart` spends one of the `retries`, and `stop` fails the job."""
     notify: Notify | None = None
-    """The topic that is told of the job's events."""
+    """Who is told of the job's events. A topic's name alone will do."""
     submitter_env: dict[VariableName, str] = Field(default_factory=dict)
-    """PATH and the like, filled in by the client for an administrator on the server's own machine."""
+    """PATH and the like. The client fills it in for an administrator on the server's own machine."""
 
     @model_validator(mode="before")
     @classmethod

@@ -79,7 +79,7 @@ class JudgeChoice(Input):
     model: ModelReference
     """A registered judge; or else a model, which the job loads after those that it evaluates."""
     template: Annotated[str, Field(max_length=20_000)] = "helpfulness"
-    """helpfulness, correctness or pairwise; or a text with {prompt}, {reference}, and {answer} or {answer_a} and _b."""
+    """`helpfulness`, `correctness`, `pairwise`, or a text of your own with placeholders."""
     scale: Annotated[list[Annotated[Whole, Field(ge=-1000, le=1000)]], AfterValidator(_check_scale)] | None = None
     """The lowest grade and the highest: [1, 5] unless given."""
 

@@ -23,9 +23,11 @@ ImageAddress = Annotated[Text, Field(max_length=500), AfterValidator(matching(r"
 
 class TolerationSpec(Input):
     key: LabelKey
+    """The taint's key."""
     operator: Literal["Equal", "Exists"] | None = None
     """Without it, `Equal` if there is a `value`, and else `Exists`."""
     value: LabelValue | None = None
+    """The taint's value."""
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = None
     """Without it, any."""
 

@@ -41,6 +41,7 @@ JobEvents = Annotated[
 
 class NotifySpec(Input):
     topic: EntryName
+    """A topic of your tenant."""
     events: JobEvents = Field(default_factory=lambda: list(JobEvent))
     """Without it, all."""
 

@@ -43,17 +43,18 @@ _Positive = Annotated[Whole, Field(ge=1, le=10_000_000)]
 
 class EvaluationSettings(Input):
     dataset: DatasetReference | None = None
-    """Without it, the rows that the fine-tune held out."""
+    """The rows to answer. Without it, those that the fine-tune held out."""
     mode: Annotated[Literal["auto", "judge"], BeforeValidator(any_case)] = "auto"
-    """`judge`, the default where there is one, leaves out the automatic metrics that are not named."""
+    """`judge` is the default where there is a judge: only it scores, and any `metrics` that are named. With `auto`, the
+    usual metrics follow the judge's."""
     judge: NamedJudge = None
-    """Has a language model grade the answers."""
+    """Has a language model grade the answers. Its name alone will do."""
     metrics: Annotated[list[MetricName], Field(min_length=1), BeforeValidator(_one_or_several)] | None = None
     """Without them, those that suit the data. The first ranks the regressions."""
     lowercase: bool = False
-    """Compare answers without regard to case."""
+    """Ignore case in accuracy, labels and BLEU. ROUGE always does."""
     labels: Annotated[list[Text] | str, AfterValidator(_check_labels)] | None = None
-    """The classes of a label task, or a file with one on each line, which the client reads."""
+    """The classes of a label task; or a file, which the client reads, with one on each line or a JSON list."""
     bleu_tokenizer: Annotated[Literal["13a", "intl", "zh", "char", "none"], BeforeValidator(any_case)] | None = None
     """Without it, the one that suits the references' script."""
     max_new_tokens: _Positive | None = None
@@ -61,7 +62,8 @@ class EvaluationSettings(Input):
     max_samples: _Positive | None = None
     """Evaluate a seeded random sample of this many prompts."""
     include_trained_rows: bool = False
-    """Evaluate also on rows whose prompts the model was trained on."""
+    """Keep rows whose prompts the fine-tune, or one that it continued, was trained on. Otherwise they are left out and
+    counted, and naming the training dataset is refused."""
 
     @property
     def only_ranks_pairs(self) -> bool:

@@ -82,9 +82,11 @@ WorkingDir = Annotated[
 
 class RoleSpec(Input):
     replicas: ReplicaCount = 1
+    """How many have this role."""
     resources: Resources = Field(default_factory=Resources)
-    """What differs from the job's resources."""
+    """What differs from the job's `resources`."""
     flavor: EntryName | None = None
+    """In place of the role's `resources`."""
     wait: bool | None = None
     """Whether the job waits for this role to exit. Without it, for all but the framework's servers."""
 
@@ -96,14 +98,17 @@ def _check_goal(goal: str) -> str:
 
 class TrainingSpec(BaseJobSpec):
     kind: Literal["training"] = "training"
+    """Runs your own command."""
     framework: Annotated[Framework, BeforeValidator(any_case)] | None = None
     """Leave it out for a plain command."""
     command: Annotated[Words, PlainValidator(_read_command, json_schema_input_type=Words)] | None = None
     """Text runs in bash; a list is the exact argument vector."""
     args: Annotated[Words, PlainValidator(_read_words, json_schema_input_type=Words)] | None = None
-    """They follow the command or the boot file. After `/bin/bash -c`, text is one script."""
+    """They follow the command or the boot file: words, or text as for a shell. After a shell's `-c`, text is the
+    script."""
     boot_file: Annotated[Text, Field(max_length=1000), AfterValidator(_check_boot_file)] | None = None
-    """In place of `command`: a .py or .sh file in the code, which is run from its own folder."""
+    """In place of `command`: a .py or .sh file in the code, run from its own folder. A .py file runs with `python`,
+    `mpirun python` or `deepspeed`, as the framework needs."""
     hyperparameters: dict[OptionName, JsonValue] = Field(default_factory=dict)
     """Appended to the command as --name=value, or put where its text says "$@"."""
     roles: dict[str, RoleSpec] = Field(default_factory=dict)
@@ -111,21 +116,23 @@ class TrainingSpec(BaseJobSpec):
     min_available: ReplicaCount | None = None
     """The fewest replicas to start with, if not all fit. Only workers are left out."""
     environment: EntryName | None = None
-    """A conda or virtual environment that an administrator has registered."""
+    """In place of `image`: a conda or virtual environment that an administrator has registered. Not on a cluster."""
     requirements: Requirements | None = None
-    """Packages for a virtual environment that is built once. The CLI and the SDK also take a file's name."""
+    """In place of `image`: packages for a virtual environment that is built once. The CLI and the SDK also take a
+    file's name."""
     code: Annotated[str, AfterValidator(check_if_address)] | None = None
     """A folder to snapshot, which the client uploads and sends as its content hash; or a storage path."""
     code_name: FolderName = "code"
-    """The code lies in $MA_JOB_DIR under this name. It is filled in with that of the folder that the code came from."""
+    """The code lies in $MA_JOB_DIR under this name. The name of the folder that it came from is filled in."""
     local_code_dir: MountPoint | None = None
-    """Where the job sees $MA_JOB_DIR."""
+    """Where the job sees $MA_JOB_DIR, such as /home/ma-user/work."""
     working_dir: WorkingDir | None = None
-    """Where the command starts, as the job sees it. A relative path starts at the code's folder."""
+    """Where the command starts, as the job sees it. It must exist. A path is absolute, or starts at the code's folder,
+    $MA_JOB_DIR or $MA_MOUNT_PATH."""
     inputs: dict[ChannelName, NamedInput] = Field(default_factory=dict)
-    """Brought in before the start. The one in position N, from 0, lies in $MA_MOUNT_PATH/inputs/NAME_N."""
+    """Brought in before the start. A storage path alone will do for one."""
     outputs: dict[ChannelName, NamedOutput] = Field(default_factory=dict)
-    """Uploaded while the job runs and at its end, from $MA_MOUNT_PATH/outputs/NAME_N."""
+    """Uploaded while the job runs and at its end. A storage path alone will do for one."""
     metric_patterns: MetricPatterns = Field(default_factory=list)
     """Regular expressions for printed metrics of an unusual form. Each named group is a metric, or the `step`."""
     resume: Annotated[Literal["auto"], BeforeValidator(any_case)] | None = None
@@ -137,7 +144,8 @@ class TrainingSpec(BaseJobSpec):
     best_by: Annotated[Text, Field(max_length=200), AfterValidator(_check_goal)] | None = None
     """The metric that chooses the best checkpoint: NAME, min:NAME or max:NAME. Without it, the validation loss."""
     in_place: AbsolutePath | None = None
-    """A folder to run in as it is, in place of `code`. Only for an administrator on the server's own machine."""
+    """In place of `code`: a folder to run in as it is. Only for an administrator on the server's machine, and not on a
+    cluster."""
 
     @property
     def role_counts(self) -> dict[str, int]:

@@ -21,16 +21,19 @@ class Parameters(Input):
     """Whatever is left out comes from the preset."""
 
     epochs: Annotated[Number, Field(gt=0, le=100_000)] | None = None
+    """Passes over the rows; may be a fraction."""
     learning_rate: Annotated[Number, Field(gt=0, le=1)] | None = None
+    """The peak of the schedule."""
     batch_size: Positive | None = None
     """Rows at a step, for each GPU, or for each replica without GPUs."""
     gradient_accumulation_steps: Positive | None = None
     """Multiplies the rows at a step. Where it is given, `batch_size` is never split to save memory."""
     cutoff_len: Positive | None = None
-    """Tokens; longer rows are cut, and counted."""
+    """In tokens. Longer rows are cut, and counted."""
     val_size: Annotated[Number, Field(ge=0, le=0.5)] | None = None
     """The share of the rows held out for validation."""
     lora_rank: Positive | None = None
+    """Of the adapter, on all linear layers."""
     lora_alpha: Positive | None = None
     """Twice the rank unless given."""
     padding_free: bool | None = None
@@ -45,6 +48,7 @@ def _read_evaluate(value: Any) -> Any:
 
 class Continuation(Input):
     job: Text
+    """Its id or name."""
     checkpoint: Positive | None = None
     """A step. Without it, the job's result."""
 
@@ -81,20 +85,23 @@ class EngineJobSpec(BaseJobSpec):
 
 class FinetuneSpec(EngineJobSpec):
     kind: Literal["finetune"] = "finetune"
+    """Tunes a language model on a dataset."""
     model: ModelReference | None = None
     """The hub's NAME[@VERSION], OWNER/REPO on Hugging Face, modelscope://OWNER/REPO, or a folder on a mount."""
     continue_from: Annotated[
         Continuation | None, BeforeValidator(_job_alone, json_schema_input_type=Continuation | str | None)
     ] = None
-    """An earlier fine-tune, whose result or checkpoint is trained on."""
+    """An earlier fine-tune, whose result or checkpoint is trained on. It brings `model`."""
     reward_model: Text | None = None
     """For PPO: a fine-tune of the stage rm, or a reward model of the hub."""
     dataset: DatasetReference
-    """NAME@VERSION. Without a version, the newest at submission."""
+    """[TENANT:]NAME[@VERSION]. Without a version, the newest at submission."""
     any_task: bool = False
     """Train a model of the hub on a dataset that does not suit its ML app."""
     stage: Annotated[Literal["sft", "dpo", "kto", "rm", "ppo"], BeforeValidator(any_case)] = "sft"
+    """What is learned: answers, preference pairs, labelled answers, a reward model, or from a reward model."""
     method: Annotated[Literal["lora", "qlora", "full"], BeforeValidator(any_case)] = "lora"
+    """An adapter, an adapter on a base in 4 bits, or all weights."""
     output_dir: Annotated[AbsolutePath, Field(max_length=1000), AfterValidator(tidy_path)] | None = None
     """A new folder on a writable mount, which gets a copy of the result."""
     checkpoint_interval: Duration | None = None
@@ -102,14 +109,17 @@ class FinetuneSpec(EngineJobSpec):
     keep_checkpoints: KeptCheckpoints | None = None
     """How many of the latest checkpoints stay, besides the best. Without it, two."""
     preset: Annotated[Literal["fast", "standard", "quality"], BeforeValidator(any_case)] = "standard"
+    """Fills in the `parameters` that are left out."""
     parameters: Parameters = Field(default_factory=Parameters)
+    """They win over the preset."""
     overrides: dict[str, JsonValue] = Field(default_factory=dict)
     """Any LLaMA-Factory parameter. These win over everything else."""
     evaluate: Annotated[
         EvaluationSettings | None,
         BeforeValidator(_read_evaluate, json_schema_input_type=EvaluationSettings | bool | None),
     ] = None
-    """Queues an evaluation when the fine-tune succeeds. `true` evaluates on held-out rows."""
+    """Queues an evaluation on success: `true` for held-out rows, or an evaluation's keys from `dataset` to
+    `include_trained_rows`."""
 
     @property
     def reward_job(self) -> str | None:
