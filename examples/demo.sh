@@ -33,7 +33,7 @@ cat <<NEXT
   trainshed job report JOB      # the fine-tune's accuracy again; --html FILE saves it as a page
   trainshed job confusion JOB   # which categories its last checkpoint mixes up
   trainshed job info JOB        # where its files are
-  README.md, and docs/jobs.md for your own first job
+  README.md, and docs/quick-start.md for your own first job
   trainshed ui                  # a new link to the console
   trainshed server stop         # when you are done
 NEXT
