@@ -8,6 +8,7 @@ from typing import Annotated, get_args
 from pydantic import BaseModel, TypeAdapter
 
 from tests.harness import ROOT
+from trainshed.spec.field_docs import field_docs
 from trainshed.spec.job import BaseJobSpec
 from trainshed.spec.parse import KINDS
 
@@ -42,12 +43,12 @@ def keys_of(table):
 
 
 def _walk(model, prefix, names, listed):
-    schema = model.model_json_schema()
+    schema, descriptions = model.model_json_schema(), field_docs(model)
     for name in names:
         field, own = model.model_fields[name], schema["properties"][name]
         kinds = _types(own, schema.get("$defs", {}))
         default = "required" if field.is_required() or name == "kind" else _default(field)
-        yield Key(prefix + name, " or ".join(kinds), default, " ".join((field.description or "").split()))
+        yield Key(prefix + name, " or ".join(kinds), default, " ".join(descriptions.get(name, "").split()))
         if (inner := _model_in(field.annotation)) and inner not in listed:
             step = "[]." if own.get("type") == "array" else ".NAME." if "additionalProperties" in own else "."
             yield from _walk(inner, prefix + name + step, inner.model_fields, listed)

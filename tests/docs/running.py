@@ -11,7 +11,7 @@ from tests.docs.pages import exchanges
 from tests.docs.parsing import is_job_file, job_of
 from trainshed import Draft
 
-_HOST = re.compile(r"(?:\b(?!s3:|obs:|storage:)\w+://(?:[^\s/@]+@)?|--address )([^\s/:'\"?]+)")
+_HOST = re.compile(r"(?:\b(?!s3:|obs:|storage:)\w+://(?:[^\s/@?]+@)?|--address )([^\s/:'\"?]+)")
 
 
 def outside_hosts(text):
@@ -20,7 +20,7 @@ def outside_hosts(text):
 
 def is_printed(expected, output):
     """Lines may be broken elsewhere than in the output."""
-    pattern = re.escape("".join(expected.split())).replace(re.escape("..."), ".*").replace("JOB", r"\w+")
+    pattern = ".*".join(map(re.escape, "".join(expected.split()).rsplit("..."))).replace("JOB", r"\w+")
     return re.fullmatch(pattern, "".join(output.split())) is not None
 
 
@@ -32,7 +32,8 @@ class Reader:
         self.folder.mkdir(parents=True)
         #: What the reader types in place of a text of the page: a placeholder, a path, or an outside host.
         self.swaps = {}
-        self.env = {name: value for name, value in site.env.items() if not name.startswith("XDG_")}
+        self._misquoted = []
+        self.env = {name: value for name, value in site.env.items() if not name.startswith(("XDG_", "WANDB_", "HF_HUB_"))}
         self.env |= {"HOME": str(folder), "TRAINSHED_PORT": "0", "NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
         self.env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{self.env['PATH']}"
 
@@ -47,24 +48,22 @@ class Reader:
         for place, block in enumerate(self.page.blocks):
             if "skip" not in block.marks:
                 self._run(block, later="".join(each.text for each in self.page.blocks[place + 1 :]))
+        assert not self._misquoted, f"These print something else:\n{''.join(self._misquoted)}"
 
     def _run(self, block, later):
-        name = block.marks.get("file")
-        if name:
-            self.write(name, self._typed(block.text))
-        if name and re.search(rf"(python|run -f) {re.escape(name)}", later):
-            return
+        if name := block.marks.get("file"):
+            self.write(name, block.text if block.language == "json" else self._typed(block.text))
+            if re.search(rf"(python|run -f) {re.escape(name)}", later):
+                return
         if block.language == "sh":
             self._shell(block, self._typed(block.text))
         elif block.language == "python":
             self.write("example.py", self._typed(block.text))
             self._shell(block, f"{'trainshed run --name example -- ' * ('in' in block.marks)}python example.py")
         elif block.language == "console":
-            wrong = []
             for command, expected in exchanges(block):
                 if not is_printed(expected, output := self._shell(block, self._typed(command), may_fail=True)):
-                    wrong.append(f"$ {command}\n{output}")
-            assert not wrong, f"{block.place} prints something else:\n{''.join(wrong)}"
+                    self._misquoted.append(f"{block.place}\n$ {command}\n{output}")
         elif is_job_file(block):
             self.client.jobs.check(Draft(json.loads(self._typed(json.dumps(job_of(block)))), folder=self.folder))
 

@@ -210,7 +210,7 @@ def server(reader):
 def storage(reader, bucket, minio):
     with_bucket(reader, bucket, "lab")
     reader.client.tenants.create("lab")
-    job = reader.site.run("echo weights > $train_url/model", outputs={"train_url": f"s3://{bucket.name}/out"})
+    job = reader.site.run("echo weights | cat > $train_url/model", outputs={"train_url": f"s3://{bucket.name}/out"})
     reader.swaps |= {
         "/srv/corpora": new_folder(reader, "corpora"),
         "--bucket lab --endpoint http://minio.example.org:9000": f"--bucket {minio.bucket().name} "
@@ -249,7 +249,7 @@ def troubleshooting(reader, program, engine_python):
         owner.judges.create("big", url=judge.url, model="large")
         evaluation = {"kind": "evaluation", "name": "graded", "predictions": str(answers), "judge": "big"}
         member.finish(member.client.jobs.create(evaluation))
-    reader.swaps["JOB"] = running(reader, name="first", resources={"gpu": 4})
+    running(reader, name="first", resources={"gpu": 4})
     member.submit("true", name="second", resources={"gpu": 1})
     yield
 
