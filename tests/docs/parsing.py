@@ -57,7 +57,7 @@ def parse_command(words):
 def check_mention(words):
     """A command in a sentence may leave its arguments out, and may be a synopsis."""
     words = [word.strip("[],") for word in words]
-    command, rest = find_command(words[: next((n for n, w in enumerate(words) if not w.islower()), len(words))])
+    command, _ = find_command(words[: next((n for n, w in enumerate(words) if not w.islower()), len(words))])
     known = {"--help", *(flag for each in command.params for flag in (*each.opts, *each.secondary_opts))}
     for word in words[: words.index("--")] if "--" in words else words:
         assert not re.match(r"--?[a-z]", word) or word.partition("=")[0] in known, f"there is no option {word}"

@@ -33,7 +33,9 @@ class Reader:
         #: What the reader types in place of a text of the page: a placeholder, a path, or an outside host.
         self.swaps = {}
         self._misquoted = []
-        self.env = {name: value for name, value in site.env.items() if not name.startswith(("XDG_", "WANDB_", "HF_HUB_"))}
+        self.env = {
+            name: value for name, value in site.env.items() if not name.startswith(("XDG_", "WANDB_", "HF_HUB_"))
+        }
         self.env |= {"HOME": str(folder), "TRAINSHED_PORT": "0", "NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
         self.env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{self.env['PATH']}"
 
