@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from trainshed.scheduler.access import may_submit_to
 from trainshed.scheduler.amounts import CPU, MEMORY, describe_part, replica_need
-from trainshed.scheduler.model import Cluster, Demand, Request
+from trainshed.scheduler.backlog import Backlog
+from trainshed.scheduler.model import Cluster, Decisions, Demand, Request
 from trainshed.scheduler.schedule import schedule
 from trainshed.scheduler.shape import Shape
 from trainshed.spec.fields import Priority
@@ -18,10 +19,11 @@ _MEBIBYTE = 2**20
 
 
 class Adviser:
-    def __init__(self, cluster: Cluster, waiting: Sequence[Request], request: Request) -> None:
+    def __init__(self, cluster: Cluster, waiting: Backlog, request: Request) -> None:
+        """Each try changes `waiting`, and changes it back."""
         self._cluster = cluster
         self._request = request
-        self._others = [other for other in waiting if other.job_id != request.job_id]
+        self._waiting = waiting
 
     def advice(self, viewer_tenant: str | None, max_priority: Priority) -> list[str]:
         return [
@@ -33,9 +35,14 @@ class Adviser:
             *self._elsewhere(viewer_tenant),
         ]
 
+    def _try(self, changed: Request) -> Decisions:
+        self._waiting.put(changed)
+        decisions = schedule(self._cluster, self._waiting)
+        self._waiting.put(self._request)
+        return decisions
+
     def _starts(self, changed: Request) -> bool:
-        starts = schedule(self._cluster, [*self._others, changed]).starts
-        return any(start.job_id == changed.job_id for start in starts)
+        return any(start.job_id == changed.job_id for start in self._try(changed).starts)
 
     def _most(self, values: Sequence[int], change: Callable[[int], Request]) -> int | None:
         """The largest of the ascending `values` that was seen to start the job."""
@@ -77,7 +84,7 @@ class Adviser:
     def _higher_priority(self, highest: Priority) -> Iterator[str]:
         job_id = self._request.job_id
         for priority in list(Priority)[self._request.priority : highest.level]:
-            decisions = schedule(self._cluster, [*self._others, replace(self._request, priority=priority.level)])
+            decisions = self._try(replace(self._request, priority=priority.level))
             if any(start.job_id == job_id for start in decisions.starts):
                 yield f"Raise its priority to {priority}."
                 return

@@ -21,6 +21,9 @@ class Amount(NamedTuple):
     def minus(self, other: "Amount") -> "Amount":
         return Amount(self[0] - other[0], self[1] - other[1], self[2] - other[2])
 
+    def times(self, number: int) -> "Amount":
+        return Amount(self[0] * number, self[1] * number, self[2] * number)
+
     def capped(self, limit: "Amount") -> "Amount":
         return Amount(min(self[0], limit[0]), min(self[1], limit[1]), min(self[2], limit[2]))
 
@@ -73,7 +76,7 @@ def replica_need(demand: Demand) -> Amount:
 
 
 def gang_need(gang: Gang) -> Amount:
-    return total(Amount(*(part * demand.replicas for part in replica_need(demand))) for demand in gang)
+    return total(replica_need(demand).times(demand.replicas) for demand in gang)
 
 
 def held_by(placement: Placement) -> Amount:

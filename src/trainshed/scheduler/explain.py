@@ -7,13 +7,14 @@ from typing import NamedTuple
 from trainshed.scheduler.access import pools_for, takes_jobs
 from trainshed.scheduler.advice import Adviser
 from trainshed.scheduler.amounts import NOTHING, UNLIMITED, Amount, held_by, quota_of, total
+from trainshed.scheduler.backlog import Backlog
 from trainshed.scheduler.ledger import Kind, Ledger
-from trainshed.scheduler.line import QueueLine, seniority
+from trainshed.scheduler.line import QueueLine
 from trainshed.scheduler.model import TRAINING, Cluster, Holder, Node, Request
 from trainshed.scheduler.refusal import refusal
 from trainshed.scheduler.room import without_outside_use
 from trainshed.scheduler.schedule import after_starts, decide
-from trainshed.scheduler.shape import Job, Shape
+from trainshed.scheduler.shape import Shape
 from trainshed.scheduler.shortage import fits_now, least_shortage, may_see, who_holds
 from trainshed.scheduler.verdicts import node_verdicts, verdicts_on, visible_nodes, withheld_cards
 from trainshed.spec.explanation import Explanation, NodeScore
@@ -40,8 +41,9 @@ def explain(
     max_priority: Priority = Priority.HIGH,
 ) -> Explanation:
     """`job_id` must be among `waiting`. A viewer of None is an administrator, who sees everything."""
-    request = {request.job_id: request for request in waiting}[job_id]
-    inquiry = _Inquiry(cluster, waiting, request, viewer_tenant)
+    backlog = Backlog(waiting)
+    request = backlog.jobs[job_id].request
+    inquiry = _Inquiry(cluster, backlog, request, viewer_tenant)
     finding = inquiry.finding()
     on_its_way = finding.cause in ("starting", "preempting", "awaiting_stops")
     verdicts = verdicts_on(inquiry.cluster, request, visible_nodes(cluster, viewer_tenant))
@@ -49,19 +51,19 @@ def explain(
         cause=finding.cause,
         summary=finding.summary,
         evidence=[*finding.evidence, *([] if on_its_way else inquiry.withheld())],
-        advice=[] if on_its_way else Adviser(cluster, waiting, request).advice(viewer_tenant, max_priority),
-        place_in_line=_place_in_line(cluster, waiting, request),
+        advice=[] if on_its_way else Adviser(cluster, backlog, request).advice(viewer_tenant, max_priority),
+        place_in_line=_place_in_line(cluster, backlog, request),
         nodes=[NodeScore(node=verdict.node, score=verdict.score, reason=verdict.reason) for verdict in verdicts],
     )
 
 
-def _place_in_line(cluster: Cluster, waiting: Sequence[Request], request: Request) -> int:
+def _place_in_line(cluster: Cluster, waiting: Backlog, request: Request) -> int:
     """Supposing that each job ahead of it starts in its turn."""
-    queued = sorted((other for other in waiting if other.queue == request.queue), key=seniority)
+    queued = [batch for likeness, batch in waiting.batches.items() if likeness.queue == request.queue]
     running = [holder for holder in cluster.holders if holder.request.queue == request.queue and not holder.stopping]
     pools = pools_for(cluster, request)
     capacity = Ledger(node for node in cluster.nodes if takes_jobs(node) and node.pool in pools).total()
-    line = QueueLine((Job(other, Shape.of(other)) for other in queued), running, capacity, cluster.overtaken)
+    line = QueueLine(queued, running, capacity, cluster.overtaken)
     place = 1
     while (job := line.first()) and job.request.job_id != request.job_id:
         line.advance(job.shape.need)
@@ -70,14 +72,15 @@ def _place_in_line(cluster: Cluster, waiting: Sequence[Request], request: Reques
 
 
 class _Inquiry:
-    def __init__(self, cluster: Cluster, waiting: Sequence[Request], request: Request, viewer: str | None) -> None:
+    def __init__(self, cluster: Cluster, waiting: Backlog, request: Request, viewer: str | None) -> None:
         self._request = request
         self._shape = Shape.of(request)
         self._viewer = viewer
-        self._waiting = {other.job_id: other for other in waiting}
+        self._waiting = waiting.jobs
         self._outcome = decide(cluster, waiting)
+        others = {job_id: placement for job_id, placement in self._outcome.starts.items() if job_id != request.job_id}
         #: With the other jobs that the next pass starts already running.
-        self.cluster = after_starts(cluster, [other for other in waiting if other != request], self._outcome.starts)
+        self.cluster = after_starts(cluster, waiting, others)
         pools = pools_for(cluster, request)
         #: Those of the right pool and kind, whether or not they take jobs just now.
         self._nodes = [node for node in cluster.nodes if node.pool in pools and Kind.of(node).suits(self._shape.core)]
@@ -185,9 +188,9 @@ class _Inquiry:
                 break
             claims.setdefault(job_id, kept)
         ahead = [
-            self._waiting[job_id]
+            self._waiting[job_id].request
             for job_id, kept in claims.items()
-            if kept & nodes or (has_quota and self._waiting[job_id].queue == request.queue)
+            if kept & nodes or (has_quota and self._waiting[job_id].request.queue == request.queue)
         ]
         evidence = _capped(
             [

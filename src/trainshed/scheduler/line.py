@@ -1,11 +1,12 @@
 """The order in which the waiting jobs of one pool are tried."""
 
 import heapq
-from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from trainshed.scheduler.amounts import NOTHING, Amount, held_by, total
+from trainshed.scheduler.backlog import seniority, without
 from trainshed.scheduler.model import Gang, Holder, Request
 from trainshed.scheduler.placement import place
 from trainshed.scheduler.pool_state import PoolState
@@ -15,28 +16,52 @@ from trainshed.scheduler.shape import Job, Shape
 MOST_OVERTAKINGS = 8
 
 
-def seniority(request: Request) -> tuple[int, int, str]:
-    return -request.priority, request.serial, request.job_id
-
-
 def _overtook(holder: Holder, request: Request) -> bool:
     """Such a holder is not counted against the job, or its owner's own small jobs would keep it from the front."""
     other = holder.request
     return other.serial > request.serial and other.priority <= request.priority and other.gang != request.gang
 
 
+class _UserLine:
+    """Merges one user's batches, looking only at the first job of each."""
+
+    def __init__(self) -> None:
+        self._firsts: list[tuple[tuple[int, int, str], Job, Iterator[Job]]] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._firsts)
+
+    @property
+    def first(self) -> Job:
+        return self._firsts[0][1]
+
+    def add(self, first: Job, rest: Iterator[Job]) -> None:
+        heapq.heappush(self._firsts, (seniority(first.request), first, rest))
+
+    def advance(self, blocked: Container[Shape]) -> None:
+        _, job, rest = heapq.heappop(self._firsts)
+        if job.shape not in blocked and (following := next(rest, None)):
+            self.add(following, rest)
+        while self._firsts and self.first.shape in blocked:
+            heapq.heappop(self._firsts)
+
+
 class QueueLine:
     """One queue's jobs: by priority, then the user who holds least, then the order of submission."""
 
     def __init__(
-        self, jobs: Iterable[Job], holders: Sequence[Holder], capacity: Amount, overtaken: Mapping[str, int]
+        self,
+        batches: Iterable[Iterable[Job]],
+        holders: Sequence[Holder],
+        capacity: Amount,
+        overtaken: Mapping[str, int],
     ) -> None:
-        """`jobs` come in the order of `seniority`."""
         self._overtaken = overtaken
         self._capacity = capacity
-        self._jobs: dict[str, deque[Job]] = defaultdict(deque)
-        for job in jobs:
-            self._jobs[job.request.user].append(job)
+        self._jobs: dict[str, _UserLine] = defaultdict(_UserLine)
+        for rest in map(iter, batches):
+            if first := next(rest, None):
+                self._jobs[first.request.user].add(first, rest)
         self._held: dict[str, Amount] = defaultdict(Amount)
         counted: dict[str, Amount] = defaultdict(Amount)
         for holder in holders:
@@ -44,14 +69,14 @@ class QueueLine:
             if user in self._jobs:
                 amount = held_by(holder.placement)
                 self._held[user] = self._held[user].plus(amount)
-                if not _overtook(holder, self._jobs[user][0].request):
+                if not _overtook(holder, self._jobs[user].first.request):
                     counted[user] = counted[user].plus(amount)
         self._users = sorted(self._rank(user, counted[user]) for user in self._jobs)
         self._blocked: set[Shape] = set()
 
     def first(self) -> Job | None:
         while self._users:
-            job = self._jobs[self._users[0][-1]][0]
+            job = self._jobs[self._users[0][-1]].first
             if job.shape not in self._blocked:
                 return job
             self.advance(NOTHING)
@@ -61,17 +86,15 @@ class QueueLine:
         """Moves past the first job. If it was blocked, so is every later one of its shape, and they are left out."""
         user = heapq.heappop(self._users)[-1]
         jobs = self._jobs[user]
-        job = jobs.popleft()
         if blocked:
-            self._blocked.add(job.shape)
-        while jobs and jobs[0].shape in self._blocked:
-            jobs.popleft()
+            self._blocked.add(jobs.first.shape)
+        jobs.advance(self._blocked)
         self._held[user] = self._held[user].plus(given)
         if jobs:
             heapq.heappush(self._users, self._rank(user, self._held[user]))
 
     def _rank(self, user: str, held: Amount) -> tuple[int, float, int, str]:
-        request = self._jobs[user][0].request
+        request = self._jobs[user].first.request
         is_overdue = self._overtaken.get(request.job_id, 0) >= MOST_OVERTAKINGS
         return -request.priority, -1.0 if is_overdue else held.dominant_share(self._capacity), request.serial, user
 
@@ -106,13 +129,13 @@ class PoolLine:
     unless there is room for both.
     """
 
-    def __init__(self, jobs: Iterable[Job], pool: PoolState, overtaken: Mapping[str, int]) -> None:
+    def __init__(self, pool: PoolState, left_out: Collection[str], overtaken: Mapping[str, int]) -> None:
         shares, holders = pool.shares, pool.running
         self._shares = shares
         self._free = pool.free
-        by_queue: dict[str, list[Job]] = defaultdict(list)
-        for job in jobs:
-            by_queue[job.request.queue].append(job)
+        by_queue: dict[str, list[Iterator[Job]]] = defaultdict(list)
+        for batch in pool.batches:
+            by_queue[batch[0].request.queue].append(without(batch, left_out))
         self._lines = {
             name: QueueLine(own, holders.get(name, ()), shares.capacity, overtaken) for name, own in by_queue.items()
         }

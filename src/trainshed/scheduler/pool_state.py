@@ -18,10 +18,10 @@ class PoolState:
     on its way before it idles what is there.
     """
 
-    def __init__(self, cluster: Cluster, name: str, idle: Ledger, jobs: Sequence[Job]) -> None:
+    def __init__(self, cluster: Cluster, name: str, idle: Ledger, batches: Sequence[Sequence[Job]]) -> None:
         self.name = name
         self.idle = idle
-        self.jobs = jobs
+        self.batches = batches
         #: The jobs that are not stopping, by queue.
         self.running: dict[str, list[Holder]] = defaultdict(list)
         staying: dict[str, list[Slot]] = defaultdict(list)
@@ -42,8 +42,9 @@ class PoolState:
         used = {queue: held_by(tuple(slots)) for queue, slots in staying.items()}
         for queue, amount in used.items():
             asked[queue].append(amount)
-        for request, shape in jobs:
-            asked[request.queue].append(shape.full_need)
+        for batch in batches:
+            request, shape = batch[0]
+            asked[request.queue].append(shape.full_need.times(len(batch)))
         self.shares = Shares(cluster, name, idle.total(), used, {queue: total(own) for queue, own in asked.items()})
         rooms = rooms_left(idle.rooms, (slot for slots in staying.values() for slot in slots))
         self.soon = Ledger(idle.nodes.values(), rooms)

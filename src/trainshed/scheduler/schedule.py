@@ -1,23 +1,24 @@
 """Which waiting jobs start now, and where, and which running jobs make way."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
+from trainshed.scheduler.backlog import Backlog, Waiting
 from trainshed.scheduler.intake import Intake
-from trainshed.scheduler.model import Cluster, Decisions, Holder, Placement, Request, Start
+from trainshed.scheduler.model import Cluster, Decisions, Holder, Placement, Start
 from trainshed.scheduler.walk import Outcome, Walk
 
 
-def schedule(cluster: Cluster, waiting: Sequence[Request]) -> Decisions:
-    """`waiting` may be in any order. An eviction only begins a stop: its claimant starts in a later pass."""
-    outcome = decide(cluster, waiting)
+def schedule(cluster: Cluster, waiting: Waiting) -> Decisions:
+    """An eviction only begins a stop: its claimant starts in a later pass."""
+    outcome = decide(cluster, Backlog.of(waiting))
     starts = tuple(Start(job_id, placement) for job_id, placement in outcome.starts.items())
     return Decisions(starts, tuple(outcome.evictions))
 
 
-def decide(cluster: Cluster, waiting: Sequence[Request]) -> Outcome:
+def decide(cluster: Cluster, waiting: Backlog) -> Outcome:
     """The decisions, and what the jobs that go on waiting were promised or keep."""
-    if not waiting:
+    if not waiting.jobs:
         return Outcome()
     intake = Intake(cluster, waiting)
     starts: dict[str, Placement] = {}
@@ -41,8 +42,8 @@ def _walk(cluster: Cluster, intake: Intake, started: Collection[str], pinned: Ma
     return walk.run()
 
 
-def after_starts(cluster: Cluster, waiting: Sequence[Request], starts: Mapping[str, Placement]) -> Cluster:
+def after_starts(cluster: Cluster, waiting: Backlog, starts: Mapping[str, Placement]) -> Cluster:
     if not starts:
         return cluster
-    started = tuple(Holder(request, starts[request.job_id]) for request in waiting if request.job_id in starts)
+    started = tuple(Holder(waiting.jobs[job_id].request, placement) for job_id, placement in starts.items())
     return replace(cluster, holders=cluster.holders + started)

@@ -1,10 +1,11 @@
 """One walk along the line of every pool. Each job starts, is promised what is coming free, evicts, or keeps."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from trainshed.scheduler.amounts import NOTHING, Amount, held_by
+from trainshed.scheduler.backlog import job_seniority
 from trainshed.scheduler.intake import Intake
 from trainshed.scheduler.keeping import keep_nodes
 from trainshed.scheduler.line import PoolLine
@@ -34,6 +35,10 @@ class Outcome:
     moved: dict[str, str] = field(default_factory=dict)
 
 
+def _by_seniority(jobs: Iterable[tuple[Job, list[str]]]) -> list[tuple[Job, list[str]]]:
+    return sorted(jobs, key=lambda each: job_seniority(each[0]))
+
+
 class Walk:
     def __init__(self, cluster: Cluster, intake: Intake, started: Collection[str], pinned: Mapping[str, str]) -> None:
         """`started` are jobs of the intake that are among the holders by now. `pinned` jobs try only that pool."""
@@ -52,22 +57,18 @@ class Walk:
         self._no_room_now: set[tuple[str, Shape]] = set()
         self._nothing_to_keep: set[tuple[str, Shape]] = set()
 
-        jobs: dict[str, list[Job]] = defaultdict(list)
-        self._seniors: dict[str, tuple[Job, list[str]]] = {}
-        self._claimants: list[tuple[Job, list[str]]] = []
-        for job, pools in intake.jobs:
-            job_id = job.request.job_id
-            if job_id in started:
-                continue
-            if job_id in pinned:
-                pools = [pinned[job_id]]
-            self._seniors.setdefault(job.request.queue, (job, pools))
-            if job_id in self._claiming or job_id in cluster.claimants:
-                self._claimants.append((job, pools))
+        batches: dict[str, list[list[Job]]] = defaultdict(list)
+        seniors: dict[str, tuple[Job, list[str]]] = {}
+        for batch, pools in intake.batches(started, pinned):
+            queue = batch[0].request.queue
+            if queue not in seniors or job_seniority(batch[0]) < job_seniority(seniors[queue][0]):
+                seniors[queue] = batch[0], pools
             for pool in pools:
-                jobs[pool].append(job)
+                batches[pool].append(batch)
+        self._seniors = _by_seniority(seniors.values())
+        self._claimants = _by_seniority(intake.jobs((self._claiming | cluster.claimants).difference(started), pinned))
         self._pools = {
-            name: PoolState(cluster, name, idle, jobs[name]) for name, idle in intake.idle.items() if name in jobs
+            name: PoolState(cluster, name, idle, batches[name]) for name, idle in intake.idle.items() if name in batches
         }
 
     def run(self) -> Outcome:
@@ -97,8 +98,7 @@ class Walk:
 
     def _walk(self, pool: PoolState) -> None:
         self._keep_quota_for_other_pools(pool)
-        jobs = (job for job in pool.jobs if job.request.job_id not in self._settled)
-        line = PoolLine(jobs, pool, self._cluster.overtaken)
+        line = PoolLine(pool, frozenset(self._settled), self._cluster.overtaken)
         victims = Victims(self._cluster, pool, self._spared)
         claims = 0
         keepers: Counter[str] = Counter()
@@ -130,8 +130,8 @@ class Walk:
     def _keep_quota_for_other_pools(self, pool: PoolState) -> None:
         """Or a queue's later jobs in this pool could use up, time and again, what its first job needs in another."""
         self._quotas.drop_keeps()
-        for queue, (job, pools) in self._seniors.items():
-            job_id = job.request.job_id
+        for job, pools in self._seniors:
+            job_id, queue = job.request.job_id, job.request.queue
             if pool.name not in pools and job_id not in self._outcome.starts and job_id not in self._outcome.promises:
                 self._quotas.keep(queue, job.shape.need)
                 self._outcome.keeps.setdefault(job_id, set())
