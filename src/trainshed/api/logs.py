@@ -1,11 +1,12 @@
 """A job's logs."""
 
+import asyncio
 import time
 from collections.abc import AsyncIterator, Iterator
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Query
-from fastapi.concurrency import iterate_in_threadpool
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
 from trainshed.api.deferred import DEFERRED
@@ -15,8 +16,8 @@ from trainshed.api.waiting import watching
 from trainshed.services import logs
 from trainshed.services.context import Context
 from trainshed.services.following import Follower, Selection
-from trainshed.spec.logs import STREAM_EVENTS, LogFile, LogPreview
-from trainshed.spec.replies import Page
+from trainshed.spec.logs import STREAM_EVENTS, LogFile, LogPreview, Output
+from trainshed.spec.replies import Event, Job, Page
 
 router = APIRouter(prefix="/jobs/{job_id}/logs", tags=["logs"], route_class=DEFERRED)
 
@@ -24,6 +25,9 @@ _EVENT_NAMES = {kind: name for name, kind in STREAM_EVENTS.items()}
 _BUSY_POLL_SECONDS = 0.05
 _QUIET_POLL_SECONDS = 0.4
 _HEARTBEAT_SECONDS = 15.0
+_BATCH_BYTES = 2**16
+#: Behind a job that floods its log, a follower rests so many times as long as it works, for the sake of others.
+_REST_RATIO = 4
 
 
 @router.get("")
@@ -96,23 +100,36 @@ def stream_logs(
     return StreamingResponse(_stream(ctx, job_id, follower, follow), media_type="text/event-stream", headers=headers)
 
 
-async def _stream(ctx: Context, job_id: str, follower: Follower, follow: bool) -> AsyncIterator[str]:
-    poll_seconds, last_sent = _BUSY_POLL_SECONDS, time.monotonic()
+async def _stream(ctx: Context, job_id: str, follower: Follower, follow: bool) -> AsyncIterator[bytes]:
+    """The database is read when the job has changed, and with each heartbeat. In between, only the logs are."""
+    poll_seconds, next_beat, has_changed = _BUSY_POLL_SECONDS, time.monotonic() + _HEARTBEAT_SECONDS, True
     with watching(ctx, job_id) as sleep:
         while not ctx.changes.closed:
             poll_seconds = min(poll_seconds * 1.5, _QUIET_POLL_SECONDS)
-            async for name, frame in iterate_in_threadpool(_frames(follower, last=not follow)):
-                yield frame
-                if name == "end":
+            items, has_more = follower.poll(last=not follow) if has_changed else follower.poll_files(), True
+            while has_more:
+                if ctx.changes.closed:
                     return
-                poll_seconds, last_sent = _BUSY_POLL_SECONDS, time.monotonic()
-            if time.monotonic() > last_sent + _HEARTBEAT_SECONDS:
-                last_sent = time.monotonic()
-                yield ":\n\n"
-            await sleep(poll_seconds)
+                frames, has_more, cpu_seconds = await run_in_threadpool(_next_frames, follower, items)
+                if frames:
+                    yield frames
+                    poll_seconds = _BUSY_POLL_SECONDS
+                if has_more and not follower.is_closing:
+                    await asyncio.sleep(cpu_seconds * _REST_RATIO)
+            if follower.is_closing:
+                return
+            has_changed = await sleep(poll_seconds)
+            if time.monotonic() > next_beat:
+                next_beat, has_changed = time.monotonic() + _HEARTBEAT_SECONDS, True
+                yield b":\n\n"
 
 
-def _frames(follower: Follower, *, last: bool) -> Iterator[tuple[str, str]]:
-    for item in follower.poll(last=last):
-        name = _EVENT_NAMES[type(item)]
-        yield name, f"event: {name}\nid: {follower.cursor}\ndata: {item.model_dump_json()}\n\n"
+def _next_frames(follower: Follower, items: Iterator[Output | Event | Job]) -> tuple[bytes, bool, float]:
+    """With whether more may follow, and the processor time that they took."""
+    frames, began = bytearray(), time.thread_time()
+    for item in items:
+        frames += f"event: {_EVENT_NAMES[type(item)]}\nid: {follower.cursor}\ndata: ".encode()
+        frames += item.model_dump_json().encode() + b"\n\n"
+        if len(frames) >= _BATCH_BYTES:
+            break
+    return bytes(frames), len(frames) >= _BATCH_BYTES, time.thread_time() - began

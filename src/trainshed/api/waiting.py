@@ -8,14 +8,17 @@ from trainshed.services.context import Context
 
 
 @contextlib.contextmanager
-def watching(ctx: Context, job_id: str) -> Iterator[Callable[[float], Awaitable[None]]]:
-    """Gives a sleep that ends early if the job has changed since the last one."""
+def watching(ctx: Context, job_id: str) -> Iterator[Callable[[float], Awaitable[bool]]]:
+    """Gives a sleep that ends early if the job has changed since the last one, and returns whether it has."""
     loop, changed = asyncio.get_running_loop(), asyncio.Event()
 
-    async def sleep(seconds: float) -> None:
+    async def sleep(seconds: float) -> bool:
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(changed.wait(), seconds)
+            async with asyncio.timeout(seconds):
+                await changed.wait()
+        has_changed = changed.is_set()
         changed.clear()
+        return has_changed
 
     def on_change() -> None:
         with contextlib.suppress(RuntimeError):  # the loop has closed

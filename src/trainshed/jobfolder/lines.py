@@ -49,16 +49,20 @@ class LineReader:
 
     def _take(self, chunk: bytes) -> list[str]:
         self._position += len(chunk)
-        *finished, rest = (self._unfinished + chunk).split(b"\n")
+        whole, has_lines, rest = (self._unfinished + chunk).rpartition(b"\n")
+        if b"\r" in whole:
+            finished = [*map(render, whole.split(b"\n"))]
+        else:  # several times quicker
+            finished = whole.decode(errors="replace").split("\n") if has_lines else []
         rest = rest[rest.rstrip(b"\r").rfind(b"\r") + 1 :]
         if len(rest) > MAX_LINE_BYTES:
             cut = MAX_LINE_BYTES
             while cut > MAX_LINE_BYTES - 3 and rest[cut] & 0xC0 == 0x80:  # not inside a character
                 cut -= 1
-            finished.append(rest[:cut])
+            finished.append(render(rest[:cut]))
             rest = rest[cut:]
         self._unfinished = rest
-        return [render(line) for line in finished]
+        return finished
 
 
 def unfinished_text(line: bytes) -> str:

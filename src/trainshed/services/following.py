@@ -49,6 +49,8 @@ class Follower:
         self._sources: list[_Source] = []
         self._replicas: dict[int, tuple[str, ...]] = {}
         self._ended_attempts: set[int] = set()
+        #: The poll that is under way ends the stream.
+        self.is_closing = False
         with ctx.db.read() as session:
             job = find_job(session, caller, job_id)
             require_logs(job)
@@ -74,13 +76,18 @@ class Follower:
             row = find_job(session, self._caller, self._job_id)
             self._note_attempts(row)
             job, events = job_view(self._ctx, self._caller, row), events_after(session, row, self._event_id)
+        self.is_closing = job.ended or last
         for event in events:
             yield from self._output_up_to(event.attempt if event.type in _CLOSING else event.attempt - 1)
             self._event_id = event.id
             yield event
         yield from self._output_up_to(job.attempt)
-        if job.ended or last:
+        if self.is_closing:
             yield job
+
+    def poll_files(self) -> Iterator[Output]:
+        """In place of `poll`, while the job has not changed since that."""
+        return self._output_up_to(max(self._replicas, default=0))
 
     def _note_attempts(self, job: JobRow) -> None:
         self._replicas = {attempt.number: replica_names(attempt) for attempt in job.attempts}
