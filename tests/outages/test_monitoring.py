@@ -64,7 +64,7 @@ def test_health_fails_with_the_controller_and_recovers_with_it(tmp_path, monkeyp
         ctx = platform.ctx
         assert "not running" in health(ctx).checks["controller"]
         with monkeypatch.context() as patch:
-            patch.setattr(attempts, "active_attempts", lambda ctx: 1 / 0)
+            patch.setattr(attempts.ActiveAttempts, "read", lambda self: 1 / 0)
             platform.controller.start()
             eventually(lambda: "last pass failed" in health(ctx).checks["controller"])
             assert health(ctx).status == "failing"

@@ -16,6 +16,8 @@ from tests.harness import ROOT, Site, eventually, is_alive, until_exists
 from trainshed.db.database import Database
 from trainshed.home import Home
 from trainshed.services.health import sit_out
+from trainshed.services.jobs import job_by_id
+from trainshed.services.waiting import WaitingJobs
 from trainshed.spec.errors import Conflict, Unavailable
 
 pytestmark = pytest.mark.slow
@@ -107,6 +109,19 @@ def test_a_start_or_an_upload_waits_for_the_database_instead_of_failing_its_job(
         assert (sit_out(platform.ctx, work, threading.Event()).status, len(tries)) == ("queued", 2)
         with pytest.raises(ZeroDivisionError):
             sit_out(platform.ctx, lambda: 1 / 0, threading.Event())
+
+
+def test_what_was_written_during_a_break_is_not_hidden_by_the_jobs_kept_in_memory(postgresql, tmp_path):
+    platform = Platform(tmp_path)
+    platform.database_url = new_database_url(postgresql.url)
+    with platform.running():
+        job, waiting = platform.submit("true"), WaitingJobs(platform.ctx.db)
+        assert [*waiting.at(0)[0].jobs] == [job.id]
+        postgresql.control("restart")
+        with closing(Database(platform.database_url)) as other, other.write() as session:
+            job_by_id(session, job.id).status = "stopped"
+        platform.ctx.db.check()
+        assert not waiting.at(0)[0].jobs
 
 
 def test_deleting_the_lock_file_lets_no_second_server_in(tmp_path):

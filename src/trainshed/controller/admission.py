@@ -11,15 +11,16 @@ from trainshed.scheduler.model import Cluster, Holder, Node
 from trainshed.scheduler.schedule import schedule
 from trainshed.services import attempts
 from trainshed.services.attempts import ActiveAttempt
-from trainshed.services.backoff import next_retry_at
-from trainshed.services.cluster import load_cluster, node_settings, waiting_requests
+from trainshed.services.cluster import load_cluster, node_settings
 from trainshed.services.context import Context
 from trainshed.services.health import has_room
+from trainshed.services.waiting import WaitingJobs
 
 
 class Admission:
     def __init__(self, ctx: Context, backend: Backend) -> None:
         self._ctx, self._backend = ctx, backend
+        self._waiting = WaitingJobs(ctx.db)
         #: Who has held resources since the last round, for the queues' fair shares.
         self._holders: tuple[Holder, ...] = ()
         self._since = ctx.clock()
@@ -31,12 +32,12 @@ class Admission:
 
     def run_round(self, nodes: Sequence[Node], active: Sequence[ActiveAttempt]) -> list[ActiveAttempt]:
         """Begins evictions, and returns the attempts that are to be started."""
-        ctx, holders = self._ctx, tuple(attempt.holder for attempt in active)
+        ctx, now = self._ctx, self._ctx.clock()
+        holders = tuple(attempt.holder_at(now) for attempt in active)
+        waiting, self.next_round_at = self._waiting.at(now)
+        if not waiting.jobs and not holders and not self._holders:
+            return []
         with ctx.db.read() as session:
-            now = ctx.clock()
-            waiting, self.next_round_at = waiting_requests(session, now), next_retry_at(session, now)
-            if not waiting and not holders and not self._holders:
-                return []
             chosen = node_settings(session)
             cluster = self._with_recent_use(load_cluster(ctx, session, nodes, holders, chosen))
         draining = {name for name, settings in chosen.items() if settings.draining}
@@ -46,7 +47,7 @@ class Admission:
 
         if not has_room(ctx):  # the controller is woken when there is
             return []
-        decisions, requests = schedule(cluster, waiting), {request.job_id: request for request in waiting}
+        decisions = schedule(cluster, waiting)
         after = remember(cluster, waiting, decisions)
         ctx.memory.claimants, ctx.memory.overtaken = after.claimants, after.overtaken
         for eviction in decisions.evictions:
@@ -55,12 +56,14 @@ class Admission:
         for start in decisions.starts:
             taken = [attempt.addresses for attempt in (*active, *admitted)]
             addresses = self._backend.addresses(taken, ports=len(start.placement))
-            verdicts = node_verdicts(replace(cluster, holders=self._holders), requests[start.job_id])
-            if (attempt := attempts.admit(ctx, start, addresses, verdicts)) is not None:
+            request = waiting.jobs[start.job_id].request
+            verdicts = node_verdicts(replace(cluster, holders=self._holders), request)
+            if (attempt := attempts.admit(ctx, start, addresses, verdicts, request)) is not None:
                 admitted.append(attempt)
                 self._holders += (attempt.holder,)
             else:
-                ctx.wake()  # it was stopped meanwhile, and its place is free for another
+                self._waiting.doubt(request)
+                ctx.wake()  # it was stopped or changed meanwhile, and its place is free for another
         return admitted
 
     def _with_recent_use(self, cluster: Cluster) -> Cluster:

@@ -1,4 +1,4 @@
-"""The controller. Each pass reads the truth afresh, from the database and the back end, so a pass may be lost."""
+"""The controller. Each pass goes by what the database and the back end say, and by nothing else, so it may be lost."""
 
 import logging
 import math
@@ -59,10 +59,10 @@ class Controller:
         self._judging = Judging(ctx)
         self._doorbell = open_doorbell(ctx.home.doorbell)
         self._thread = threading.Thread(target=self._run, name="controller", daemon=True)
+        self._active = attempts.ActiveAttempts(ctx)
         self._admission = Admission(ctx, backend)
         self._is_cut_off = False
         self._nodes: Sequence[Node] = ()
-        self._active: Sequence[ActiveAttempt] = ()
         self._closing = threading.Event()
 
     def start(self) -> None:
@@ -96,14 +96,14 @@ class Controller:
 
         `rang` says that something other than a replica has changed, and so the scheduler is to be asked.
         """
-        active = attempts.active_attempts(self._ctx, self._active)
+        active = self._active.read()
         # Which starts are over is settled before looking, or one that ends meanwhile would seem to have failed.
         settled = [attempt for attempt in active if not self._is_being_started(attempt)]
         observed = self._backend.observe([attempt.key for attempt in settled])
         if self._closing.is_set():
             return None
         ended = {attempt.key for attempt in settled if self._try_advance(attempt, observed[attempt.key])}
-        self._active = active = [attempt for attempt in active if attempt.key not in ended]
+        active = [attempt for attempt in active if attempt.key not in ended]
         self._hang_watch.attend(active)
         self._judging.attend(active)
         nodes = self._backend.nodes()

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from sqlalchemy import Connection, Engine, text
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, sessionmaker
 
 from trainshed.db import postgresql, sqlite
+from trainshed.db.job_writes import JobWrites
 from trainshed.spec.errors import Conflict
 
 #: A SQLite file, or a PostgreSQL address.
@@ -28,8 +29,10 @@ class Database:
         self.place, self.engine = place, connect(place)
         #: For messages: without a password.
         self.name = str(place) if isinstance(place, Path) else f"the database {self.engine.url.database!r}"
-        self._claim = None if isinstance(place, Path) else postgresql.Claim(self.engine)
         self._writer = self.engine.execution_options(writing=True)
+        self._write_sessions = sessionmaker(self._writer, expire_on_commit=False)
+        self.job_writes = JobWrites(self._writer, self._write_sessions)
+        self._claim = None if isinstance(place, Path) else postgresql.Claim(self.engine, self.job_writes.distrust)
         # One writer at a time, on either database, so that what a transaction has read still holds when it commits.
         # Queueing here is fair and quick; SQLite's own busy handler sleeps and polls.
         self._write_lock = threading.Lock()
@@ -43,7 +46,7 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Session]:
         """Commits, durably, when the block ends. Keep it short: no back-end call and no transfer inside."""
-        with self._write_lock, Session(self._writer, expire_on_commit=False) as session, session.begin():
+        with self._write_lock, self.job_writes.noted(), self._write_sessions() as session, session.begin():
             if self._claim is not None:
                 self._claim.renew()
             yield session

@@ -2,6 +2,7 @@
 
 import secrets
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 
 from sqlalchemy import Connection, Engine, create_engine, func, make_url, select, text
@@ -50,8 +51,9 @@ def connect(address: str) -> Engine:
 class Claim:
     """Two servers with homes of their own would start each other's jobs. The lock ends with its connection."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, engine: Engine, on_taken: Callable[[], None]) -> None:
+        """`on_taken` is also called after each break, in which a standby or another server may have stepped in."""
+        self._engine, self._on_taken = engine, on_taken
         self._name = f"trainshed {secrets.token_hex(8)}"
         self._lock = threading.Lock()
         self._holder: Connection | None = None
@@ -95,6 +97,7 @@ class Claim:
             was_ours = bool(connection.execute(_END_OWN_SESSIONS, {"name": self._name}).all())
             if connection.scalar(select(func.pg_try_advisory_lock(_SERVER_LOCK))):
                 self._holder = connection
+                self._on_taken()
             elif not was_ours:
                 message = (
                     f"Another server is using the database {self._engine.url.database!r}. Stop it, or use another."

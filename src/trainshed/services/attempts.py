@@ -3,16 +3,16 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import Executable, bindparam, select
 from sqlalchemy.orm import Session, joinedload
 
 from trainshed.backends.protocol import AttemptKey
 from trainshed.db.jobs import AttemptRow, JobRow
 from trainshed.diagnosis.outcome import Outcome, why_not_again
 from trainshed.launch.model import Addresses
-from trainshed.scheduler.model import Eviction, Holder, NodeVerdict, Start, describe_placement
+from trainshed.scheduler.model import Eviction, Holder, NodeVerdict, Request, Start, describe_placement
 from trainshed.services.backoff import backoff_seconds, pause_after_rejection
-from trainshed.services.cluster import ACTIVE_ATTEMPTS, holder_of, request_of
+from trainshed.services.cluster import ACTIVE_ATTEMPTS, holder_of, request_of, seconds_run
 from trainshed.services.context import Context
 from trainshed.services.jobs import job_by_id
 from trainshed.services.lifecycle import FAULTS, begin_stopping, record_event, status_after, transition
@@ -24,6 +24,7 @@ from trainshed.spec.replies import Progress
 from trainshed.spec.status import EndReason, Status, UploadStatus
 from trainshed.spec.units import describe_duration, parse_duration
 
+_ACTIVE_AMONG = ACTIVE_ATTEMPTS.where(JobRow.serial.in_(bindparam("serials", expanding=True)))
 _WITH_ATTEMPTS = select(JobRow).where(JobRow.id == bindparam("id")).options(joinedload(JobRow.attempts))
 
 
@@ -33,6 +34,7 @@ class ActiveAttempt:
 
     key: AttemptKey
     spec: JobSpec
+    #: Its `run_seconds` are as of that time too. `holder_at` brings them up to date.
     holder: Holder
     addresses: Addresses
     started_at: float | None
@@ -42,6 +44,9 @@ class ActiveAttempt:
     #: Why it is stopping, if it is.
     stop_outcome: Outcome | None
     kill_requested: bool
+
+    def holder_at(self, now: float) -> Holder:
+        return replace(self.holder, run_seconds=seconds_run(self.started_at, now))
 
 
 @dataclass(frozen=True)
@@ -57,19 +62,50 @@ class Update:
     upload: UploadResult | None = None
 
 
-def active_attempts(ctx: Context, earlier: Iterable[ActiveAttempt] = ()) -> list[ActiveAttempt]:
-    """An attempt's spec never changes, so it is not parsed again for those that were read `earlier`."""
-    specs = {(each.key.job_id, each.key.number): each.spec for each in earlier}
+def active_attempts(ctx: Context) -> list[ActiveAttempt]:
     with ctx.db.read() as session:
-        rows = session.execute(ACTIVE_ATTEMPTS)
-        return [_active(ctx, job, attempt, specs.get((job.id, attempt.number))) for job, attempt in rows]
+        return [_active(ctx, job, attempt) for job, attempt in session.execute(ACTIVE_ATTEMPTS)]
 
 
-def admit(ctx: Context, start: Start, addresses: Addresses, verdicts: Iterable[NodeVerdict]) -> ActiveAttempt | None:
-    """Stores the intent to start an attempt. None if the job was stopped since it was scheduled."""
+class ActiveAttempts:
+    """What `active_attempts` gives, kept between passes. Only the jobs that were written meanwhile are read again."""
+
+    def __init__(self, ctx: Context) -> None:
+        self._ctx, self._stale = ctx, ctx.db.job_writes.watch()
+        self._by_serial: dict[int, ActiveAttempt] = {}
+
+    def read(self) -> list[ActiveAttempt]:
+        with self._stale.taken() as stale:
+            if stale is None:
+                self._by_serial = self._fresh(ACTIVE_ATTEMPTS, {}, [])
+            elif stale:
+                earlier = [self._by_serial.pop(serial) for serial in stale & self._by_serial.keys()]
+                self._by_serial |= self._fresh(_ACTIVE_AMONG, {"serials": [*stale]}, earlier)
+        return [attempt for _, attempt in sorted(self._by_serial.items())]
+
+    def _fresh(
+        self, query: Executable, values: dict[str, list[int]], earlier: Iterable[ActiveAttempt]
+    ) -> dict[int, ActiveAttempt]:
+        """An attempt's spec never changes, so it is not parsed again for those that were read `earlier`."""
+        specs = {(each.key.job_id, each.key.number): each.spec for each in earlier}
+        with self._ctx.db.read() as session:
+            return {
+                job.serial: _active(self._ctx, job, attempt, specs.get((job.id, attempt.number)))
+                for job, attempt in session.execute(query, values)
+            }
+
+
+def admit(
+    ctx: Context, start: Start, addresses: Addresses, verdicts: Iterable[NodeVerdict], scheduled: Request | None = None
+) -> ActiveAttempt | None:
+    """Stores the intent to start an attempt.
+
+    None if the job was stopped since it was `scheduled`, or asks for something else by now, having been resumed.
+    """
     with ctx.db.write() as session:
         job = job_by_id(session, start.job_id)
-        if job.status != Status.QUEUED:
+        request = request_of(job)
+        if job.status != Status.QUEUED or scheduled not in (None, request):
             return None
         job.attempt += 1
         attempt = AttemptRow(
@@ -84,7 +120,7 @@ def admit(ctx: Context, start: Start, addresses: Addresses, verdicts: Iterable[N
         )
         session.add(attempt)
         which = "Starting" if job.attempt == 1 else f"Starting attempt {job.attempt}"
-        asked = sum(demand.replicas for demand in request_of(job).gang)
+        asked = sum(demand.replicas for demand in request.gang)
         fewer = f", of the {asked} replicas that it asked for" if len(start.placement) < asked else ""
         transition(ctx, session, job, Status.STARTING, f"{which} with {describe_placement(start.placement)}{fewer}.")
         return _active(ctx, job, attempt)

@@ -2,9 +2,6 @@
 
 from itertools import takewhile
 
-from sqlalchemy import func, select
-from sqlalchemy.orm import Session
-
 from trainshed.db.jobs import AttemptRow, JobRow
 from trainshed.services.lifecycle import FAULTS
 from trainshed.settings import Settings
@@ -25,11 +22,6 @@ def pause_after_rejection(settings: Settings, job: JobRow) -> float:
     series = list(takewhile(lambda attempt: attempt.started_at is None, reversed(job.attempts)))
     seconds = settings.retry_backoff.total_seconds() * 2 ** min(len(series), 64)
     return float(min(seconds, settings.max_retry_backoff.total_seconds()))
-
-
-def next_retry_at(session: Session, now: float) -> float | None:
-    """When the first of the back-offs that are under way ends."""
-    return session.scalar(select(func.min(JobRow.retry_at)).where(JobRow.retry_at > now))
 
 
 def _was_short(attempt: AttemptRow) -> bool:

@@ -24,7 +24,7 @@ from trainshed.scheduler.model import (
 from trainshed.services.context import Context
 from trainshed.services.entries import DEFAULT, entries, outgrown_default_queue, stored_settings
 from trainshed.spec.catalog import PoolSpec, QueueSpec
-from trainshed.spec.status import ACTIVE, Status, UploadStatus
+from trainshed.spec.status import ACTIVE, Status
 
 NODE = "node"
 
@@ -81,18 +81,13 @@ def all_queues(ctx: Context) -> list[Queue]:
         return [queue_of(queue) for queue in entries(session, QueueSpec).values()]
 
 
-def waiting_requests(session: Session, now: float) -> list[Request]:
-    """A job that backs off, or still uploads, is not in line yet, and so holds up nobody."""
-    query = select(JobRow.id, JobRow.serial, JobRow.queue, JobRow.priority, JobRow.request).where(
-        JobRow.status == Status.QUEUED,
-        JobRow.retry_at.is_(None) | (JobRow.retry_at <= now),
-        JobRow.upload_status.is_distinct_from(UploadStatus.UPLOADING),
-    )
-    return [_request(*row) for row in session.execute(query)]
-
-
 def request_of(job: JobRow) -> Request:
-    return _request(job.id, job.serial, job.queue, job.priority, job.request)
+    return Request(job.id, serial=job.serial, queue=job.queue, priority=job.priority, **request_fields(job.request))
+
+
+def request_fields(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that have no column of their own."""
+    return {**stored, "gang": tuple(map(_demand, stored["gang"]))}
 
 
 def request_columns(request: Request) -> dict[str, Any]:
@@ -106,19 +101,18 @@ def holder_of(job: JobRow, attempt: AttemptRow, now: float) -> Holder:
     return Holder(
         request_of(job),
         load_placement(attempt.placement),
-        run_seconds=0.0 if attempt.started_at is None else max(now - attempt.started_at, 0),
+        run_seconds=seconds_run(attempt.started_at, now),
         stopping=job.status == Status.STOPPING,
         evicted_for=attempt.evicted_for,
     )
 
 
+def seconds_run(started_at: float | None, now: float) -> float:
+    return 0.0 if started_at is None else max(now - started_at, 0)
+
+
 def load_placement(stored: list[Any]) -> Placement:
     return tuple(Slot(**{**slot, "gpus": tuple(slot["gpus"])}) for slot in stored)
-
-
-def _request(job_id: str, serial: int, queue: str, priority: int, stored: Mapping[str, Any]) -> Request:
-    rest: dict[str, Any] = {**stored, "gang": tuple(map(_demand, stored["gang"]))}
-    return Request(job_id=job_id, serial=serial, queue=queue, priority=priority, **rest)
 
 
 def _demand(stored: Mapping[str, Any]) -> Demand:

@@ -5,7 +5,7 @@ from trainshed.diagnosis.causes import CAUSES
 from trainshed.diagnosis.diagnose import describe_divergence
 from trainshed.jobfolder.activity import read_divergence
 from trainshed.scheduler.explain import explain
-from trainshed.services.cluster import load_busy_cluster, load_placement, waiting_requests
+from trainshed.services.cluster import load_busy_cluster, load_placement
 from trainshed.services.cluster_explanations import with_cluster_reasons
 from trainshed.services.context import Caller, Context
 from trainshed.services.hangs import telling_stacks
@@ -14,6 +14,7 @@ from trainshed.services.jobs import find_job
 from trainshed.services.permissions import visible_tenant
 from trainshed.services.policies import policy_for
 from trainshed.services.views import replica_names
+from trainshed.services.waiting import waiting_requests
 from trainshed.spec.explanation import Diagnosis, Explanation, NodeScore
 from trainshed.spec.fields import Priority
 from trainshed.spec.stacks import Stacks

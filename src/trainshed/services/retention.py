@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from sqlalchemy import func, or_, select, update
+from sqlalchemy import func, or_, select
 
 from trainshed.agent.records import ReplicaFiles
 from trainshed.db.jobs import AttemptRow, JobRow
@@ -36,7 +36,8 @@ def remove_old_logs(ctx: Context) -> None:
             remove_log(files.runner_log)
             remove_log(files.model_log)
         with ctx.db.write() as session:
-            session.execute(update(JobRow).where(JobRow.id == job_id, *is_due).values(logs_removed_at=ctx.clock()))
+            if job := session.scalar(select(JobRow).where(JobRow.id == job_id, *is_due)):
+                job.logs_removed_at = ctx.clock()
 
 
 def require_logs(job: JobRow) -> None:
