@@ -92,7 +92,7 @@ def test_a_search_misses_no_job_however_common_its_word(tmp_path, monkeypatch):
                 return found
 
     with platform.running():
-        assert names("run") == []
+        assert names("run") == names("\N{COMBINING DOT ABOVE}") == []
         made = [platform.submit("true", name=f"Run {n}") if n < 3 else stopped(platform, f"run {n}") for n in range(9)]
         assert names("rUN") == names(made[0].owner) == [job.name for job in reversed(made)]
         assert names("run", statuses=["queued"]) == ["Run 2", "Run 1", "Run 0"]
@@ -104,4 +104,5 @@ def test_a_search_misses_no_job_however_common_its_word(tmp_path, monkeypatch):
         platform.submit("true", name="Straße 模型")
         assert names("straße") == names("型") == ["Straße 模型"]
         assert len(names("run")) == 8
+        assert names("\N{COMBINING DOT ABOVE}") == []
         assert listed(platform, Wanted()).items[1:] == [platform.get(job) for job in reversed(made[:-1])]

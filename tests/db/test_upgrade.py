@@ -44,6 +44,14 @@ def test_the_migrations_give_the_tables_that_a_new_database_is_made_with(databas
             assert revision_of(new.connection()) == revision_of(old.connection()) is not None
 
 
+@pytest.mark.skipif(bool(SERVER_URL), reason="PostgreSQL's sequences never go back")
+def test_no_migration_lets_a_purged_jobs_serial_be_given_again(database):
+    """Searches need that. Alembic drops AUTOINCREMENT when it rebuilds a table, unless `table_kwargs` has it."""
+    with database.reshape() as connection:
+        migrate(connection, "head")
+        assert "AUTOINCREMENT" in connection.scalar(text("SELECT sql FROM sqlite_master WHERE name = 'jobs'"))
+
+
 def test_each_migration_is_named_by_its_revision():
     assert known_revisions() == [script.revision for script in ScriptDirectory(MIGRATIONS).walk_revisions()]
 

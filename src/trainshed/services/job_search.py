@@ -35,7 +35,7 @@ class SearchText:
 
     def candidates(self, session: Session, word: str, *, before: int | None, most: int) -> list[int]:
         """The serials of the newest jobs that may hold the word."""
-        wanted, found = _folded(word), list[int]()
+        wanted, found = _folded(word) or b"\n", list[int]()  # a word that folds to nothing may be in any line
         with self._lock:
             self._catch_up(session)
             position = len(self._serials) if before is None else bisect_left(self._serials, before)
