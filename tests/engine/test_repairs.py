@@ -19,7 +19,7 @@ from trainshed_engine import entry, finetune, preflight
 def job(config):
     preflight.import_libraries(config)
     import peft, safetensors.torch, torch, transformers, trl
-    from trainshed_engine.repairs import around
+    from trainshed_engine.patching import around
 
     shutil.copytree(config["model"]["base"], config["reward_model"]["base"])
     for given in (config["model"], config["reward_model"]):

@@ -11,7 +11,8 @@ from transformers import set_seed
 from .checkpoints import KeepBestAndLast
 from .output import say
 from .output_folder import step_of
-from .repairs import around, load_value_head_model
+from .patching import around
+from .repairs import load_value_head_model
 
 
 def make_ppo_restartable(checkpoint: Path | None, keeper: KeepBestAndLast, stop: StopSignal) -> None:

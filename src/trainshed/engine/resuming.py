@@ -13,8 +13,8 @@ from transformers import Trainer
 
 from .checkpoints import KeepBestAndLast
 from .output import say
+from .patching import around
 from .ppo_restart import make_ppo_restartable
-from .repairs import around
 
 
 def make_resumable(stage: str, checkpoint: Path | None, keeper: KeepBestAndLast) -> StopSignal:

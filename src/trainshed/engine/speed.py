@@ -8,7 +8,7 @@ import torch
 from .choices import Choices
 from .lean_layers import use_lean_layers
 from .lean_loss import use_lean_loss
-from .repairs import around
+from .patching import around
 from .trained_logits import only_trained_positions, skip_logits
 from .unpadded import remove_padding, unwrapped
 

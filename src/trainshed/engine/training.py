@@ -18,7 +18,8 @@ from .errors import JobError
 from .label_task import LabelTask
 from .output import say, sentence
 from .output_folder import FinetuneFolder
-from .repairs import repair_training, skip_dataset_fingerprints
+from .quick_start import skip_dataset_fingerprints
+from .repairs import repair_training
 from .resuming import make_resumable
 from .speed import apply_choices
 from .training_arguments import Weights

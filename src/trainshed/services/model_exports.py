@@ -15,9 +15,11 @@ from trainshed.services.context import Caller, Context
 from trainshed.services.field_errors import about
 from trainshed.services.jobs import job_by_id
 from trainshed.services.model_access import ModelUser, find_model, find_name, newest_version
+from trainshed.services.model_bases import lineage_from
+from trainshed.services.model_contents import Base, Contents, short_text
 from trainshed.services.model_references import BASE_FOLDER, pin_model
 from trainshed.services.model_sharing import check_addition
-from trainshed.services.model_versions import Base, Contents, add_version, lineage_from, short_text
+from trainshed.services.model_versions import add_version
 from trainshed.services.model_views import model_view
 from trainshed.services.projects import named_project
 from trainshed.spec.errors import Conflict, InvalidInput, NotFound, TrainshedError

@@ -5,13 +5,10 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from trainshed.services.context import Caller, Context
+from trainshed.services.model_bases import declared_base, named_base
+from trainshed.services.model_contents import Contents
 from trainshed.services.model_sharing import check_addition
-from trainshed.services.model_versions import (
-    Contents,
-    add_version,
-    declared_base,
-    named_base,
-)
+from trainshed.services.model_versions import add_version
 from trainshed.services.permissions import require
 from trainshed.services.projects import named_project
 from trainshed.spec.errors import InvalidInput

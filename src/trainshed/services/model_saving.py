@@ -17,16 +17,11 @@ from trainshed.services.context import Caller, Context
 from trainshed.services.datasets import find_dataset
 from trainshed.services.jobs import find_job, job_by_id
 from trainshed.services.model_access import ModelUser
+from trainshed.services.model_bases import declared_base, lineage_from
+from trainshed.services.model_contents import Base, Contents, short_text
 from trainshed.services.model_evaluations import evaluation_of_result, result_step, run_record
 from trainshed.services.model_references import MODEL_FOLDER
-from trainshed.services.model_versions import (
-    Base,
-    Contents,
-    add_version,
-    declared_base,
-    lineage_from,
-    short_text,
-)
+from trainshed.services.model_versions import add_version
 from trainshed.services.permissions import require
 from trainshed.services.results import get_metrics
 from trainshed.services.tuning_inputs import tuned_model

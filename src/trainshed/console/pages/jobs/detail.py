@@ -14,12 +14,13 @@ from trainshed.console.kit.visit import Visit
 from trainshed.console.pages.jobs import cells
 from trainshed.console.pages.jobs.actions import DEEDS, Deed
 from trainshed.console.pages.jobs.checkpoints import CheckpointsTab
+from trainshed.console.pages.jobs.events import events_tab
 from trainshed.console.pages.jobs.explanation import explanation, scheduling_tab
 from trainshed.console.pages.jobs.followed import Followed
 from trainshed.console.pages.jobs.logs import LogsTab
 from trainshed.console.pages.jobs.metrics import MetricsTab
 from trainshed.console.pages.jobs.outputs import outputs_tab
-from trainshed.console.pages.jobs.overview import events_tab, overview_tab
+from trainshed.console.pages.jobs.overview import overview_tab
 from trainshed.console.pages.jobs.resources import resources_tab
 from trainshed.console.pages.jobs.tensorboard import tensorboard_link
 from trainshed.console.pages.jobs.terminal import terminal_tab

@@ -1,4 +1,4 @@
-"""What a job runs, on what, and what has happened to it."""
+"""What a job runs, on what, and how its attempts went."""
 
 import shlex
 from collections.abc import Callable, Mapping
@@ -11,7 +11,7 @@ from trainshed.client.client import Client
 from trainshed.console import addresses
 from trainshed.console.kit.basics import button, card, code, columns, stack
 from trainshed.console.kit.table import Column, Table
-from trainshed.console.kit.values import Badge, Facts, Text, Value, duration, size, status
+from trainshed.console.kit.values import Badge, Facts, Text, Value, duration, size
 from trainshed.console.kit.visit import Visit
 from trainshed.console.pages.jobs import cells
 from trainshed.console.pages.jobs.explanation import show_stacks
@@ -22,7 +22,7 @@ from trainshed.spec.dataset import Dataset
 from trainshed.spec.errors import InvalidInput
 from trainshed.spec.model import Model
 from trainshed.spec.model_reference import is_hub_reference
-from trainshed.spec.replies import Event, Job, JobSetup
+from trainshed.spec.replies import Job, JobSetup
 from trainshed.spec.scoring import EvaluationSettings
 from trainshed.spec.status import JobAction
 from trainshed.spec.units import count, describe_resources
@@ -220,27 +220,3 @@ def _attempts(followed: Followed) -> None:
             seconds=None if followed.job.ended else _REFRESH_SECONDS,
             page_size=10,
         )
-
-
-def events_tab(followed: Followed) -> None:
-    def since_submission(event: Event) -> str:
-        return f"+{duration((event.time - followed.job.created_at).total_seconds())}"
-
-    shown: list[Column[Event]] = [
-        Column("When", lambda event: event.time, "110px"),
-        Column("After submission", since_submission, "120px", numeric=True),
-        Column("Attempt", lambda event: event.attempt or None, "70px", numeric=True),
-        Column("Event", lambda event: Badge("Hang", "bad") if event.type == "hang" else status(event.type), "120px"),
-        Column("Message", lambda event: event.message, wraps=True),
-    ]
-    Table(
-        followed.visit,
-        "Events",
-        shown,
-        lambda client, ask: ask.among(
-            reversed(client.jobs.events(followed.id).items), lambda e: f"{e.type} {e.message}"
-        ),
-        key=lambda event: str(event.id),
-        seconds=2,
-        page_size=50,
-    )
