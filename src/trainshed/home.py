@@ -14,6 +14,7 @@ from typing import Self
 
 import platformdirs
 
+from trainshed.files import try_lock, write_private
 from trainshed.spec.errors import Conflict, Unavailable
 
 MACHINE_HEADER = "Trainshed-Machine"
@@ -110,7 +111,7 @@ class Home:
         self._claimed = [os.open(self._lock_file, os.O_RDWR), os.open(self.path, os.O_RDONLY)]
         # A client that is looking for the server holds the lock for an instant.
         for _ in range(25):
-            if _try_lock(self._claimed[0], exclusive=True) and self._lock_folder():
+            if try_lock(self._claimed[0], exclusive=True) and self._lock_folder():
                 self.withdraw()
                 return
             time.sleep(0.02)
@@ -127,7 +128,7 @@ class Home:
     def _lock_folder(self) -> bool:
         """The lock file alone would not do once someone has deleted it, taking it for stale."""
         with suppress(OSError):  # NFS locks no folder
-            return _try_lock(self._claimed[1], exclusive=True)
+            return try_lock(self._claimed[1], exclusive=True)
         return True
 
     def is_claimed(self) -> bool:
@@ -137,7 +138,7 @@ class Home:
     def paused(self) -> Iterator[None]:
         """Meanwhile no server starts, and one that is told to end waits to start again instead."""
         with open(self._pause_file, "ab") as file:
-            while not _try_lock(file.fileno(), exclusive=True):
+            while not try_lock(file.fileno(), exclusive=True):
                 time.sleep(0.02)
             yield
 
@@ -148,7 +149,7 @@ class Home:
         """Locks the file until the process ends, which tells it from one that a killed server left."""
         write_private(self._address_file, json.dumps({key: value for key, value in asdict(address).items() if value}))
         descriptor = os.open(self._address_file, os.O_RDWR)
-        while not _try_lock(descriptor, exclusive=True):  # a client that is reading it holds the lock for an instant
+        while not try_lock(descriptor, exclusive=True):  # a client that is reading it holds the lock for an instant
             time.sleep(0.002)
 
     def keep_announcing(self, address: ServerAddress) -> bool:
@@ -170,34 +171,9 @@ class Home:
                 address = ServerAddress(
                     data["url"], data["pid"], data["token"], data.get("local_url"), data.get("database_url")
                 )
-                return address if not _try_lock(file.fileno(), exclusive=False) and self.is_claimed() else None
+                return address if not try_lock(file.fileno(), exclusive=False) and self.is_claimed() else None
         except (OSError, ValueError, KeyError):
             return None
-
-
-def write_private(path: Path, text: str) -> None:
-    """Replaces a file, all at once, with one that only its owner can read."""
-    draft = path.with_name(path.name + ".draft")
-    draft.unlink(missing_ok=True)
-    try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w", encoding="utf-8") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, path)
-    except OSError as error:
-        draft.unlink(missing_ok=True)
-        error.filename = str(path)
-        raise
-
-
-def sync_folder(path: Path) -> None:
-    """Makes the names in it outlast a power cut."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def machine_id() -> str:
@@ -212,18 +188,6 @@ def machine_id() -> str:
 def _is_locked(path: Path) -> bool:
     try:
         with open(path, "rb") as file:
-            return not _try_lock(file.fileno(), exclusive=False)
+            return not try_lock(file.fileno(), exclusive=False)
     except OSError:
         return False
-
-
-def _try_lock(descriptor: int, *, exclusive: bool) -> bool:
-    if sys.platform != "linux":
-        return True
-    import fcntl
-
-    try:
-        fcntl.flock(descriptor, (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

@@ -6,7 +6,6 @@ import pytest
 from tests.harness import eventually
 from trainshed.backends.local.strays import find_strays
 from trainshed.backends.protocol import Ending, Phase
-from trainshed.launch.model import Inputs, Mount
 
 SAVES = """
 import os, signal, sys, time
@@ -19,14 +18,6 @@ print("saved after", len(terms))
 sys.exit(7)
 """
 STUBBORN = "(env -i setsid sh -c 'trap \"\" TERM; echo ready; while :; do sleep 1; done' &); sleep 1000"
-
-
-@pytest.fixture(params=["confined", "mounted", "plain", pytest.param("container", marks=pytest.mark.containers)])
-def inputs(request, rig, tmp_path):
-    if request.param == "container":
-        return rig.confined(image=request.getfixturevalue("image"))
-    mounts = (Mount(tmp_path, "/volcano-data", True),) if request.param == "mounted" else ()
-    return rig.confined() if request.param == "confined" else Inputs(mounts=mounts)
 
 
 def processes_of(run):
@@ -42,24 +33,24 @@ def are_gone(processes):
 
 
 @pytest.mark.parametrize(("command", "code"), [("exit 1", 1), ("exit 3", 3), ("kill -SEGV $$", 139), ("nope", 127)])
-def test_exit_codes_survive(rig, inputs, command, code):
-    seen = rig.start(command, inputs).finish()
+def test_exit_codes_survive(rig, any_inputs, command, code):
+    seen = rig.start(command, any_inputs).finish()
     assert (seen.ending, seen.exit_code) == (Ending.EXITED, code)
 
 
 @pytest.mark.parametrize(
     ("name", "code", "message"), [("nope", 127, "Command not found: 'nope'"), ("/etc/passwd", 126, "not executable")]
 )
-def test_a_command_that_cannot_run_fails_the_start(rig, inputs, name, code, message):
-    seen = rig.start([name], inputs).finish()
+def test_a_command_that_cannot_run_fails_the_start(rig, any_inputs, name, code, message):
+    seen = rig.start([name], any_inputs).finish()
     assert (seen.ending, seen.exit_code, seen.started_at) == (Ending.START_FAILED, code, None)
     assert message in seen.detail
 
 
 @pytest.mark.parametrize("under_a_shell", [False, True])
-def test_sigterm_arrives_once_and_the_save_finishes(rig, inputs, under_a_shell):
+def test_sigterm_arrives_once_and_the_save_finishes(rig, any_inputs, under_a_shell):
     command = 'python -c "$SCRIPT"; echo next' if under_a_shell else ["python", "-c", SAVES]
-    run = rig.start(command, inputs, env={"SCRIPT": SAVES}).until("ready")
+    run = rig.start(command, any_inputs, env={"SCRIPT": SAVES}).until("ready")
     shells = [each for each in processes_of(run)[1] if each.name() == "bash"]
     rig.backend.stop(run.key)
     run.until("term")
@@ -71,12 +62,12 @@ def test_sigterm_arrives_once_and_the_save_finishes(rig, inputs, under_a_shell):
     assert run.log == "ready\nterm\nsaved after 1\n"
 
 
-def test_a_stop_right_after_the_start_is_not_missed(rig, inputs):
-    assert rig.start("sleep 1000", inputs, grace_period="1h").stop().ending is Ending.INTERRUPTED
+def test_a_stop_right_after_the_start_is_not_missed(rig, any_inputs):
+    assert rig.start("sleep 1000", any_inputs, grace_period="1h").stop().ending is Ending.INTERRUPTED
 
 
-def test_what_ignores_sigterm_is_killed(rig, inputs):
-    run = rig.start(STUBBORN, inputs, grace_period="0.2s").until("ready")
+def test_what_ignores_sigterm_is_killed(rig, any_inputs):
+    run = rig.start(STUBBORN, any_inputs, grace_period="0.2s").until("ready")
     _, processes = processes_of(run)
     assert run.stop().ending is Ending.INTERRUPTED
     assert are_gone(processes)

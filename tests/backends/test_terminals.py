@@ -10,7 +10,6 @@ import pytest
 from tests.harness import eventually, until_exists
 from trainshed.backends.protocol import Ending
 from trainshed.backends.terminal import Printed, Terminal
-from trainshed.launch.model import Inputs, Mount
 from trainshed.spec.errors import Conflict, InvalidInput
 from trainshed.spec.terminal import Screen, ShellRequest, Size
 
@@ -18,14 +17,6 @@ SITUATION = """
     grep -E '^(Uid|Gid|Cap[IPEA]|NoNewPrivs|Seccomp:|SigIgn|SigBlk)' /proc/self/status; ls /proc/self/fd /; pwd
     stat -Lc %i /proc/self/ns/{mnt,pid,ipc,user,cgroup} /tmp; env | grep -v ^_= | sha256sum; cat /proc/self/cgroup
 """
-
-
-@pytest.fixture(params=["confined", "mounted", "plain", pytest.param("container", marks=pytest.mark.containers)])
-def inputs(request, rig, tmp_path):
-    if request.param == "container":
-        return rig.confined(image=request.getfixturevalue("image"))
-    mounts = (Mount(tmp_path, "/volcano-data", True),) if request.param == "mounted" else ()
-    return rig.confined() if request.param == "confined" else Inputs(mounts=mounts)
 
 
 class Shell:
@@ -64,8 +55,8 @@ def sleepers(seconds):
     return [each for each in psutil.process_iter(["cmdline"]) if each.info["cmdline"] == ["sleep", str(seconds)]]
 
 
-def test_a_shell_is_where_the_job_is_and_ends_with_it(rig, inputs, shell, tmp_path):
-    inputs = replace(inputs, secrets={"TOKEN": "a secret value"})
+def test_a_shell_is_where_the_job_is_and_ends_with_it(rig, any_inputs, shell, tmp_path):
+    inputs = replace(any_inputs, secrets={"TOKEN": "a secret value"})
     run = rig.start(f"{SITUATION}\necho up; {until_exists('go')}", inputs, grace_period="1h")
     same = shell(run, f"{SITUATION}\necho up; cat >&2; exit 9").type(b"\0\xff" * 40_000).type(b"")
     assert (same.until(), same.errors) == (9, b"\0\xff" * 40_000)
@@ -96,14 +87,14 @@ def test_a_shell_is_where_the_job_is_and_ends_with_it(rig, inputs, shell, tmp_pa
     assert run.backend.open_terminal(run.key, "worker-0") is None
 
 
-def test_a_shell_counts_against_the_memory_limit(rig, inputs, shell):
-    run = rig.start("sleep 1000", inputs, memory_bytes=100 * 2**20)
+def test_a_shell_counts_against_the_memory_limit(rig, any_inputs, shell):
+    run = rig.start("sleep 1000", any_inputs, memory_bytes=100 * 2**20)
     shell(run, ["python", "-c", "import time; held = b'x' * (200 * 2**20); time.sleep(1000)"])
     assert run.finish().ending is Ending.OUT_OF_MEMORY
 
 
-def test_a_shell_that_is_not_read_does_not_hold_up_a_stop(rig, inputs, shell):
-    run = rig.start("sleep 1000", inputs, grace_period="1h")
+def test_a_shell_that_is_not_read_does_not_hold_up_a_stop(rig, any_inputs, shell):
+    run = rig.start("sleep 1000", any_inputs, grace_period="1h")
     shell(run, "trap '' TERM; cat /dev/zero").until(b"\0")
     assert run.stop().ending is Ending.INTERRUPTED
 

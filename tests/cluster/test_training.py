@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from tests.cluster.builders import ENGINE_IMAGE
+from tests.engine.jobs import COLOURS
 from tests.frameworks.environment import frameworks_root
 from tests.frameworks.examples import check_example_trains
 from tests.frameworks.image import frameworks_image
@@ -17,7 +18,6 @@ from trainshed.client.draft import Draft
 pytestmark = [pytest.mark.cluster, pytest.mark.engine, pytest.mark.slow, pytest.mark.timeout(900)]
 
 ONE_CPU = {"cpu": 1}
-COLOURS = {"grass": "green", "snow": "white", "coal": "black"}
 
 
 @pytest.fixture(scope="module")

@@ -82,6 +82,10 @@ def ready(page):
     return page
 
 
+def press(page, name, role="button"):
+    ready(page).get_by_role(role, name=name, exact=True).click()
+
+
 def act(page, row, action):
     """Chooses from the menu of a table's row, which is named by its first cell."""
     page.get_by_role("button", name=f"Actions for {row}", exact=True).click()

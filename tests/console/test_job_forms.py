@@ -5,7 +5,7 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.console.fixtures import act, answer, ready, screenshot
+from tests.console.fixtures import act, answer, press, ready, screenshot
 from tests.images.test_archive import image_files, tar_of
 from trainshed.spec.jobfile import read_job_file
 
@@ -21,10 +21,6 @@ env: {VERSION: 3.10}
 
 def field(page, label):
     return page.get_by_label(label, exact=True)
-
-
-def press(page, button):
-    page.get_by_role("button", name=button, exact=True).click()
 
 
 def radio(page, group, option):

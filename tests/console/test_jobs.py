@@ -6,7 +6,7 @@ import tarfile
 import psutil
 from playwright.sync_api import expect
 
-from tests.console.fixtures import act, answer, downloaded, ready, screenshot
+from tests.console.fixtures import act, answer, downloaded, press, ready, screenshot
 from tests.harness import eventually, is_alive, python, until_exists
 
 MARKUP = "<img src=x onerror=alert(1)> 模型"
@@ -28,14 +28,6 @@ print("".join(f"line {number}\\n" for number in range(1, 100_001)), end="")
 print("\\x1b[31m<img src=x onerror=alert(1)>\\x1b[0m")
 print("".join(f"\\r{number} done" for number in range(50_000)), end="")
 """
-
-
-def tab(page, name):
-    page.get_by_role("tab", name=name, exact=True).click()
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
 
 
 def wait_for_chart(page, condition):
@@ -67,7 +59,7 @@ def test_a_job_waits_is_explained_moved_up_entered_stopped_released_and_restored
     expect(page.get_by_role("heading", name=MARKUP)).to_be_visible()
     expect(why).to_contain_text(member.client.jobs.explain(job.id).summary)
     expect(why).not_to_contain_text("hidden")
-    tab(ready(page), "Scheduling")
+    press(page, "Scheduling", "tab")
     expect(page.get_by_role("row", name="local")).to_contain_text("GPU")
     screenshot(page, "job-waiting")
     press(page, "Change priority")
@@ -76,7 +68,7 @@ def test_a_job_waits_is_explained_moved_up_entered_stopped_released_and_restored
     answer(page, "Change")
     eventually(lambda: member.client.jobs.get(job.id).priority == "high")
 
-    tab(page, "Terminal")
+    press(page, "Terminal", "tab")
     expect(page.get_by_text("It opens here when the job starts.")).to_be_visible()
     stop = page.get_by_role("button", name="Stop", exact=True).element_handle()
     site.client.jobs.stop(blocker.id)
@@ -92,12 +84,12 @@ def test_a_job_waits_is_explained_moved_up_entered_stopped_released_and_restored
     (left_behind,) = (
         each.pid for each in psutil.process_iter(["cmdline"]) if each.info["cmdline"] == ["sleep", "7654"]
     )
-    tab(page, "Logs")
+    press(page, "Logs", "tab")
     eventually(lambda: not is_alive(left_behind))
     expect(page.locator(".log-lines > div").last).to_have_text("step 2/4 loss=1")
     member.client.shells.run(job.id, ["touch", "on"])
     expect(page.locator(".log-lines > div").last).to_have_text("on")
-    tab(page, "Resources")
+    press(page, "Resources", "tab")
     wait_for_chart(page, "lines[0].length")
     screenshot(page, "job-resources")
 
@@ -168,7 +160,7 @@ def test_what_jobs_wrote_is_charted_read_compared_and_downloaded(site, console, 
     expect(page.get_by_role("region", name="Hyperparameters")).to_contain_text("0.001")
     expect(page.get_by_role("table", name="Attempts")).to_contain_text("0 to 5,000")
     screenshot(page, "job-overview")
-    tab(ready(page), "Metrics")
+    press(page, "Metrics", "tab")
     wait_for_chart(page, "lines.length === 2 && lines[0].length <= 600")
     screenshot(page, "job-metrics")
     box = page.locator(".chart").first.bounding_box()
@@ -186,7 +178,7 @@ def test_what_jobs_wrote_is_charted_read_compared_and_downloaded(site, console, 
     page.go_back()
     wait_for_chart(page, "lines.length === 2 && lines[0][0][0] === 1")
 
-    tab(page, "Logs")
+    press(page, "Logs", "tab")
     lines = page.locator(".log-lines > div")
     expect(lines.last).to_have_text("49999 done")
     expect(lines.nth(-2)).to_have_text("<img src=x onerror=alert(1)>")
@@ -203,7 +195,7 @@ def test_what_jobs_wrote_is_charted_read_compared_and_downloaded(site, console, 
     with tarfile.open(downloaded(page, lambda: press(page, "Download all"))) as archive:
         assert archive.extractfile(f"{job.id}/attempt-1/worker-0/model.log").read().count(b"\r") == 50_000
 
-    tab(page, "Checkpoints")
+    press(page, "Checkpoints", "tab")
     expect(page.get_by_role("row", name="Step 4,000")).to_contain_text("Best by eval_loss")
     screenshot(page, "job-checkpoints")
     page.locator(".filter", has_text="Columns").click()

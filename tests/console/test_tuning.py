@@ -7,7 +7,7 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
-from tests.console.fixtures import answer, choose, from_menu, ready, screenshot
+from tests.console.fixtures import answer, choose, from_menu, press, ready, screenshot
 from tests.harness import Site, eventually
 
 pytestmark = [pytest.mark.engine, pytest.mark.timeout(1200)]
@@ -44,10 +44,6 @@ def paused(server, job_id):
         for process in held:
             with suppress(psutil.NoSuchProcess):
                 process.resume()
-
-
-def press(page, name, role="button"):
-    ready(page).get_by_role(role, name=name, exact=True).click()
 
 
 def shown_job(page, member):

@@ -5,11 +5,11 @@ import sys
 
 import pytest
 
+from tests.engine.jobs import COLOURS
 from tests.harness import ROOT, Site
 
 pytestmark = [pytest.mark.engine, pytest.mark.slow]
 
-COLOURS = {"grass": "green", "snow": "white", "coal": "black"}
 JOB_FILE = """
 kind: finetune
 name: colours

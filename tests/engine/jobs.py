@@ -27,6 +27,7 @@ RESOURCES = {
     "threads": 1,
     "own_threads": False,
 }
+COLOURS = {"grass": "green", "snow": "white", "coal": "black"}
 COMMON = {"seed": 7, "trust_remote_code": False, "resources": RESOURCES, "include_trained_rows": False}
 
 

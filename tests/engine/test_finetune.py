@@ -9,11 +9,10 @@ import subprocess
 
 import pytest
 
-from tests.engine.jobs import Job, chat, read_lines, refusal, source
+from tests.engine.jobs import COLOURS, Job, chat, read_lines, refusal, source
 
 pytestmark = [pytest.mark.engine, pytest.mark.slow]
 
-COLOURS = {"grass": "green", "snow": "white", "coal": "black"}
 # Prompts differ in length, so that evaluation has to pad them.
 TOY_TASK = [
     chat(f"{number} {thing}", colour, system="Colour?") for thing, colour in COLOURS.items() for number in range(40)

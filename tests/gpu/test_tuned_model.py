@@ -4,12 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.engine.jobs import chat, write_lines
+from tests.engine.jobs import COLOURS, chat, write_lines
 from tests.harness import eventually
 
 pytestmark = [pytest.mark.gpu, pytest.mark.timeout(900)]
 
-COLOURS = {"grass": "green", "snow": "white", "coal": "black"}
 ROWS = [chat(f"{number} {thing}", colour) for thing, colour in COLOURS.items() for number in range(60)]
 STEPS = 150
 

@@ -7,13 +7,12 @@ import sys
 
 import pytest
 
-from tests.engine.jobs import COMMON, Job, chat, refusal, source, write_lines
+from tests.engine.jobs import COLOURS, COMMON, Job, chat, refusal, source, write_lines
 from tests.harness import Site, eventually
 from trainshed.spec.errors import Conflict
 
 pytestmark = [pytest.mark.engine, pytest.mark.slow, pytest.mark.timeout(900)]
 
-COLOURS = {"grass": "green", "snow": "white", "coal": "black"}
 ROWS = [
     chat(f"{number} {thing}", colour, system="Colour?") for thing, colour in COLOURS.items() for number in range(50)
 ]

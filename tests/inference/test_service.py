@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import openai
 import pytest
 
-from tests.engine.jobs import chat, write_lines
+from tests.engine.jobs import COLOURS, chat, write_lines
 from tests.harness import Site, eventually, until_exists
 from tests.judges.stand_in import StandInJudge
 from trainshed.engine.rubric import Rubric
@@ -18,7 +18,6 @@ from trainshed.spec.errors import Conflict, InvalidInput
 
 pytestmark = [pytest.mark.engine, pytest.mark.slow, pytest.mark.timeout(900)]
 
-COLOURS = {"grass": "green", "snow": "white", "coal": "black"}
 SMALL = {"resources": {"cpu": 1}}
 
 

@@ -10,8 +10,9 @@ from trainshed.api.requests import Ctx, PageSize, Who
 from trainshed.api.schemas import BINARY
 from trainshed.reports.page import CONTENT_POLICY
 from trainshed.services import reports
+from trainshed.spec.confusion import ConfusionMatrix, ConfusionSummary
 from trainshed.spec.replies import Page
-from trainshed.spec.report import ConfusionMatrix, ConfusionSummary, Report, ReportFile, Sample
+from trainshed.spec.report import Report, ReportFile, Sample
 
 router = APIRouter(prefix="/jobs/{job_id}", tags=["reports"], route_class=DEFERRED)
 

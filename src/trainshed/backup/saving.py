@@ -18,7 +18,8 @@ from trainshed.backup.packing import Packer
 from trainshed.backup.rows import open_rows, save_rows
 from trainshed.db.database import Place
 from trainshed.db.upgrade import revision_of
-from trainshed.home import Home, sync_folder
+from trainshed.files import make_durable
+from trainshed.home import Home
 from trainshed.spec.backup import Backup
 from trainshed.spec.errors import Conflict, InvalidInput, Unavailable
 from trainshed.spec.status import ENDED
@@ -96,7 +97,7 @@ def _save(
                 stream.flush()
                 os.fsync(stream.fileno())
                 os.replace(draft, file)
-        sync_folder(file.parent)
+        make_durable(file.parent)
     except OSError as error:
         advice = "Choose another place, or leave outputs out" if scope == "home" else "Make room there"
         message = f"Cannot write the backup {file}: {error.strerror}. {advice}. No backup was made."

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from trainshed.backup.rows import load_rows
 from trainshed.db.database import Database, Place
-from trainshed.home import Home, sync_folder, write_private
+from trainshed.files import make_durable, write_private
+from trainshed.home import Home
 from trainshed.spec.errors import DATABASE_UNAVAILABLE, Unavailable
 
 
@@ -29,7 +30,7 @@ def begin_swap(home: Home, swap: Swap, database: Database | None) -> None:
     """For a claimed home. If the database refuses the rows, nothing has changed."""
     os.sync()  # what was unpacked; one call in place of one for each file
     write_private(home.restore_plan, json.dumps(asdict(swap)))
-    sync_folder(home.path)
+    make_durable(home.path)
     if database is not None:
         try:
             _load(swap, database)
@@ -68,7 +69,7 @@ def _move(home: Home, swap: Swap) -> None:
     write_private(home.restore_note, json.dumps(swap.note))
     os.sync()
     home.restore_plan.unlink()
-    sync_folder(home.path)
+    make_durable(home.path)
 
 
 def _move_once(source: str, target: str) -> None:

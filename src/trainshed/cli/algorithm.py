@@ -38,7 +38,7 @@ def create(
     if as_json:
         print_json(algorithm)
     else:
-        print(f"Saved {_reference(algorithm)}. Run it with: trainshed run --algorithm {algorithm.name}")
+        print(f"Saved {algorithm.reference}. Run it with: trainshed run --algorithm {algorithm.name}")
 
 
 @app.command("list")
@@ -52,7 +52,7 @@ def list_algorithms(
         print_json(page)
     elif page.items:
         rows = [
-            (_reference(a), a.template["kind"], _allowed(a), a.owner, local_time(a.created_at), a.description[:60])
+            (a.reference, a.template["kind"], _allowed(a), a.owner, local_time(a.created_at), a.description[:60])
             for a in page.items
         ]
         print_table([("ALGORITHM", "KIND", "RUNS ON", "OWNER", "SAVED", "DESCRIPTION"), *rows])
@@ -74,7 +74,7 @@ def info(
         return
     print_fields(
         {
-            "Algorithm": _reference(algorithm),
+            "Algorithm": algorithm.reference,
             "Description": algorithm.description or None,
             "Runs on": _allowed(algorithm),
             "Saved": f"{local_time(algorithm.created_at)} by {algorithm.owner}",
@@ -94,11 +94,7 @@ def delete(
     if as_json:
         print_json(page)
     else:
-        print(f"Deleted {', '.join(map(_reference, page.items))}.")
-
-
-def _reference(algorithm: "Algorithm") -> str:
-    return f"{algorithm.name}@{algorithm.version}"
+        print(f"Deleted {', '.join(each.reference for each in page.items)}.")
 
 
 def _allowed(algorithm: "Algorithm") -> str:

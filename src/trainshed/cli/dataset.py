@@ -6,14 +6,13 @@ from typing import Annotated
 import typer
 
 from trainshed.cli.dataset_info import describe_share, describe_source, print_dataset, print_remarks
-from trainshed.cli.options import AsJson, connect
+from trainshed.cli.options import AsJson, Reference, connect
 from trainshed.cli.output import local_time, plain, print_json, print_table, say
 from trainshed.spec.errors import InvalidInput
 from trainshed.spec.units import count
 
 app = typer.Typer(help="Import and inspect datasets for fine-tuning and evaluation.")
 
-Reference = Annotated[str, typer.Argument(metavar="NAME[@VERSION]", help="Without a version, the newest.")]
 TaskOption = Annotated[str | None, typer.Option("--task", help="chat, text_generation or classification.")]
 ShareOption = Annotated[
     str | None, typer.Option("--share", help="Who may use it: tenant, all, or platform (for administrators).")

@@ -12,14 +12,23 @@ from trainshed.cli.model_options import (
     BaseOption,
     Description,
     FieldOption,
-    Reference,
     ShareOption,
     TaskOption,
     TypeOption,
     audience,
     report_added,
 )
-from trainshed.cli.options import AsJson, MountOptions, Project, Settings, connect, given, read_changes, read_mounts
+from trainshed.cli.options import (
+    AsJson,
+    MountOptions,
+    Project,
+    Reference,
+    Settings,
+    connect,
+    given,
+    read_changes,
+    read_mounts,
+)
 from trainshed.cli.output import local_time, plain, print_fields, print_json, print_table, say
 from trainshed.cli.run import announce
 from trainshed.spec.errors import InvalidInput

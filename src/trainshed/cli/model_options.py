@@ -10,7 +10,6 @@ from trainshed.spec.units import describe_size
 if TYPE_CHECKING:
     from trainshed.spec.model import Model
 
-Reference = Annotated[str, typer.Argument(metavar="NAME[@VERSION]", help="Without a version, the newest.")]
 TypeOption = Annotated[str | None, typer.Option("--type", help="pretrained, fine-tuned, adapter or reward.")]
 ShareOption = Annotated[
     str | None, typer.Option("--share", help="Who may use it: private, tenant, all, or platform (for administrators).")

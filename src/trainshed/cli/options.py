@@ -16,6 +16,7 @@ JobArgument = Annotated[
     str | None, typer.Argument(metavar="JOB", help="A job's id, or its name if that is unique.", show_default=False)
 ]
 JobOption = Annotated[str | None, typer.Option("--job", metavar="NAME", help="In place of JOB.")]
+Reference = Annotated[str, typer.Argument(metavar="NAME[@VERSION]", help="Without a version, the newest.")]
 Project = Annotated[str | None, typer.Option("--project", metavar="NAME", help="The project.")]
 Settings = Annotated[
     list[str] | None,

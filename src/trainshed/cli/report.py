@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from typing import TextIO
 
 from trainshed.cli.output import plain, print_table, say
-from trainshed.spec.report import ConfusionMatrix, ConfusionSummary, Interval, Report, Sample
+from trainshed.spec.confusion import ConfusionMatrix, ConfusionSummary
+from trainshed.spec.report import Interval, Report, Sample
 
 _REGRESSIONS_SHOWN = 3
 _CHARS_SHOWN = 200

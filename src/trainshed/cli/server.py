@@ -12,7 +12,8 @@ import typer
 from trainshed.cli import server_backup
 from trainshed.cli.options import AsJson, given
 from trainshed.cli.output import print_json, say
-from trainshed.home import Home, ServerAddress, write_private
+from trainshed.files import write_private
+from trainshed.home import Home, ServerAddress
 from trainshed.spec.errors import Conflict
 
 if TYPE_CHECKING:

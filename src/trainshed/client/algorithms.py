@@ -65,7 +65,7 @@ def prepared_job(connection: Connection, draft: Draft) -> Iterator[dict[str, Any
     except NotFound as error:
         message = f"algorithm: {error.message}{draft.locate('algorithm')}"
         raise InvalidInput(message, code=error.code, field="algorithm") from None
-    own = draft.with_absolute_paths() | {"algorithm": f"{algorithm.name}@{algorithm.version}"}
+    own = draft.with_absolute_paths() | {"algorithm": algorithm.reference}
     # `code: null`, or the folder that the job file lies in would be sent.
     no_code = {"code": None} if algorithm.template["kind"] == "training" else {}
     whole = replace(draft, data=no_code | fill_template(algorithm.template, own))

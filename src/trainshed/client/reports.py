@@ -8,8 +8,9 @@ from urllib.parse import quote
 from trainshed.client.connection import Connection
 from trainshed.client.jobs import job_path
 from trainshed.client.transfers import save
+from trainshed.spec.confusion import ConfusionMatrix, ConfusionSummary
 from trainshed.spec.replies import Page
-from trainshed.spec.report import ConfusionMatrix, ConfusionSummary, ReportFile, Sample
+from trainshed.spec.report import ReportFile, Sample
 
 
 class Reports:

@@ -5,7 +5,7 @@ from pathlib import Path
 import platformdirs
 from pydantic import BaseModel, Field, ValidationError
 
-from trainshed.home import write_private
+from trainshed.files import write_private
 from trainshed.spec.errors import InvalidInput, TrainshedError
 
 

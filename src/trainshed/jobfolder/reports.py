@@ -10,7 +10,8 @@ from pydantic_core import from_json
 
 from trainshed.agent.beneath import open_beneath
 from trainshed.jobfolder.layout import JobFolder
-from trainshed.spec.report import ConfusionMatrix, ConfusionSummary, Sample
+from trainshed.spec.confusion import ConfusionMatrix, ConfusionSummary
+from trainshed.spec.report import Sample
 
 _MAX_REPORT_BYTES = 2**23
 _MAX_SAMPLE_BYTES = _MAX_MATRIX_BYTES = 2**24

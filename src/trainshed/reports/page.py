@@ -5,7 +5,8 @@ from html import escape
 from importlib.resources import files
 
 from trainshed.engine.confusion_image import draw_matrix
-from trainshed.spec.report import ENDINGS, VERDICTS, ConfusionMatrix, Interval, Outcome, Report, Sample
+from trainshed.spec.confusion import ConfusionMatrix
+from trainshed.spec.report import ENDINGS, VERDICTS, Interval, Outcome, Report, Sample
 from trainshed.spec.units import count
 
 CONTENT_POLICY = "default-src 'none'; style-src 'unsafe-inline'"

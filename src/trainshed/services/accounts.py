@@ -6,7 +6,7 @@ from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from trainshed.db.people import ProjectRow, TenantRow, TokenRow, UserRow
-from trainshed.home import write_private
+from trainshed.files import write_private
 from trainshed.services.cluster import NodeSettings, node_settings
 from trainshed.services.context import Caller, Context
 from trainshed.services.credentials import draw_token, hash_token, token_holder

@@ -11,6 +11,7 @@ from trainshed.datasets import limits
 from trainshed.datasets.importer import RECORDS, SKIPPED, Imported, Options
 from trainshed.datasets.worker import import_apart, preview_apart
 from trainshed.db.datasets import DatasetRow
+from trainshed.files import make_durable
 from trainshed.services.audit import audit
 from trainshed.services.context import Caller, Context
 from trainshed.services.datasets import (
@@ -21,7 +22,7 @@ from trainshed.services.datasets import (
     next_version,
     stored_file,
 )
-from trainshed.services.drafts import draft_folder, make_durable
+from trainshed.services.drafts import draft_folder
 from trainshed.services.permissions import require
 from trainshed.services.places import locate
 from trainshed.services.projects import named_project

@@ -1,6 +1,5 @@
 """Folders in which a dataset or an image is prepared, on the disk where it is to stay, so that a rename finishes it."""
 
-import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -17,11 +16,6 @@ def draft_folder(parent: Path) -> Iterator[Path]:
     parent.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=_PREFIX, dir=parent) as folder:
         yield Path(folder)
-
-
-def make_durable(file: Path) -> None:
-    with open(file, "rb") as opened:
-        os.fsync(opened.fileno())
 
 
 def remove_drafts(home: Home) -> None:

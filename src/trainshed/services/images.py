@@ -13,12 +13,13 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from trainshed.db.images import PLATFORM, ImageRow
+from trainshed.files import make_durable
 from trainshed.images.archive import rewrite_archive
 from trainshed.images.fit import Need, misfit
 from trainshed.services.algorithm_jobs import with_algorithm
 from trainshed.services.audit import audit
 from trainshed.services.context import Caller, Context
-from trainshed.services.drafts import draft_folder, make_durable
+from trainshed.services.drafts import draft_folder
 from trainshed.services.field_errors import about
 from trainshed.services.image_lookup import (
     archive_file,

@@ -10,9 +10,10 @@ from trainshed.reports.page import page_chunks
 from trainshed.reports.tables import json_chunks, metric_rows, sample_rows
 from trainshed.services.context import Caller, Context
 from trainshed.services.jobs import find_job
+from trainshed.spec.confusion import ConfusionMatrix, ConfusionSummary
 from trainshed.spec.errors import Conflict, InvalidInput, NotFound
 from trainshed.spec.replies import Page
-from trainshed.spec.report import ConfusionMatrix, ConfusionSummary, Report, ReportFile, Sample
+from trainshed.spec.report import Report, ReportFile, Sample
 from trainshed.spec.spreadsheet import csv_chunks
 from trainshed.spec.status import ENDED, Status
 

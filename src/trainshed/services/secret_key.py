@@ -4,7 +4,7 @@ import os
 import threading
 from pathlib import Path
 
-from trainshed.home import write_private
+from trainshed.files import write_private
 from trainshed.spec.errors import Unavailable
 
 _KEY_BYTES = 32

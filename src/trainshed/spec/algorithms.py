@@ -59,6 +59,10 @@ class Algorithm(Reply):
     owner: str
     created_at: datetime
 
+    @property
+    def reference(self) -> str:
+        return f"{self.name}@{self.version}"
+
 
 def parse_template(template: object, locate: Locate = lambda _: "") -> JobSpec:
     """The spec of a job that adds only what an algorithm may leave open."""

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from trainshed.spec.fields import Input, Number, Whole, key_error
+from trainshed.spec.fields import Input, Number, Positive, Whole, key_error
 from trainshed.spec.replies import Reply
 
 #: Clients send these unasked. Each is taken only with a value that changes nothing.
@@ -22,8 +22,6 @@ _NEUTRAL: dict[str, tuple[object, ...]] = {
     "store": (False,),
 }
 _WITHOUT_EFFECT = ("user", "metadata", "safety_identifier", "prompt_cache_key", "service_tier", "parallel_tool_calls")
-
-Tokens = Annotated[Whole, Field(ge=1, le=10_000_000)]
 
 
 def _join_parts(content: Any) -> Any:
@@ -61,9 +59,9 @@ class ChatRequest(Input):
     model: str
     """`after` or `before`."""
     messages: Annotated[list[ChatMessage], Field(min_length=1)]
-    max_completion_tokens: Tokens | None = None
+    max_completion_tokens: Positive | None = None
     """An answer also ends where the model's context is full."""
-    max_tokens: Tokens | None = None
+    max_tokens: Positive | None = None
     """The older name of `max_completion_tokens`."""
     temperature: Annotated[Number, Field(ge=0, le=2)] = 1
     """0 is greedy."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from enum import StrEnum
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 from pydantic_core import PydanticCustomError
 
 from trainshed.spec.field_docs import describe_fields
@@ -71,6 +71,11 @@ def as_text(value: Any) -> Any:
     return str(value) if isinstance(value, int | float) else value
 
 
+def as_list(value: Any) -> Any:
+    """Words between commas or spaces, since a flag or an environment variable cannot hold a list."""
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
 def any_case(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
@@ -96,6 +101,7 @@ def _check_display_name(name: str) -> str:
 
 
 Whole = Annotated[int, BeforeValidator(_refuse_boolean)]
+Positive = Annotated[Whole, Field(ge=1, le=10_000_000)]
 Number = Annotated[float, BeforeValidator(_refuse_boolean)]
 Text = Annotated[str, BeforeValidator(as_text)]
 DisplayName = Annotated[Text, AfterValidator(_check_display_name)]

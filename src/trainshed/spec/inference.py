@@ -6,10 +6,10 @@ from typing import Literal, Self
 from pydantic import model_validator
 
 from trainshed.spec.chat import ServedModel, TokenUsage
-from trainshed.spec.fields import Text, key_error
+from trainshed.spec.fields import Positive, Text, key_error
 from trainshed.spec.model_reference import ModelReference
 from trainshed.spec.replies import Job, Reply
-from trainshed.spec.tuning import EngineJobSpec, Positive
+from trainshed.spec.tuning import EngineJobSpec
 from trainshed.spec.units import Duration
 
 BEFORE, AFTER = "before", "after"

@@ -6,8 +6,8 @@ from typing import Annotated
 
 from pydantic import Field, WithJsonSchema
 
+from trainshed.spec.confusion import ConfusionSummary
 from trainshed.spec.replies import Reply
-from trainshed.spec.report import ConfusionSummary
 
 _SYNONYMS = {
     **dict.fromkeys(("eval", "evaluation", "valid", "validation", "dev"), "val"),

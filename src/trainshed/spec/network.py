@@ -2,9 +2,11 @@
 
 import ipaddress
 import re
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator
+
+from trainshed.spec.fields import as_list
 
 
 def is_loopback(host: str) -> bool:
@@ -14,11 +16,6 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-def _split(value: Any) -> Any:
-    # An environment variable cannot hold a list.
-    return value.replace(",", " ").split() if isinstance(value, str) else value
-
-
 def _check_network(text: str) -> str:
     try:
         return str(ipaddress.ip_network(text, strict=False))
@@ -26,7 +23,7 @@ def _check_network(text: str) -> str:
         raise ValueError(f"{text[:100]!r} is not an IP address or a network, such as 127.0.0.1 or 10.0.0.0/8") from None
 
 
-Networks = Annotated[tuple[Annotated[str, AfterValidator(_check_network)], ...], BeforeValidator(_split)]
+Networks = Annotated[tuple[Annotated[str, AfterValidator(_check_network)], ...], BeforeValidator(as_list)]
 
 
 def _check_public_url(text: str) -> str:

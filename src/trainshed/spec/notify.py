@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from trainshed.spec.fields import EntryName, Input
+from trainshed.spec.fields import EntryName, Input, as_list
 
 
 class JobEvent(StrEnum):
@@ -24,10 +24,6 @@ def _read_event(value: Any) -> Any:
     return events[word]
 
 
-def _as_list(value: Any) -> Any:
-    return value.replace(",", " ").split() if isinstance(value, str) else value
-
-
 def _check_events(events: list[JobEvent]) -> list[JobEvent]:
     if not events:
         raise ValueError("is empty, so nothing would be sent. Leave it out for all events")
@@ -35,7 +31,7 @@ def _check_events(events: list[JobEvent]) -> list[JobEvent]:
 
 
 JobEvents = Annotated[
-    list[Annotated[JobEvent, BeforeValidator(_read_event)]], BeforeValidator(_as_list), AfterValidator(_check_events)
+    list[Annotated[JobEvent, BeforeValidator(_read_event)]], BeforeValidator(as_list), AfterValidator(_check_events)
 ]
 
 

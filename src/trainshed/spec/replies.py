@@ -9,6 +9,7 @@ from trainshed.spec.field_docs import describe_fields
 from trainshed.spec.status import ENDED, EndReason, Status
 
 ItemT = TypeVar("ItemT")
+Count = Annotated[int, Field(ge=0, lt=2**53)]
 
 # A client keeps, as text, a value that only a later server knows.
 OpenStatus = Annotated[Status | str, Field(union_mode="left_to_right")]

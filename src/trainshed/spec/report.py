@@ -1,14 +1,14 @@
-"""What the server answers about an evaluation, and about the confusion matrices of any job."""
+"""What the server answers about an evaluation."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, FiniteFloat, model_validator
 
-from trainshed.spec.replies import Reply
+from trainshed.spec.confusion import ConfusionMatrix
+from trainshed.spec.replies import Count, Reply
 from trainshed.spec.units import count
 
-Count = Annotated[int, Field(ge=0, lt=2**53)]
 ReportFile = Literal["report.html", "report.json", "metrics.csv", "samples.csv"]
 
 #: As they are shown to people. A metric's finding has the same words.
@@ -102,50 +102,6 @@ def _leaves(value: object, path: tuple[str, ...] = ()) -> Iterator[tuple[str, st
             yield from _leaves(item, path)
     elif value is not None:
         yield " / ".join(path), f"{value:.4g}" if isinstance(value, float) else str(value)
-
-
-class LabelFigures(Reply):
-    label: str
-    samples: Count
-    precision: FiniteFloat | None
-    """Null if it was never answered."""
-    recall: FiniteFloat | None
-    f1: FiniteFloat | None
-    """Null, like `recall`, if no sample has the label."""
-
-
-class OtherAnswer(Reply):
-    text: str
-    samples: Count
-
-
-class ConfusionSummary(Reply):
-    name: str
-    """`model` or `baseline` in an evaluation; `step-N` in a fine-tune."""
-    step: int | None
-    image: str
-    """Among the job's outputs."""
-    image_path: str | None
-    """On the server's machine. Null for a remote caller."""
-
-
-class ConfusionMatrix(ConfusionSummary):
-    samples: Count
-    accuracy: FiniteFloat
-    macro_f1: FiniteFloat
-    labels: Annotated[list[str], Field(min_length=1)]
-    counts: list[list[Count]]
-    """A row for each right label. A column for each answered label, and a last one for all other answers."""
-    per_label: list[LabelFigures]
-    other_answers: list[OtherAnswer]
-    """The commonest of those that are no label."""
-
-    @model_validator(mode="after")
-    def _check_size(self) -> Self:
-        size = len(self.labels)
-        if {len(self.counts), len(self.per_label)} != {size} or any(len(row) != size + 1 for row in self.counts):
-            raise ValueError("the counts do not fit the labels")
-        return self
 
 
 class Decoding(Reply):

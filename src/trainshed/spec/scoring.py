@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from trainshed.spec.fields import DatasetReference, Input, Text, Whole, any_case, key_error
+from trainshed.spec.fields import DatasetReference, Input, Positive, Text, any_case, key_error
 from trainshed.spec.judge import NamedJudge
 
 _MOST_LABELS, _MOST_LABEL_CHARS = 1000, 100
@@ -38,7 +38,6 @@ MetricName = Annotated[
     Literal["accuracy", "macro_f1", "bleu", "rouge", "perplexity", "preference", "llamafactory"],
     BeforeValidator(_metric_name),
 ]
-_Positive = Annotated[Whole, Field(ge=1, le=10_000_000)]
 
 
 class EvaluationSettings(Input):
@@ -57,9 +56,9 @@ class EvaluationSettings(Input):
     """The classes of a label task; or a file, which the client reads, with one on each line or a JSON list."""
     bleu_tokenizer: Annotated[Literal["13a", "intl", "zh", "char", "none"], BeforeValidator(any_case)] | None = None
     """Without it, the one that suits the references' script."""
-    max_new_tokens: _Positive | None = None
+    max_new_tokens: Positive | None = None
     """The same for every answer. Without it 512, or more where a reference is longer."""
-    max_samples: _Positive | None = None
+    max_samples: Positive | None = None
     """Evaluate a seeded random sample of this many prompts."""
     include_trained_rows: bool = False
     """Keep rows whose prompts the fine-tune, or one that it continued, was trained on. Otherwise they are left out and

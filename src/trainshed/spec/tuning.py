@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
-from trainshed.spec.fields import DatasetReference, Input, Number, Text, Whole, any_case, key_error
+from trainshed.spec.fields import DatasetReference, Input, Number, Positive, Text, any_case, key_error
 from trainshed.spec.job import AbsolutePath, BaseJobSpec, KeptCheckpoints, MountSpec
 from trainshed.spec.model_reference import ModelReference, is_hub_reference, tidy_path
 from trainshed.spec.scoring import EvaluationSettings
@@ -13,8 +13,6 @@ from trainshed.spec.units import Duration
 
 #: By preset.
 _LORA_RANKS = {"fast": 8, "standard": 16, "quality": 32}
-
-Positive = Annotated[Whole, Field(ge=1, le=10_000_000)]
 
 
 class Parameters(Input):

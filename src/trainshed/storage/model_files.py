@@ -12,6 +12,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from trainshed.files import make_durable
 from trainshed.jobfolder.layout import remove_tree
 from trainshed.spec.errors import InvalidInput, Unavailable
 from trainshed.spec.locations import is_plain_path
@@ -98,14 +99,14 @@ class ModelFolders:
         written = [_copy(file, root / part, file_name) for file_name, file in sorted(files.items())]
         for folder, _, _ in os.walk(root):
             os.chmod(folder, 0o755)  # a container's user may be anybody
-            _sync(Path(folder))
-        _sync(self._root)
+            make_durable(Path(folder))
+        make_durable(self._root)
         return written
 
     def unsettle(self, name: str) -> None:
         self._root.mkdir(exist_ok=True)
         (self._root / f"{name}{_MARKER}").touch()
-        _sync(self._root)
+        make_durable(self._root)
 
     def settle(self, name: str, *, keep: bool) -> None:
         if not keep:
@@ -129,11 +130,3 @@ def _copy(file: Incoming, folder: Path, name: str) -> ModelFile:
         os.fchmod(copy.fileno(), 0o444)
         os.fsync(copy.fileno())
         return ModelFile(name=name, size_bytes=copy.tell(), sha256=digest.hexdigest())
-
-
-def _sync(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

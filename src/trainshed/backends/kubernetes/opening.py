@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from trainshed.backends.kubernetes.backend import KubernetesBackend
-from trainshed.home import Home, write_private
+from trainshed.files import write_private
+from trainshed.home import Home
 from trainshed.launch.environment import CERTIFICATE_VARIABLES
 from trainshed.launch.model import Host
 from trainshed.spec.kubernetes import KubernetesSettings

@@ -1,7 +1,6 @@
 """The local back end. All that it knows of a replica is in the replica's folder."""
 
 import contextlib
-import fcntl
 import os
 import signal
 import socket
@@ -25,6 +24,7 @@ from trainshed.backends.local.spawning import Spawner
 from trainshed.backends.local.strays import belongs_to_a_job, find_strays, kill_strays
 from trainshed.backends.protocol import AttemptKey, Ending, Observation, Phase
 from trainshed.backends.states import finished
+from trainshed.files import try_lock
 from trainshed.jobfolder.layout import JobFolder, remove_tree
 from trainshed.launch.model import Addresses, Confinement, Launch, ReplicaLaunch
 from trainshed.scheduler.model import Node
@@ -81,7 +81,7 @@ class LocalBackend:
             files.metrics_inbox.parent.mkdir(parents=True, exist_ok=True)
             lock = os.open(files.lock, os.O_RDWR | os.O_CREAT, 0o600)
             try:
-                if _try_lock(lock, fcntl.LOCK_EX) and not files.state.exists():
+                if try_lock(lock, exclusive=True) and not files.state.exists():
                     folder.scratch(key.number, replica.slot.replica).mkdir(parents=True, exist_ok=True)
                     if replica.confinement is not None or launch.image is not None:
                         folder.tmp(key.number, replica.slot.replica).mkdir(exist_ok=True)
@@ -228,14 +228,6 @@ def _last_written(files: ReplicaFiles) -> float:
 def _is_locked(path: Path) -> bool:
     try:
         with open(path, "rb") as file:
-            return not _try_lock(file.fileno(), fcntl.LOCK_SH)
+            return not try_lock(file.fileno(), exclusive=False)
     except (FileNotFoundError, NotADirectoryError):
         return False
-
-
-def _try_lock(descriptor: int, kind: int) -> bool:
-    try:
-        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

@@ -70,19 +70,19 @@ async def algorithm(visit: Visit, reference: str) -> None:
             visit,
             "Versions",
             [
-                Column("Version", lambda each: Text(_reference(each), addresses.algorithm(_reference(each)))),
+                Column("Version", lambda each: Text(each.reference, addresses.algorithm(each.reference))),
                 Column("Description", lambda each: each.description, wraps=True),
                 Column("Owner", lambda each: each.owner),
                 Column("Saved", lambda each: each.created_at),
             ],
-            lambda _, ask: ask.among(versions, _reference),
-            key=_reference,
+            lambda _, ask: ask.among(versions, lambda each: each.reference),
+            key=lambda each: each.reference,
             searchable=False,
             actions=[
                 Action("Start a job", lambda each: visit.go(_start(each)), lambda each: _may_use(visit, each)),
                 Action(
                     "Delete",
-                    lambda each: delete(_reference(each), addresses.algorithm(each.name)),
+                    lambda each: delete(each.reference, addresses.algorithm(each.name)),
                     lambda _: is_owner and len(versions) > 1,
                     danger=True,
                 ),
@@ -103,16 +103,12 @@ def _may_use(visit: Visit, each: Algorithm) -> bool:
     return visit.may(Role.MEMBER) and each.template["kind"] in KIND_NAMES
 
 
-def _reference(each: Algorithm) -> str:
-    return f"{each.name}@{each.version}"
-
-
 def _start(each: Algorithm) -> str:
-    return addresses.with_query(addresses.JOB_FORMS[each.template["kind"]], algorithm=_reference(each))
+    return addresses.with_query(addresses.JOB_FORMS[each.template["kind"]], algorithm=each.reference)
 
 
 def _edit(each: Algorithm) -> str:
-    return addresses.with_query(addresses.NEW_ALGORITHM, algorithm=_reference(each))
+    return addresses.with_query(addresses.NEW_ALGORITHM, algorithm=each.reference)
 
 
 def _kind(each: Algorithm) -> Badge:

@@ -3,7 +3,7 @@
 import json
 
 from trainshed.console.kit.basics import element
-from trainshed.spec.report import ConfusionMatrix
+from trainshed.spec.confusion import ConfusionMatrix
 
 _MOST_LABELS_DRAWN = 100
 _MISTAKES_LISTED = 10

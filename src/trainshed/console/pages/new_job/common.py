@@ -30,7 +30,7 @@ def named(names: Iterable[str], nothing: str | None = None) -> dict[str, str]:
 
 
 def basics(editor: Editor) -> None:
-    algorithms = [f"{a.name}@{a.version}" for a in editor.offers.algorithms if a.template["kind"] == editor.kind]
+    algorithms = [a.reference for a in editor.offers.algorithms if a.template["kind"] == editor.kind]
 
     async def use_algorithm() -> None:
         if not (chosen := editor["algorithm"]):
