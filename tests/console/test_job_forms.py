@@ -97,7 +97,7 @@ def test_a_training_job_is_typed_checked_submitted_and_resubmitted(site, console
     assert {name: role["replicas"] for name, role in again.spec["roles"].items()} == {"master": 1, "worker": 2}
 
     page.goto("/new/training")
-    press(ready(page), "Job file")
+    press(page, "Job file")
     field(page, "Load a job file").set_input_files({"name": "j.yaml", "mimeType": "text/yaml", "buffer": FILE.encode()})
     expect(field(page, "YAML")).to_have_value(FILE)
     screenshot(page, "job-file")
@@ -223,7 +223,7 @@ def test_an_algorithm_is_saved_edited_started_by_a_colleague_and_deleted(site, c
     spec = submitted(theirs, other).spec
     assert (spec["algorithm"], spec["command"], spec["secrets"]) == ("echoes@2", "echo two", {"KEY": "key"})
 
-    press(ready(page), "Delete")
+    press(page, "Delete")
     answer(page, "Delete")
     expect(page.get_by_text("No algorithms yet")).to_be_visible()
     assert author.client.algorithms.list().items == []
