@@ -23,7 +23,6 @@ from trainshed.spec.errors import (
     error_class,
 )
 from trainshed.spec.network import is_loopback
-from trainshed.spec.parse import parse_input
 from trainshed.spec.replies import ErrorReply
 from trainshed.spec.tenant import TENANT_HEADER, TenantChoice
 
@@ -232,6 +231,8 @@ def _http_client(url: str, token: str | None, target: Target) -> httpx.Client:
     if token:
         headers["Authorization"] = f"Bearer {token}"
     if target.tenant:
+        from trainshed.spec.parse import parse_input  # late, since it loads every kind of job
+
         headers[TENANT_HEADER] = parse_input(TenantChoice, {"tenant": target.tenant}).tenant
     return httpx.Client(
         base_url=base,

@@ -42,7 +42,7 @@ class Draft:
         return cls(file.data, path.absolute().parent if in_folder else Path.cwd(), file)
 
     @classmethod
-    def of(cls, job: "Draft | JobSpec | Mapping[str, Any]") -> "Draft":
+    def of(cls, job: "JobLike") -> "Draft":
         if isinstance(job, Draft):
             return job
         return cls(as_sent(job) if isinstance(job, JobSpec) else job)
@@ -81,6 +81,9 @@ class Draft:
             if name in _PATH_FIELDS or text.startswith((".", "~", "/")) or is_folder:
                 data[name] = os.path.normpath(path)
         return _with_judges_folder(data, base)
+
+
+JobLike = Draft | JobSpec | Mapping[str, Any]
 
 
 def _with_judges_folder(settings: dict[str, Any], base: Path) -> dict[str, Any]:

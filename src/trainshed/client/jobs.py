@@ -1,33 +1,29 @@
-"""`client.jobs`."""
+"""`client.jobs`. A method imports what only it needs, since a command waits for every type that is loaded."""
+
+from __future__ import annotations
 
 import os
 import time
 import uuid
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from trainshed.client.algorithms import prepared_job
 from trainshed.client.connection import Connection, Outage
-from trainshed.client.draft import Draft
-from trainshed.client.evaluation_files import with_evaluation_files
-from trainshed.client.requirements import read_requirements
-from trainshed.client.submitting import upload_folder
-from trainshed.spec.attempts import Attempts
-from trainshed.spec.changes import Resubmission, Resumption
-from trainshed.spec.comparison import Comparison
 from trainshed.spec.errors import InvalidInput
-from trainshed.spec.explanation import Explanation
-from trainshed.spec.metrics import Metrics
-from trainshed.spec.parse import JobSpec, parse_input
 from trainshed.spec.replies import Event, Job, JobCheck, JobSetup, Page, PurgedJob, StatusCount, Whoami
-from trainshed.spec.report import Report
-from trainshed.spec.stacks import Stacks
-from trainshed.spec.tensorboard import TensorBoard
-from trainshed.spec.usage import Usage
 
-JobLike = Draft | JobSpec | Mapping[str, Any]
+if TYPE_CHECKING:
+    from trainshed.client.draft import JobLike
+    from trainshed.spec.attempts import Attempts
+    from trainshed.spec.comparison import Comparison
+    from trainshed.spec.explanation import Explanation
+    from trainshed.spec.metrics import Metrics
+    from trainshed.spec.report import Report
+    from trainshed.spec.stacks import Stacks
+    from trainshed.spec.tensorboard import TensorBoard
+    from trainshed.spec.usage import Usage
 
 _LONG_POLL_SECONDS = 20.0
 
@@ -48,22 +44,35 @@ class Jobs:
         However often the request has to be sent, it makes one job. Give a `request_key` of your own for the same
         promise across calls.
         """
+        from trainshed.client.algorithms import prepared_job
+        from trainshed.client.draft import Draft
+
         with prepared_job(self._connection, Draft.of(job)) as body:
             return self._connection.call(Job, "POST", "/jobs", body=body, headers=_once(request_key))
 
     def check(self, job: JobLike, *, manifests: bool = False) -> JobCheck:
         """Raises whatever `create` would raise, and queues nothing."""
+        from trainshed.client.algorithms import prepared_job
+        from trainshed.client.draft import Draft
+
         with prepared_job(self._connection, Draft.of(job)) as body:
             query = {"manifests": manifests}
             return self._connection.call(JobCheck, "POST", "/jobs/check", query=query, body=body, patience_seconds=None)
 
     def upload_code(self, folder: str | os.PathLike[str]) -> str:
         """Sends a snapshot ahead of its job, and returns what that gives as its `code`."""
+        from trainshed.client.submitting import upload_folder
+
         limit = self._connection.call(Whoami, "GET", "/whoami").max_code_bytes
         return upload_folder(self._connection, Path(folder), limit)
 
     def resubmit(self, job_id: str, changes: Mapping[str, Any] | None = None) -> Job:
         """A new job with the same spec, snapshot and dataset versions, but for `changes`, which go by dotted path."""
+        from trainshed.client.evaluation_files import with_evaluation_files
+        from trainshed.client.requirements import read_requirements
+        from trainshed.spec.changes import Resubmission
+        from trainshed.spec.parse import parse_input
+
         changes = with_evaluation_files(self._connection, changes or {}, Path.cwd())
         if isinstance(file := changes.get("requirements"), str):
             changes["requirements"] = read_requirements(Path(os.path.expanduser(file)))
@@ -115,6 +124,9 @@ class Jobs:
 
     def resume(self, job_id: str, changes: Mapping[str, Any] | None = None) -> Job:
         """Queues a stopped or failed job again. `changes` are new limits, such as {"timeout": "12h"}."""
+        from trainshed.spec.changes import Resumption
+        from trainshed.spec.parse import parse_input
+
         body = {"changes": parse_input(Resumption, {"changes": dict(changes or {})}).changes}
         return self._connection.call(Job, "POST", f"{job_path(job_id)}/resume", body=body)
 
@@ -135,10 +147,14 @@ class Jobs:
 
     def explain(self, job_id: str) -> Explanation:
         """Why a job waits, hangs or failed, and what to do about it."""
+        from trainshed.spec.explanation import Explanation
+
         return self._connection.call(Explanation, "GET", f"{job_path(job_id)}/explanation")
 
     def stacks(self, job_id: str) -> Stacks:
         """Where each process of a running job is now, and which rank differs. The job goes on."""
+        from trainshed.spec.stacks import Stacks
+
         return self._connection.call(Stacks, "POST", f"{job_path(job_id)}/stacks")
 
     def wait(
@@ -160,6 +176,8 @@ class Jobs:
 
     def attempts(self, job_id: str) -> Attempts:
         """Each attempt, and how much time was lost to them."""
+        from trainshed.spec.attempts import Attempts
+
         return self._connection.call(Attempts, "GET", f"{job_path(job_id)}/attempts")
 
     def events(self, job_id: str) -> Page[Event]:
@@ -176,27 +194,37 @@ class Jobs:
         last_step: int | None = None,
     ) -> Metrics:
         """Each series is cut to those steps and then thinned. Its `count` and `best` are of the whole."""
+        from trainshed.spec.metrics import Metrics
+
         steps = {"first_step": first_step, "last_step": last_step}
         query = {"max_points": max_points, "name": _several(names), "replica": replica, **steps}
         return self._connection.call(Metrics, "GET", f"{job_path(job_id)}/metrics", query=query)
 
     def usage(self, job_id: str, *, attempt: int | None = None, max_points: int | None = None) -> Usage:
         """Processors, memory, network and GPUs over time, for each replica of an attempt: the latest, by default."""
+        from trainshed.spec.usage import Usage
+
         query = {"attempt": attempt, "max_points": max_points}
         return self._connection.call(Usage, "GET", f"{job_path(job_id)}/usage", query=query)
 
     def tensorboard(self, job_id: str, *other_ids: str) -> TensorBoard:
         """Starts a TensorBoard for these jobs unless one is running, and gives a one-time link to it."""
+        from trainshed.spec.tensorboard import TensorBoard
+
         path, body = f"{job_path(job_id)}/tensorboard", {"others": other_ids}
         return self._connection.call(TensorBoard, "POST", path, body=body, patience_seconds=300)
 
     def compare(self, jobs: Iterable[str], *, project: str | None = None) -> Comparison:
         """By ids or unique names: the settings that differ, and the metrics, ranked by best validation loss."""
+        from trainshed.spec.comparison import Comparison
+
         query = {"job": _several(jobs), "project": project}
         return self._connection.call(Comparison, "GET", "/jobs/compare", query=query)
 
     def report(self, job_id: str) -> Report:
         """An evaluation's report. For a fine-tune, that of the evaluation which it queued."""
+        from trainshed.spec.report import Report
+
         return self._connection.call(Report, "GET", f"{job_path(job_id)}/report")
 
 
