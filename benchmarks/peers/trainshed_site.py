@@ -102,7 +102,8 @@ class TrainshedSite:
     def run_command(self) -> None:
         own = {name: value for name, value in os.environ.items() if not name.startswith("TRAINSHED_")}
         command = [Path(sys.executable).with_name("trainshed"), "job", "list"]
-        assert b"succeeded" in subprocess.check_output(command, env=own | {"TRAINSHED_HOME": str(self._home.path)})
+        ran = subprocess.run(command, env=own | {"TRAINSHED_HOME": str(self._home.path)}, capture_output=True)
+        assert ran.returncode == 0 and b"succeeded" in ran.stdout, ran.stderr
 
     def _wait_for_jobs(self) -> None:
         while self._call("/jobs?limit=1&status=queued&status=starting&status=running&status=stopping")["items"]:

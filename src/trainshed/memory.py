@@ -12,7 +12,8 @@ _UNUSED = (
     "pydantic.v1",  # FastAPI looks for models of that version, to refuse them
     "watchfiles",  # uvicorn's reloading
 )
-_USUAL_THRESHOLDS = gc.get_threshold()
+#: New objects before a collection. At Python's own 700, collections are a sixth of the time of a long list.
+_LOADING_THRESHOLD, _RUNNING_THRESHOLD = 150_000, 25_000
 _M_ARENA_MAX = -8
 _LOOK_SECONDS = 5.0
 #: In processor time: what counts as rest between two looks, and as work that may have left something behind.
@@ -23,7 +24,7 @@ def prepare_to_load(*also_unused: str) -> None:
     """Comes before the imports. What they make is no garbage, so the collector need not go through it often."""
     for name in (*_UNUSED, *also_unused):
         sys.modules.setdefault(name, None)  # type: ignore[arg-type]
-    gc.set_threshold(20_000)
+    gc.set_threshold(_LOADING_THRESHOLD)
 
 
 def settle_in() -> None:
@@ -32,7 +33,7 @@ def settle_in() -> None:
 
     gc.collect(1)
     gc.freeze()
-    gc.set_threshold(*_USUAL_THRESHOLDS)
+    gc.set_threshold(_RUNNING_THRESHOLD)
     libc = ctypes.CDLL(None)
     if hasattr(libc, "malloc_trim"):  # only glibc has it, and only glibc hoards
         # It would keep eight arenas for each core, which gain nothing under Python's one lock.

@@ -22,7 +22,6 @@ from trainshed.api.app import create_app
 from trainshed.api.protocol import MAX_MESSAGE_BYTES, BoundedProtocol
 from trainshed.api.tensorboard_origin import TensorBoardOrigin
 from trainshed.api.tls import add_listener, load_certificate
-from trainshed.backends.kubernetes.opening import host_for_pods, open_cluster
 from trainshed.backends.local.backend import LocalBackend
 from trainshed.backends.local.node import detect_node
 from trainshed.backup.saving import back_up_before_upgrade
@@ -105,7 +104,11 @@ def open_platform(
     """Everything but the API. The controller is not started yet."""
     with ExitStack() as stack:
         wake = partial(ring, home.doorbell)
-        cluster = open_cluster(home, settings.kubernetes, wake) if settings.kubernetes else None
+        cluster, host = None, _host()
+        if settings.kubernetes:
+            from trainshed.backends.kubernetes.opening import host_for_pods, open_cluster
+
+            cluster, host = open_cluster(home, settings.kubernetes, wake), host_for_pods(host, home)
         backend = stack.enter_context(closing(cluster or _local_backend(home, settings)))
         place = settings.database_url or home.database_file
         finish_swap(home, place)
@@ -122,7 +125,7 @@ def open_platform(
             backend.open_terminal,
             wake=wake,
             input_cache=InputCache(home.input_cache, settings.input_cache_size),
-            host=host_for_pods(_host(), home) if cluster else _host(),
+            host=host,
             cluster=cluster,
             clock=clock,
         )

@@ -28,6 +28,9 @@ def described(connection):
     found = inspect(connection)
     kinds = ("columns", "pk_constraint", "foreign_keys", "unique_constraints", "check_constraints", "indexes")
     tables = {kind: getattr(found, f"get_multi_{kind}")() for kind in kinds}
+    if connection.dialect.name == "sqlite":  # whose reflection leaves this out
+        counting = connection.scalars(text("SELECT name FROM sqlite_master WHERE sql LIKE '%AUTOINCREMENT%'"))
+        kinds, tables["counter"] = (*kinds, "counter"), {table: [] for table in counting}
     # A partial index's condition is an object without a repr.
     text_of = partial(json.dumps, default=str, sort_keys=True)
     return {(kind, table): sorted(map(text_of, each)) for kind in kinds for table, each in tables[kind].items()}

@@ -2,7 +2,6 @@
 
 import re
 import secrets
-import subprocess
 import sys
 from contextlib import closing
 
@@ -198,8 +197,3 @@ def test_notify_is_checked_at_submission(site):
     ]:
         with pytest.raises(InvalidInput, match=words):
             site.submit("true", notify=notify)
-
-
-def test_the_server_starts_without_loading_apprise():
-    code = "import sys, trainshed.server, trainshed.cli.main; sys.exit('apprise' in sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)

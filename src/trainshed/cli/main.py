@@ -7,19 +7,23 @@ import itertools
 import json
 import os
 import sys
-from typing import NoReturn
-
-import typer
+from typing import TYPE_CHECKING, NoReturn
 
 from trainshed.cli.output import say
-from trainshed.cli.tree import command_tree
 from trainshed.memory import prepare_to_load
 from trainshed.spec.errors import InvalidInput, TrainshedError
+
+if TYPE_CHECKING:
+    import typer
 
 
 def main() -> NoReturn:
     prepare_to_load()
     atexit.register(gc.freeze)  # or Python would take every module apart, for a tenth of a command's time
+    import typer
+
+    from trainshed.cli.tree import command_tree
+
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # a job may print what this terminal cannot show
@@ -56,7 +60,7 @@ def _has_working_folder() -> bool:
         return False
 
 
-def _fail_usage(error: typer.TyperException) -> NoReturn:
+def _fail_usage(error: "typer.TyperException") -> NoReturn:
     message = error.format_message()
     if message.startswith("Usage:"):  # a group was named without a command
         say(message)

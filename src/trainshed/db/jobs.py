@@ -13,7 +13,7 @@ def _list_index(*columns: str, in_bin: bool = False) -> Index:
     """Gives a page of a list without a look at other jobs, however few of them its filter leaves."""
     rows = text(f"released_at IS {'NOT NULL' if in_bin else 'NULL'}")
     name = "_".join(("ix_jobs", "released" if in_bin else "listed", *columns))
-    return Index(name, *columns, "serial", sqlite_where=rows, postgresql_where=rows)
+    return Index(name, *columns, "serial", sqlite_where=rows)  # `postgresql.connect` adds its own
 
 
 class JobRow(Owned, Base):

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, Engine, create_engine, func, make_url, select
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
 from trainshed.db.faults import driver_words
+from trainshed.db.schema import METADATA
 from trainshed.spec.errors import Conflict, InvalidInput, Unavailable
 
 #: Any number will do that other programs on the same database are unlikely to choose.
@@ -45,7 +46,15 @@ def connect(address: str) -> Engine:
     except OperationalError as error:
         message = f"Cannot reach PostgreSQL: {driver_words(error)}. Check the setting `database_url`."
         raise Unavailable(message) from None
+    _declare_partial_indexes()
     return engine
+
+
+def _declare_partial_indexes() -> None:
+    """Not beside the tables, since to name a dialect there would load it into every server."""
+    for table in METADATA.tables.values():
+        for index in table.indexes:
+            index.dialect_kwargs["postgresql_where"] = index.dialect_kwargs.get("sqlite_where")
 
 
 class Claim:

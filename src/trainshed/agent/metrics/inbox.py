@@ -35,6 +35,9 @@ class Inbox:
         while self.collect(final=True):
             pass
         self._record_points(self._unfinished_point + self._masker.feed(b"", final=True))
+        with contextlib.suppress(OSError):
+            if os.fstat(self._metrics).st_size > len(METRICS_HEADER):
+                os.fsync(self._metrics)  # the end is recorded durably, and must not outlast the points in a power cut
         if self._has_secrets:  # the job's own copy is not masked
             with contextlib.suppress(OSError):
                 self._files.metrics_inbox.unlink()
