@@ -31,6 +31,11 @@ def test_lists_are_narrowed_and_counted_and_each_job_says_what_its_caller_may_do
     }
     assert owner.client.jobs.release(failed.id).actions == ["resubmit", "restore", "purge", "delete_checkpoint"]
     assert owner.client.jobs.counts() == {"succeeded": 1}
+    with site.http() as http:  # a list is written without the model of a job, and must come out the same
+        for job, released in ((done, False), (failed, True)):
+            page = http.get("/jobs", params={"tenant": owner.tenant, "released": released})
+            alone = http.get(f"/jobs/{job.id}").text
+            assert page.text == f'{{"items":[{alone}],"next_cursor":null}}'
 
     (loss,) = owner.client.jobs.metrics(done.id, names="loss", first_step=2, last_step=3).series
     assert (loss.steps, loss.count, loss.best.step) == ([2, 3], 4, 1)

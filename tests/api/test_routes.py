@@ -118,6 +118,12 @@ def test_every_error_has_one_form(http, path, status, field):
     assert reply.json()["error"]["field"] == field
 
 
+def test_a_route_that_nobody_has_used_yet_refuses_another_method(http):
+    reply = http.patch("/jobs/absent/usage")
+    assert (reply.status_code, reply.headers["Allow"]) == (405, "GET")
+    assert set(reply.json()["error"]) == {"code", "message", "field"}
+
+
 def test_pages_hold_their_place_while_jobs_are_added(http):
     made = [http.post("/jobs", json=JOB).json()["id"] for _ in range(4)]
     assert http.get("/jobs?status=&limit=&cursor=").json()["items"][0]["id"] == made[-1]

@@ -10,7 +10,9 @@ from tests.copies import copy_jobs
 from tests.databases import SERVER_URL
 from trainshed.services import job_lists, jobs, projects, purging, recycle_bin
 from trainshed.services.job_lists import Wanted
+from trainshed.services.views import job_page_json
 from trainshed.spec.project import ProjectChoice
+from trainshed.spec.replies import Job, Page
 from trainshed.spec.roles import Role
 
 LISTS = [
@@ -105,4 +107,6 @@ def test_a_search_misses_no_job_however_common_its_word(tmp_path, monkeypatch):
         assert names("straße") == names("型") == ["Straße 模型"]
         assert len(names("run")) == 8
         assert names("\N{COMBINING DOT ABOVE}") == []
-        assert listed(platform, Wanted()).items[1:] == [platform.get(job) for job in reversed(made[:-1])]
+        text = job_page_json(platform.ctx, platform.caller, listed(platform, Wanted()).items[1:], "next")
+        page = Page[Job](items=[platform.get(job) for job in reversed(made[:-1])], next_cursor="next")
+        assert text.decode() == page.model_dump_json()

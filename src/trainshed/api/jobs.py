@@ -22,6 +22,7 @@ from trainshed.services import (
     results,
     resuming,
     submission,
+    views,
 )
 from trainshed.spec.attempts import Attempts
 from trainshed.spec.changes import PriorityChange, Resubmission, Resumption
@@ -45,7 +46,7 @@ def check_job(ctx: Ctx, caller: Who, spec: JsonBody, manifests: bool = False) ->
     return submission.check_job(ctx, caller, spec, manifests=manifests)
 
 
-@router.get("")
+@router.get("", response_model=Page[Job])
 def list_jobs(
     ctx: Ctx,
     caller: Who,
@@ -57,10 +58,11 @@ def list_jobs(
     limit: PageSize = 100,
     cursor: str | None = None,
     released: Annotated[bool, Query(description="The jobs in the recycle bin, in place of the others.")] = False,
-) -> Page[Job]:
+) -> Response:
     """Newest first."""
     wanted = job_lists.Wanted(status, kind, project, tenant, search, released)
-    return job_lists.list_jobs(ctx, caller, wanted, limit=limit, cursor=cursor)
+    listed = job_lists.list_jobs(ctx, caller, wanted, limit=limit, cursor=cursor)
+    return Response(views.job_page_json(ctx, caller, listed.items, listed.next_cursor), media_type="application/json")
 
 
 @router.get("/counts")

@@ -9,14 +9,13 @@ from sqlalchemy.orm import Session
 from trainshed.db.jobs import JobRow
 from trainshed.db.people import TenantRow, UserRow
 from trainshed.services.context import Caller, Context
-from trainshed.services.job_facts import read_facts
+from trainshed.services.job_facts import JobFacts, read_facts
 from trainshed.services.jobs import find_job, is_released, visible_jobs
 from trainshed.services.projects import named_project
-from trainshed.services.views import job_page
 from trainshed.spec.errors import InvalidInput, NotFound
 from trainshed.spec.fields import suggest
 from trainshed.spec.parse import KINDS
-from trainshed.spec.replies import Job, Page, StatusCount
+from trainshed.spec.replies import Page, StatusCount
 from trainshed.spec.status import Status
 
 #: Beyond a page, for those that turn out to be released or another tenant's.
@@ -33,7 +32,13 @@ class Wanted:
     released: bool = False
 
 
-def list_jobs(ctx: Context, caller: Caller, wanted: Wanted, *, limit: int, cursor: str | None) -> Page[Job]:
+@dataclass(frozen=True)
+class Listed:
+    items: list[JobFacts]
+    next_cursor: str | None
+
+
+def list_jobs(ctx: Context, caller: Caller, wanted: Wanted, *, limit: int, cursor: str | None) -> Listed:
     """Newest first. A cursor keeps its place while jobs are added."""
     with ctx.db.read() as session:
         query = _matching(session, caller, wanted).with_only_columns(JobRow.serial)
@@ -47,7 +52,7 @@ def list_jobs(ctx: Context, caller: Caller, wanted: Wanted, *, limit: int, curso
             older = query if before is None else query.where(JobRow.serial < before)
             serials += _newest(session, older, wanted, limit + 1 - len(serials))
         jobs = read_facts(session, serials[:limit])
-    return job_page(ctx, caller, jobs, has_more=len(serials) > limit)
+    return Listed(jobs, jobs[-1].id if len(serials) > limit else None)
 
 
 def count_jobs(ctx: Context, caller: Caller, *, project: str | None, tenant: str | None) -> Page[StatusCount]:

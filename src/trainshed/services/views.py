@@ -5,6 +5,8 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
+from pydantic_core import to_json
+
 from trainshed.db.jobs import AttemptRow, EventRow, JobRow
 from trainshed.jobfolder.layout import OUTPUT, WORK
 from trainshed.jobfolder.progress import read_progress
@@ -13,7 +15,7 @@ from trainshed.services.cluster import load_placement
 from trainshed.services.context import Caller, Context
 from trainshed.services.job_actions import OpenActions
 from trainshed.services.job_facts import JobFacts, facts_of
-from trainshed.spec.replies import Event, Job, Page, Progress, Replica
+from trainshed.spec.replies import Event, Job, Progress, Replica
 from trainshed.spec.status import EndReason, Status
 
 
@@ -29,13 +31,14 @@ def facts_view(ctx: Context, caller: Caller, job: JobFacts) -> Job:
     return Job(**_Viewer(ctx, caller).fields(job))
 
 
-def job_page(ctx: Context, caller: Caller, jobs: Sequence[JobFacts], *, has_more: bool) -> Page[Job]:
+def job_page_json(ctx: Context, caller: Caller, jobs: Sequence[JobFacts], next_cursor: str | None) -> bytes:
+    """A `Page[Job]`, written without the models, which would be a third of a long list's time."""
     items = [*map(_Viewer(ctx, caller).fields, jobs)]
-    return Page[Job].model_validate({"items": items, "next_cursor": jobs[-1].id if has_more else None})
+    return to_json({"items": items, "next_cursor": next_cursor}, inf_nan_mode="strings")
 
 
 class _Viewer:
-    """Gives plain data, with paths as text. Making models and Paths one by one would take most of a list's time."""
+    """Gives every field of a `Job` as plain data. Paths are joined as text, which is much quicker."""
 
     def __init__(self, ctx: Context, caller: Caller) -> None:
         self._ctx, self._now = ctx, ctx.clock()
@@ -87,7 +90,7 @@ class _Viewer:
             names = (replica_name(slot["role"], slot["index"]) for slot in job.attempt_placement)
             return recorded_progress(self._ctx, job.id, job.attempt, names)
         step = job.attempt_last_step
-        return None if step is None else {"step": step, "total_steps": job.attempt_total_steps}
+        return None if step is None else {"step": step, "total_steps": job.attempt_total_steps, "seconds_left": None}
 
 
 def _end_reason(job: JobFacts) -> str | None:
