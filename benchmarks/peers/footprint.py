@@ -1,17 +1,20 @@
-"""The memory and the processor time of an idle server: its own process, the spawner and the console.
+"""The memory and the processor time of an idle server, with its default settings.
 
-Jobs have run, and Chromium has opened pages of the console and has been closed again. The console's process is still
-there. Memory is every resident page of the three processes, counted once: their summed PSS, as it would be on a
-machine that ran nothing else. The kernel's own PSS is lower, since this benchmark shares Python's libraries with them.
+Jobs have run, and Chromium has opened pages of the console and has been closed again. The server, the spawner and the
+console are measured while the console's process is still there, and again when it has ended by itself. Memory is every
+resident page, counted once: the summed PSS on a machine that runs nothing else. The kernel's own PSS is lower, since
+this benchmark shares Python's libraries with them. For comparison, three processes only import the same libraries.
 """
 
 import array
 import mmap
 import shutil
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import psutil
@@ -20,7 +23,8 @@ from playwright.sync_api import sync_playwright
 from benchmarks.console_scale import CHART, LINE, ROW, time_page
 from benchmarks.peers.result import Result
 from tests.console.fixtures import CHROMIUM_FLAGS, Console
-from tests.harness import Site
+from tests.harness import Site, eventually
+from trainshed.settings import Settings
 
 MIB = 2**20
 JOBS = 5
@@ -35,6 +39,18 @@ PAGES = {
 }
 #: The console keeps a page for 15 seconds after its browser has left, in case it comes back.
 SETTLING_SECONDS, IDLE_SECONDS = 20, 30
+#: The large ones of the server, the spawner and the console.
+LIBRARIES = (
+    "typer, uvicorn, fastapi, sqlalchemy.orm, sqlite3, httpx, psutil, prometheus_client",
+    "json, socket, subprocess",
+    "uvicorn, nicegui, httpx, cryptography.fernet",
+)
+_IMPORTER = """from trainshed.memory import prepare_to_load, settle_in
+prepare_to_load("aiohttp", "requests", "websocket")
+import os, {names}
+settle_in()
+print(flush=True)
+os.read(0, 1)"""
 _PRESENT, _OF_A_FILE = 1 << 63, 1 << 61
 
 
@@ -44,18 +60,38 @@ def measure() -> Iterator[Result]:
         time.sleep(SETTLING_SECONDS)
         server = psutil.Process(site.address.pid)
         processes = [server, *server.children(recursive=True)]
+        (console,) = (process for process in processes if "trainshed.console.program" in process.cmdline())
         began, used_before = time.monotonic(), cpu_seconds(processes)
         time.sleep(IDLE_SECONDS)
         cpu_percent = 100 * (cpu_seconds(processes) - used_before) / (time.monotonic() - began)
-        assert any("trainshed.console.program" in process.cmdline() for process in processes)
-        memory_mib = resident_bytes(processes) / MIB
-        sizes = [process.memory_full_info() for process in processes]
-        pss, rss = sum(size.pss for size in sizes) / MIB, sum(size.rss for size in sizes) / MIB
-    ours = (
-        f"{memory_mib:.0f} MiB in {len(processes)} processes (their PSS adds up to {pss:.0f}, their RSS to {rss:.0f})"
-    )
-    yield Result("Idle server, console included: MiB", ours, "", memory_mib, at_most=150)
-    yield Result("Idle server, console included: % of a core", f"{cpu_percent:.2f}%", "", cpu_percent, at_most=1)
+        work, ours = "Idle server, while the console's process is there", f"{cpu_percent:.2f}%"
+        yield Result(f"{work}: % of a core", ours, "", cpu_percent, at_most=1)
+        yield memory_row(work, processes, f"Their libraries alone: {libraries_bytes() / MIB:.0f} MiB")
+
+        patience_seconds = Settings().console_idle_timeout.total_seconds()
+        eventually(lambda: not console.is_running(), patience_seconds)
+        work = f"Idle server, once that has ended, {patience_seconds:g} s after the last page"
+        yield memory_row(work, [server, *server.children(recursive=True)])
+
+
+def memory_row(work: str, processes: list[psutil.Process], compared: str = "") -> Result:
+    total = resident_bytes(processes) / MIB
+    sizes = [process.memory_info() for process in processes]
+    own = [(size.rss - size.shared) / MIB for size in sizes]
+    parts = f"{' + '.join(f'{each:.0f}' for each in own)} of their own, {total - sum(own):.0f} of programs' files"
+    ours = f"{total:.0f} MiB ({parts}; RSS adds up to {sum(size.rss for size in sizes) / MIB:.0f})"
+    return Result(f"{work}: MiB", ours, compared, total, at_most=150)
+
+
+def libraries_bytes() -> int:
+    with ExitStack() as stack:
+        processes = []
+        for names in LIBRARIES:
+            command = [sys.executable, "-c", _IMPORTER.format(names=names)]
+            child = stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+            assert child.stdout.readline(), f"{names} could not be imported"
+            processes.append(psutil.Process(child.pid))
+        return resident_bytes(processes)
 
 
 def use(site: Site) -> None:

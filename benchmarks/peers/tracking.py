@@ -1,7 +1,10 @@
 """Trainshed beside MLflow: metrics in and out, a list of jobs, a cold start, and a command's whole process.
 
 Both servers are asked through one plain HTTP client, and decoding the JSON counts. The sides take turns, and medians
-are compared. For tuning, `python -m benchmarks.peers.tracking --only metrics --alone` leaves MLflow out.
+are compared. Both commit to their database durably. MLflow's points are in that; Trainshed's are appended to a file,
+which outlasts the server's death at once and a power cut when the replica has ended.
+
+For tuning, `python -m benchmarks.peers.tracking --only metrics --alone` leaves MLflow out.
 """
 
 import argparse

@@ -56,7 +56,7 @@ class Settings(Input):
     """TensorBoard's pages have a port of their own. Without it, the one after the usual port, or any other."""
     tensorboard_url: PublicUrl | None = None
     """Behind a proxy: the address that leads to TensorBoard's pages. Its host or port differs from `public_url`'s."""
-    console_idle_timeout: Duration = timedelta(minutes=30)
+    console_idle_timeout: Duration = timedelta(minutes=2)
     """The console's process is ended when no page has been open for that long."""
     max_grace_period: Duration = timedelta(minutes=15)
     """For jobs of anyone but an administrator. A preempted job holds on for that long."""
