@@ -55,6 +55,16 @@ def test_no_migration_lets_a_purged_jobs_serial_be_given_again(database):
         assert "AUTOINCREMENT" in connection.scalar(text("SELECT sql FROM sqlite_master WHERE name = 'jobs'"))
 
 
+@pytest.mark.skipif(bool(SERVER_URL), reason="only SQLite's plans depend on it")
+def test_every_new_database_has_its_indexes_in_the_same_order(database):
+    upgrade(database)
+    with database.read() as session:
+        query = "SELECT name FROM sqlite_master WHERE tbl_name = 'jobs' AND name LIKE 'ix%' ORDER BY rowid"
+        names = session.scalars(text(query)).all()
+    assert len(names) > 5
+    assert names == sorted(names)
+
+
 def test_each_migration_is_named_by_its_revision():
     assert known_revisions() == [script.revision for script in ScriptDirectory(MIGRATIONS).walk_revisions()]
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from sqlalchemy import Column, Connection, MetaData, PrimaryKeyConstraint, String, Table, inspect, select
 from sqlalchemy.exc import DatabaseError
+from sqlalchemy.schema import CreateTable
 
 from trainshed.db.database import Database
 from trainshed.db.faults import driver_words
@@ -73,6 +74,10 @@ def known_revisions() -> list[str]:
 
 def _create(connection: Connection, revision: str) -> None:
     """The tables as all migrations would leave them."""
-    METADATA.create_all(connection, checkfirst=False)
+    for table in METADATA.sorted_tables:
+        connection.execute(CreateTable(table))
+        # `create_all` would make them in any order, by which SQLite chooses between two that seem equally good.
+        for index in sorted(table.indexes, key=lambda index: str(index.name)):
+            index.create(connection)
     _VERSION.create(connection, checkfirst=True)
     connection.execute(_VERSION.insert().values(version_num=revision))
