@@ -1,4 +1,4 @@
-"""Tab, pressed in a real bash on a terminal."""
+"""Tab, pressed in real shells on a terminal."""
 
 import json
 import os
@@ -16,22 +16,44 @@ from tests.harness import eventually
 from trainshed.cli.completion.suggest import CHOICES, _values, choices_at, suggest
 from trainshed.cli.tree import command_tree
 
-SET_UP = """
-eval "$(trainshed completion bash)"
-bind 'set enable-bracketed-paste off'
-show() { python -c 'import json, sys; print("got", json.dumps(sys.argv[1:]))' "$@"; }
-"""
+SHOW = """python -c 'import json, sys; print("got", json.dumps(sys.argv[1:]))'"""
+#: Each shell's arguments, and the files that it then reads. The set-up is that of docs/completion.md.
+SHELLS = {
+    "bash": (
+        ["--rcfile", "bashrc"],
+        {"bashrc": f'eval "$(trainshed completion bash)"\nshow() {{ {SHOW} "$@"; }}'},
+    ),
+    "zsh": (
+        ["--no-globalrcs"],
+        {
+            ".zshrc": "bindkey -e; autoload compinit; compinit -D -u\n"
+            f'eval "$(trainshed completion zsh)"\nshow() {{ {SHOW} "$@"; }}'
+        },
+    ),
+    "fish": (
+        ["--private"],
+        {
+            "fish/config.fish": "trainshed completion fish > $__fish_config_dir/completions/trainshed.fish\n"
+            f"set fish_autosuggestion_enabled 0\nfunction show; {SHOW} $argv; end"
+        },
+    ),
+}
 
 
-class Bash:
+class Shell:
     def __init__(self, program, site):
-        (site.cwd / "bashrc").write_text(SET_UP)
+        arguments, files = SHELLS[Path(program).name]
+        (site.cwd / "fish/completions").mkdir(parents=True)
+        (site.cwd / "fish/generated_completions").mkdir()  # or fish would make them, from every manual page
+        for name, text in files.items():
+            (site.cwd / name).write_text(text)
         path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
         env = site.env | {"PATH": path, "TERM": "dumb", "LC_ALL": "C.UTF-8", "INPUTRC": os.devnull, "HISTFILE": ""}
+        env |= dict.fromkeys(("ZDOTDIR", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME"), str(site.cwd))
         self.terminal, end = pty.openpty()
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), end)
         self.process = subprocess.Popen(
-            [program, "--rcfile", "bashrc", "-i"], cwd=site.cwd, env=env, start_new_session=True, **streams
+            ["setsid", "--ctty", program, *arguments, "-i"], cwd=site.cwd, env=env, **streams
         )
         os.close(end)
         self.press("")
@@ -56,9 +78,9 @@ class Bash:
 
 
 @pytest.fixture
-def open_bash(program):
+def open_shell(program):
     opened = []
-    yield lambda site: opened.append(Bash(program("bash"), site)) or opened[-1]
+    yield lambda name, site: opened.append(Shell(program(name), site)) or opened[-1]
     for each in opened:
         each.close()
 
@@ -104,28 +126,29 @@ def test_every_parameter_has_an_answer(own_site, monkeypatch):
 
 
 @pytest.mark.slow
-def test_bash_completes_what_the_server_has_and_names_stay_text(site, open_bash):
-    name = "tab é $(touch run) 'x' a=b:c"
+@pytest.mark.parametrize("program_name", SHELLS)
+def test_a_shell_completes_what_the_server_has_and_names_stay_text(program_name, site, open_shell):
+    name = f"{program_name} é $(touch run) 'x' a=b:c"
     job = site.run("true", name=name)
     (site.cwd / "rows.jsonl").write_text('{"prompt": "a", "completion": "b"}\n')
     site.client.datasets.add("tabbed-rows", site.cwd / "rows.jsonl")
     model = site.client.models.list().items[0].name
-    bash = open_bash(site)
+    shell = open_shell(program_name, site)
 
-    assert bash.press("jo\tlist-l\t--js\t") == ["job", "list-logs", "--json"]
-    assert bash.press("run --priority=h\t--queue defaul\t-f row\t") == [
+    assert shell.press("jo\tlist-l\t--js\t") == ["job", "list-logs", "--json"]
+    assert shell.press("run --priority=h\t--queue defaul\t-f row\t") == [
         *("run", "--priority=high", "--queue", "default", "-f", "rows.jsonl")
     ]
-    assert bash.press(f"job logs {job.id[:-1]}\t") == ["job", "logs", job.id]
-    assert bash.press("job info --job=tab\\ é\t") == ["job", "info", f"--job={name}"]
-    assert bash.press('dataset info "tabbed\t') == ["dataset", "info", "tabbed-rows"]
-    assert bash.press(f"model info {model[:-1]}\t") == ["model", "info", model]
+    assert shell.press(f"job logs {job.id[:-1]}\t") == ["job", "logs", job.id]
+    assert shell.press(f"job info --job={program_name}\\ é\t") == ["job", "info", f"--job={name}"]
+    assert shell.press('dataset info "tabbed\t') == ["dataset", "info", "tabbed-rows"]
+    assert shell.press(f"model info {model[:-1]}\t") == ["model", "info", model]
     assert not (site.cwd / "run").exists()
 
 
 @pytest.mark.slow
-def test_bash_starts_no_server_and_waits_for_none(own_site, open_bash):
-    bash = open_bash(own_site)
+def test_bash_starts_no_server_and_waits_for_none(own_site, open_shell):
+    bash = open_shell("bash", own_site)
     assert bash.press("queue delete def\t") == ["queue", "delete", "def"]
     assert not own_site.home.is_claimed()
 
