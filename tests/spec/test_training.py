@@ -73,6 +73,20 @@ def test_what_is_accepted_is_accepted_again_once_stored(text):
     assert dump_spec(parse_spec(dump_spec(spec))) == dump_spec(load_spec(dump_spec(spec))) == dump_spec(spec)
 
 
+@pytest.mark.parametrize("kind", ["finetune", "evaluation"])
+@pytest.mark.parametrize(
+    ("key", "advice"), [("roles", "`replicas`"), ("environment", "`image`"), ("requirements", "`image`")]
+)
+def test_a_key_that_only_training_has_is_refused_with_its_alternative(kind, key, advice):
+    with pytest.raises(InvalidInput, match=f"^{key}: .*{advice}"):
+        parse_spec({"kind": kind, "model": "a/b", "dataset": "rows", key: "x"})
+
+
+def test_a_plain_command_has_a_master_only_if_it_names_one():
+    assert parse("replicas: 3").role_counts == {"worker": 3}
+    assert [*parse("roles: {worker: {replicas: 3}, master: {}}").role_counts.items()] == [("master", 1), ("worker", 3)]
+
+
 def test_which_roles_are_waited_for():
     def unawaited(roles):
         return parse(f"framework: tensorflow, roles: {roles}").unawaited_roles

@@ -8,7 +8,7 @@ Framework = Literal["pytorch", "tensorflow", "mpi", "deepspeed"]
 WORKER = "worker"
 #: In the order of their ranks. Workers come last, since `min_available` leaves replicas out from the last rank down.
 ROLES: dict[Framework | None, tuple[str, ...]] = {
-    None: (WORKER,),
+    None: ("master", WORKER),
     "pytorch": ("master", WORKER),
     "deepspeed": ("master", WORKER),
     "tensorflow": ("chief", "ps", "evaluator", WORKER),
@@ -20,7 +20,7 @@ SINGLE_ROLES = frozenset({"master", "chief", "evaluator", "launcher"})
 
 def split_replicas(framework: Framework | None, replicas: int) -> dict[str, int]:
     """`replicas: N` is N replicas that all train. TensorFlow scripts count the workers, and take the first as chief."""
-    first = WORKER if framework == "tensorflow" else ROLES[framework][0]
+    first = WORKER if framework in (None, "tensorflow") else ROLES[framework][0]
     return {first: replicas} if first == WORKER or replicas == 1 else {first: 1, WORKER: replicas - 1}
 
 

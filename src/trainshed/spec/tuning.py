@@ -3,9 +3,9 @@
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, ValidationInfo, model_validator
 
-from trainshed.spec.fields import DatasetReference, Input, Number, Positive, Text, any_case, key_error
+from trainshed.spec.fields import STORED, DatasetReference, Input, Number, Positive, Text, any_case, key_error
 from trainshed.spec.job import AbsolutePath, BaseJobSpec, KeptCheckpoints, MountSpec
 from trainshed.spec.model_reference import ModelReference, is_hub_reference, tidy_path
 from trainshed.spec.scoring import EvaluationSettings
@@ -13,6 +13,12 @@ from trainshed.spec.units import Duration
 
 #: By preset.
 _LORA_RANKS = {"fast": 8, "standard": 16, "quality": 32}
+_OWN_SOFTWARE = "this kind of job runs in the engine's environment. Remove this key, or give an `image` of the engine"
+_ONLY_FOR_TRAINING = {
+    "roles": "only a training job has roles. Remove this key; a fine-tune takes `replicas`",
+    "environment": _OWN_SOFTWARE,
+    "requirements": _OWN_SOFTWARE,
+}
 
 
 class Parameters(Input):
@@ -58,6 +64,14 @@ def _job_alone(value: Any) -> Any:
 class EngineJobSpec(BaseJobSpec):
     trust_remote_code: bool = False
     """Run Python code from the model's repository, which some architectures need."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_training_keys(cls, data: Any, info: ValidationInfo) -> Any:
+        for key, problem in _ONLY_FOR_TRAINING.items():
+            if isinstance(data, dict) and key in data and info.context != STORED:
+                raise key_error(key, problem)
+        return data
 
     @property
     def runs_model_code(self) -> bool:
