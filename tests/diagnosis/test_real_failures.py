@@ -14,7 +14,7 @@ except Exception:
     logging.exception("An error, which is no matter")
 print("step 1: error rate 0.1")
 """
-NAN = "for step, loss in enumerate(['1.0', '0.5', 'nan', 'nan']): print(f'step {step} loss={loss}')\n"
+NAN = "for step, loss in enumerate(['1.0', '0.5', 'nan', 'inf']): print(f'step {step} loss={loss}')\n"
 BIND = "import socket\na, b = socket.socket(), socket.socket()\na.bind(('127.0.0.1', 0))\nb.bind(a.getsockname())"
 PARSE = "import json\ndef load():\n    return json.loads('{')\nload()"
 POOL = (

@@ -59,8 +59,8 @@ def read_divergence(files: ReplicaFiles) -> Divergence | None:
         losses = list(_losses(end.splitlines()))
         if losses and not math.isfinite(losses[-1][1]):
             finite = [index for index, (_, value) in enumerate(losses) if math.isfinite(value)]
-            step = losses[finite[-1] + 1 if finite else 0][0]
-            return Divergence(losses[-1][1], step, is_first=bool(finite) or len(end) < _END_BYTES)
+            step, value = losses[finite[-1] + 1 if finite else 0]
+            return Divergence(value, step, is_first=bool(finite) or len(end) < _END_BYTES)
     return None
 
 
