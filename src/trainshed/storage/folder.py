@@ -176,4 +176,4 @@ def _item(path: str, status: os.stat_result) -> Item:
         return Item(path, Kind.FOLDER if stat.S_ISDIR(status.st_mode) else Kind.OTHER)
     # A program can set a file's modification time back, but not its change time.
     version = f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-    return Item(path, Kind.FILE, status.st_size, version, status.st_ctime)
+    return Item(path, Kind.FILE, status.st_size, version, status.st_ctime, status.st_mtime_ns)

@@ -45,6 +45,8 @@ class Item:
     #: Changes whenever the content does.
     version: str = ""
     modified_at: float = 0.0
+    #: Of a file in a folder.
+    mtime_ns: int = 0
 
 
 class Store(Protocol):

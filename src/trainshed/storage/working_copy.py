@@ -14,7 +14,7 @@ from trainshed.storage.store import Item, Kind
 def record_code(folder: JobFolder) -> None:
     """Once, before the job first runs."""
     if not folder.code_record.exists():
-        given = {name: item.version for name, item in _files(folder)}
+        given = {name: _mark(item) for name, item in _files(folder)}
         draft = folder.code_record.with_suffix(".draft")
         draft.parent.mkdir(exist_ok=True)
         draft.write_text(json.dumps(given))
@@ -27,8 +27,13 @@ def written_files(folder: JobFolder) -> Iterator[tuple[str, Item]]:
     with suppress(FileNotFoundError, ValueError):
         given = json.loads(folder.code_record.read_bytes())
     for name, item in _files(folder):
-        if given.get(name) != item.version and "__pycache__" not in name.split("/"):
+        if given.get(name) != _mark(item) and "__pycache__" not in name.split("/"):
             yield name, item
+
+
+def _mark(item: Item) -> str:
+    """Unlike its version, this outlasts a restore and a move of the home."""
+    return f"{item.size_bytes} {item.mtime_ns}"
 
 
 def _files(folder: JobFolder) -> Iterator[tuple[str, Item]]:
