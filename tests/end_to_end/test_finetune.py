@@ -2,11 +2,14 @@
 
 import subprocess
 import sys
+import tarfile
+import zipfile
 
 import pytest
 
 from tests.engine.jobs import COLOURS
 from tests.harness import ROOT, Site
+from trainshed import __version__
 
 pytestmark = [pytest.mark.engine, pytest.mark.slow]
 
@@ -35,12 +38,20 @@ def venv(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    """Built from the source distribution, which lies beside it."""
+    folder = tmp_path_factory.mktemp("dist")
+    subprocess.run([sys.executable, "-m", "build", "--outdir", folder, ROOT], check=True)
+    (file,) = folder.glob("*.whl")
+    return file
+
+
 @pytest.fixture
 def installed(request, venv, tmp_path, program):
     """A site whose `trainshed` is in an environment of its own, with nothing of the checkout on its path."""
     if request.param == "wheel":
-        subprocess.run([sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT], check=True)
-        (source,) = tmp_path.glob("*.whl")
+        source = request.getfixturevalue("wheel")
     elif (ROOT / ".git").exists() and program("git"):
         source = f"git+{ROOT.as_uri()}"
     else:
@@ -52,6 +63,16 @@ def installed(request, venv, tmp_path, program):
     yield site
     site.close()
     subprocess.run([*pip, "uninstall", "--yes", "trainshed"], check=True)
+
+
+def test_the_packages_hold_the_licence_and_every_file_of_the_source(wheel):
+    files = (path for path in (ROOT / "src").glob("trainshed/**/*") if path.is_file() and path.suffix != ".pyc")
+    wanted = {str(path.relative_to(ROOT / "src")) for path in files} | {"trainshed/py.typed"}
+    with zipfile.ZipFile(wheel) as archive:
+        assert {name for name in archive.namelist() if name.startswith("trainshed/")} == wanted
+        assert b"Apache License" in archive.read(f"trainshed-{__version__}.dist-info/licenses/LICENSE")
+    with tarfile.open(wheel.with_name(f"trainshed-{__version__}.tar.gz")) as archive:
+        assert f"trainshed-{__version__}/LICENSE" in archive.getnames()
 
 
 @pytest.mark.timeout(900)
