@@ -86,12 +86,12 @@ def get_job(ctx: Ctx, caller: Who, job_id: str) -> Job:
 async def wait_for_job(ctx: Ctx, caller: Who, job_id: str, seconds: Annotated[float, Query(ge=0, le=60)] = 20) -> Job:
     """Answers when the job has ended, or after so many seconds with the job as it then is."""
     until = time.monotonic() + seconds
-    with watching(ctx, job_id) as sleep:
+    with watching(ctx, job_id) as sleeper:
         while True:
             job = await run_in_threadpool(jobs.get_job, ctx, caller, job_id)
             if job.ended or ctx.changes.closed or time.monotonic() >= until:
                 return job
-            await sleep(until - time.monotonic())
+            await sleeper.sleep(until - time.monotonic())
 
 
 @router.post("/{job_id}/stop")

@@ -22,8 +22,6 @@ from trainshed.spec.replies import Event, Job, Page
 router = APIRouter(prefix="/jobs/{job_id}/logs", tags=["logs"], route_class=DEFERRED)
 
 _EVENT_NAMES = {kind: name for name, kind in STREAM_EVENTS.items()}
-_BUSY_POLL_SECONDS = 0.05
-_QUIET_POLL_SECONDS = 0.4
 _HEARTBEAT_SECONDS = 15.0
 _BATCH_BYTES = 2**16
 #: Behind a job that floods its log, a follower rests so many times as long as it works, for the sake of others.
@@ -102,10 +100,9 @@ def stream_logs(
 
 async def _stream(ctx: Context, job_id: str, follower: Follower, follow: bool) -> AsyncIterator[bytes]:
     """The database is read when the job has changed, and with each heartbeat. In between, only the logs are."""
-    poll_seconds, next_beat, has_changed = _BUSY_POLL_SECONDS, time.monotonic() + _HEARTBEAT_SECONDS, True
-    with watching(ctx, job_id) as sleep:
+    next_beat, has_changed = time.monotonic() + _HEARTBEAT_SECONDS, True
+    with watching(ctx, job_id) as sleeper:
         while not ctx.changes.closed:
-            poll_seconds = min(poll_seconds * 1.5, _QUIET_POLL_SECONDS)
             items, has_more = follower.poll(last=not follow) if has_changed else follower.poll_files(), True
             while has_more:
                 if ctx.changes.closed:
@@ -113,13 +110,13 @@ async def _stream(ctx: Context, job_id: str, follower: Follower, follow: bool) -
                 frames, has_more, cpu_seconds = await run_in_threadpool(_next_frames, follower, items)
                 if frames:
                     yield frames
-                    poll_seconds = _BUSY_POLL_SECONDS
                 if has_more and not follower.is_closing:
                     await asyncio.sleep(cpu_seconds * _REST_RATIO)
             if follower.is_closing:
                 return
-            has_changed = await sleep(poll_seconds)
-            if time.monotonic() > next_beat:
+            with ctx.log_watch.waiting(follower.has_unread_output, sleeper.wake):
+                has_changed = await sleeper.sleep(next_beat - time.monotonic())
+            if time.monotonic() >= next_beat:
                 next_beat, has_changed = time.monotonic() + _HEARTBEAT_SECONDS, True
                 yield b":\n\n"
 

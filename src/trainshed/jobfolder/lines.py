@@ -28,6 +28,9 @@ class LineReader:
         """The unfinished line."""
         return unfinished_text(self._unfinished) or None
 
+    def is_behind(self) -> bool:
+        return list_parts(self._path)[-1].end > self._position
+
     def read(self, *, final: bool) -> Iterator[list[str]]:
         """The lines finished in each chunk, up to the log's present size. With `final` the last line ends there.
 

@@ -16,6 +16,7 @@ from trainshed.jobfolder.layout import JobFolder
 from trainshed.launch.model import Host
 from trainshed.scheduler.model import Node
 from trainshed.services.changes import Changes
+from trainshed.services.log_watch import LogWatch
 from trainshed.services.index_relay import IndexRelays
 from trainshed.services.job_search import SearchText
 from trainshed.services.throttle import LoginThrottle
@@ -52,6 +53,7 @@ class Context:
     #: None where jobs run on this machine.
     cluster: ClusterBackend | None = None
     changes: Changes = field(default_factory=Changes)
+    log_watch: LogWatch = field(default_factory=LogWatch)
     #: Wakes the courier.
     outbox_changed: threading.Event = field(default_factory=threading.Event)
     vitals: Vitals = field(default_factory=Vitals)

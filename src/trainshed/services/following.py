@@ -89,6 +89,9 @@ class Follower:
         """In place of `poll`, while the job has not changed since that."""
         return self._output_up_to(max(self._replicas, default=0))
 
+    def has_unread_output(self) -> bool:
+        return any(source.reader.is_behind() for source in self._sources)
+
     def _note_attempts(self, job: JobRow) -> None:
         self._replicas = {attempt.number: replica_names(attempt) for attempt in job.attempts}
         self._ended_attempts = {attempt.number for attempt in job.attempts if attempt.ended_at is not None}
