@@ -5,6 +5,7 @@ import math
 import os
 import selectors
 import threading
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -19,6 +20,7 @@ from trainshed.controller.hang_watch import HangWatch
 from trainshed.controller.housekeeping import keep_house
 from trainshed.controller.indexer import keep_indexing
 from trainshed.controller.judging import Judging
+from trainshed.controller.pacing import await_rings, rest_after
 from trainshed.controller.pruner import Pruner
 from trainshed.controller.resuming import take_trainers_report
 from trainshed.controller.starter import Starter
@@ -61,7 +63,7 @@ class Controller:
         self._thread = threading.Thread(target=self._run, name="controller", daemon=True)
         self._active = attempts.ActiveAttempts(ctx)
         self._admission = Admission(ctx, backend)
-        self._is_cut_off = False
+        self._is_cut_off = self._was_in_vain = False
         self._nodes: Sequence[Node] = ()
         self._closing = threading.Event()
 
@@ -109,7 +111,9 @@ class Controller:
         nodes = self._backend.nodes()
         is_retry_due = self._ctx.clock() >= (self._admission.next_round_at or math.inf)
         if rang or ended or is_retry_due or nodes != self._nodes:
-            for attempt in self._admission.run_round(nodes, active):
+            admitted = self._admission.run_round(nodes, active)
+            self._was_in_vain = not (admitted or ended)
+            for attempt in admitted:
                 active.append(attempt)
                 self._starter.begin(attempt)
             self._nodes = nodes
@@ -129,15 +133,15 @@ class Controller:
             selector.register(self._doorbell, selectors.EVENT_READ)
             rang = True
             while not self._closing.is_set():
+                began, self._was_in_vain = time.thread_time(), False
                 try:
                     with timed_pass(self._ctx):
                         wait_seconds, rang = self._pass_if_reachable(rang)
                 except Exception:
                     logger.exception("A pass of the controller failed, and will be tried again")
                     wait_seconds, rang = _FALLBACK_SECONDS, True
-                if selector.select(wait_seconds):
-                    rings = os.read(self._doorbell, 2**16)  # all so far call for one pass
-                    rang |= bool(rings.strip(REPLICA_NEWS))
+                rest_seconds = rest_after(time.thread_time() - began) if self._was_in_vain else 0
+                rang |= await_rings(selector, wait_seconds, rest_seconds)
 
     def _pass_if_reachable(self, rang: bool) -> tuple[float | None, bool]:
         """A cluster's outage is no failed pass, or a probe of /healthz would take this server down with it."""

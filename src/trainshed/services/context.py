@@ -16,9 +16,9 @@ from trainshed.jobfolder.layout import JobFolder
 from trainshed.launch.model import Host
 from trainshed.scheduler.model import Node
 from trainshed.services.changes import Changes
-from trainshed.services.log_watch import LogWatch
 from trainshed.services.index_relay import IndexRelays
 from trainshed.services.job_search import SearchText
+from trainshed.services.log_watch import LogWatch
 from trainshed.services.throttle import LoginThrottle
 from trainshed.services.vitals import Vitals
 from trainshed.settings import Settings

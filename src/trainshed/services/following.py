@@ -75,14 +75,15 @@ class Follower:
         with self._ctx.db.read() as session:
             row = find_job(session, self._caller, self._job_id)
             self._note_attempts(row)
-            job, events = job_view(self._ctx, self._caller, row), events_after(session, row, self._event_id)
-        self.is_closing = job.ended or last
+            self.is_closing = row.status in ENDED or last
+            job = job_view(self._ctx, self._caller, row) if self.is_closing else None
+            events = events_after(session, row, self._event_id)
         for event in events:
             yield from self._output_up_to(event.attempt if event.type in _CLOSING else event.attempt - 1)
             self._event_id = event.id
             yield event
-        yield from self._output_up_to(job.attempt)
-        if self.is_closing:
+        yield from self.poll_files()
+        if job is not None:
             yield job
 
     def poll_files(self) -> Iterator[Output]:
