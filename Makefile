@@ -52,7 +52,8 @@ chaos: compiled
 bench: compiled
 	$(BIN)/python -m benchmarks.peers
 	$(BIN)/python benchmarks/scheduling_pass.py
-	$(BIN)/python benchmarks/output_flood.py
+	$(BIN)/python -m benchmarks.load
+	$(BIN)/python -m benchmarks.output_flood
 	$(BIN)/python -m benchmarks.copy_in
 	$(BIN)/python -m benchmarks.console_scale
 
