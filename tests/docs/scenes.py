@@ -249,7 +249,7 @@ def troubleshooting(reader, program, engine_python):
         owner.judges.create("big", url=judge.url, model="large")
         evaluation = {"kind": "evaluation", "name": "graded", "predictions": str(answers), "judge": "big"}
         member.finish(member.client.jobs.create(evaluation))
-    running(reader, name="first", resources={"gpu": 4})
+    reader.swaps["JOB"] = running(reader, name="first", resources={"gpu": 4, "cpu": 8})
     member.submit("true", name="second", resources={"gpu": 1})
     yield
 

@@ -61,6 +61,6 @@ def test_the_pages_about_tuning(own_site, tiny_model, tmp_path, request, monkeyp
     monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))  # the scenes' jobs inherit it too
     with running_hub(tiny_model) as hub:
         own_site.env |= hub.env | {"HF_HOME": str(tmp_path / "hub")}
-        own_site.start("--cpus=2", "--gpus=0")
+        own_site.start("--cpus=1", "--gpus=0")  # on a busy machine, two threads spin as they wait for each other
         for name in TUNING:
             follow(name, own_site, tmp_path, request)
