@@ -35,9 +35,9 @@ load_batch()
 """
 
 
-def running(reader, **fields):
-    job = reader.site.submit([sys.executable, "-c", "import time; print('up', flush=True); time.sleep(600)"], **fields)
-    eventually(lambda: len(reader.site.lines(job)) == job.spec["replicas"])
+def running(user, **fields):
+    job = user.submit([sys.executable, "-c", "import time; print('up', flush=True); time.sleep(600)"], **fields)
+    eventually(lambda: len(user.lines(job)) == job.spec["replicas"])
     return job.id
 
 
@@ -142,7 +142,7 @@ def jobs(reader, bucket):
     reader.write("job.yaml", "kind: training\ncommand: python train.py")
     reader.env["WANDB_API_KEY"] = "key"
     with_bucket(reader, bucket, "team")
-    reader.swaps |= {"shell JOB": f"shell {running(reader, replicas=2)}", "JOB": reader.site.run("true").id}
+    reader.swaps |= {"shell JOB": f"shell {running(reader.site, replicas=2)}", "JOB": reader.site.run("true").id}
     yield
 
 
@@ -231,7 +231,7 @@ def troubleshooting(reader, program, engine_python):
     reader.write("data/rows.csv", "text,category\nIt jams,hardware\nNo refund,billing\n")
     reader.write(".gitignore", "data/")
     reader.write("job.yaml", "kind: training\ncommand: python train.py\n")
-    reader.write("scores.yaml", "kind: evaluation\npredictions: answers.jsonl\nmetrics: [macro_f1]\n")
+    reader.write("scores.yaml", "kind: evaluation\npredictions: answers.jsonl\nmetrics: [perplexity]\n")
     answers = [{"prompt": "Tea?", "prediction": "Yes.", "references": [f"Yes, {n} cups."]} for n in range(3)]
     answers = reader.write("answers.jsonl", "".join(f"{json.dumps(each)}\n" for each in answers))
     owner.datasets.add("tickets", reader.folder / "data/rows.csv", mapping={"prompt": "text", "response": "category"})
@@ -243,13 +243,13 @@ def troubleshooting(reader, program, engine_python):
 
     code = new_folder(reader, "failing")
     (code / "train.py").write_text(FAILING)
-    member.run("python train.py", name="train", code=str(code), framework="pytorch", replicas=2)
+    member.run("python train.py", name="pair", code=str(code), framework="pytorch", replicas=2)
     with closing(StandInJudge()) as judge:
         judge.respond_to_trial = lambda call: (401, {}, {"error": {"message": "Incorrect API key."}})
         owner.judges.create("big", url=judge.url, model="large")
         evaluation = {"kind": "evaluation", "name": "graded", "predictions": str(answers), "judge": "big"}
         member.finish(member.client.jobs.create(evaluation))
-    reader.swaps["JOB"] = running(reader, name="first", resources={"gpu": 4, "cpu": 8})
+    reader.swaps["JOB"] = running(member, name="first", resources={"gpu": 4, "cpu": 8})
     member.submit("true", name="second", resources={"gpu": 1})
     yield
 
