@@ -1,4 +1,4 @@
-"""Schemathesis against a real server. TEST_FUZZ=10 makes the run ten times as long, and TEST_SEED=7 another one."""
+"""Schemathesis against a real server. TEST_FUZZ=10 sends up to ten times as much, and TEST_SEED=7 other requests."""
 
 import os
 import subprocess

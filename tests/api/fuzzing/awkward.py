@@ -2,7 +2,9 @@
 
 import functools
 
-NUMBERS = [0, -1, 1e-320, 0.5, 2**31, 2**63, -(2**63) - 1, 10**400, 1e308, float("nan"), float("inf")]
+#: Too large for a column of 32 bits, for one of 64, and for a float.
+LARGE = [2**31, 2**63, -(2**63) - 1, 10**400]
+NUMBERS = [0, -1, 1e-320, 0.5, *LARGE, 1e308, float("nan"), float("inf")]
 TEXTS = ["", " ", "a\0b", "\ud800", "\n", "é漢😀", "²", "%_\\'\"", "{x}", "a.b.c", "..", "x" * 5000, "9" * 5000]
 #: What comes close to a name, a place, a size, a duration or a cursor.
 NEAR_MISSES = [

@@ -8,7 +8,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 class _Everything(BaseHTTPRequestHandler):
     """A judge, a receiver of notifications, a registry with one image, and an object store with no bucket."""
 
-    timeout = 0.05  # a registry is first tried over TLS
+    def handle(self):
+        if self.rfile.peek(1)[:1] != b"\x16":  # how TLS begins, over which a registry is first tried
+            super().handle()
 
     def answer(self):
         self.rfile.read(int(self.headers.get("content-length", 0)))

@@ -26,8 +26,11 @@ from schemathesis.errors import FailureGroup
 
 from tests.api.fuzzing import awkward, sandbox
 from tests.api.fuzzing.world import ROWS, World
+from trainshed.spec.errors import InvalidInput
+from trainshed.spec.parse import parse_spec
 
-#: For each operation: cases of each mode, and awkward values, of which one with a job's spec gets ten times as many.
+#: For each operation: cases of each mode, and awkward values, of which one with a job's spec gets more.
+#: A longer run adds more of the latter, which cost less to make.
 GENERATED, AWKWARD = 4, 8
 #: Each success starts a process, hashes a password or copies the home, so these stop after a few.
 COSTLY = {"add_dataset", "preview_dataset", "create_backup", "set_password"}
@@ -53,10 +56,10 @@ class Run:
         schema = schemathesis.openapi.from_dict(self.description, config=config)
         self.operations = sorted((each.ok() for each in schema.get_all_operations()), key=_turn)
         self.names = (f"new-{number}" for number in itertools.count())
-        self.faults, self.successes, self.statuses = {}, Counter(), Counter()
+        self.faults, self.successes, self.statuses = 0, Counter(), Counter()
 
     def try_all(self):
-        reading = [each for each in self.operations if each.method.upper() == "GET"]
+        started, reading = time.monotonic(), [each for each in self.operations if each.method.upper() == "GET"]
         for is_deleting, operations in itertools.groupby(self.operations, lambda each: each.method.upper() == "DELETE"):
             for operation in operations:
                 name, draw = _name(operation), random.Random(f"{self.seed} {operation.label}")
@@ -67,6 +70,7 @@ class Run:
                     if name in COSTLY and self.successes[name] >= 2 + self.scale:
                         break
                     self.send(case, role)
+                print(f"{time.monotonic() - started:5.0f} s  {operation.label}", flush=True)
             if not is_deleting:  # whatever was accepted must also be fit to be shown
                 for operation in reading:
                     self.send(next(self.good(operation)), "administrator")
@@ -83,30 +87,43 @@ class Run:
             yield case
 
     def awkward(self, operation, draw):
-        """Good requests with one value replaced."""
-        about, changes = operation.definition.raw, []
+        """Good requests with one value replaced: every number by the largest, and then a sample of all changes."""
+        changes = list(self._changes(operation))
+        share = 8 if len(changes) > 5000 else 1 if len(changes) > 60 else 0.3
+        draw.shuffle(changes)
+        sample = (self._changed(operation, *change) for change in changes)
+        # Most changes to a job are refused at once, and the faults lie behind that.
+        sample = (case for case in sample if not _is_bad_spec(case.body) or draw.random() < 0.05)
+        for each in operation.definition.raw.get("parameters", ()):
+            if re.search("integer|number", str(each["schema"])) and "maximum" not in str(each["schema"]):
+                yield from (self._changed(operation, 0, each["in"], each["name"], b"%d" % n) for n in awkward.LARGE)
+        yield from itertools.islice(sample, round(AWKWARD * self.scale * share))
+
+    def _changes(self, operation):
+        """Which good request, which part of it, the place there, and the value."""
+        about = operation.definition.raw
         for each in about.get("parameters", ()):
             values = awkward.IN_ADDRESS if each["name"] != "Trainshed-Tenant" else [b"own", b"\xff"]
-            changes += [(0, each["in"], each["name"], value) for value in values]
+            yield from ((0, each["in"], each["name"], value) for value in values)
         if content := about.get("requestBody", {}).get("content", {}).get("application/json"):
             schemas = content["schema"].get("anyOf", [content["schema"]])
             for index, case in enumerate(self.good(operation)):
                 kind = f"/{case.body.get('kind', '')}spec"
                 schema = next((each for each in schemas if each.get("$ref", "").lower().endswith(kind)), schemas[0])
                 paths = dict.fromkeys(awkward.places(schema, self.description["components"]["schemas"]))
-                changes += [(index, "body", path, value) for path in paths for value in awkward.VALUES]
-        wanted = round(AWKWARD * self.scale * (10 if len(changes) > 5000 else 1 if len(changes) > 60 else 0.3))
-        for index, place, key, value in draw.sample(changes, min(wanted, len(changes))):
-            case = list(self.good(operation))[index]
-            if place == "body":
-                case.body = awkward.put(case.body, key, value)
-            elif place == "query":
-                case.query = case.query | {key: value}
-            elif place == "path":
-                case.path_parameters[key] = quote(value, safe="").replace(".", "%2E") or "%20"
-            else:
-                case.headers[key] = value.translate(None, b"\0\n").strip().decode("latin-1")
-            yield case
+                yield from ((index, "body", path, value) for path in paths for value in awkward.VALUES)
+
+    def _changed(self, operation, index, part, key, value):
+        case = next(itertools.islice(self.good(operation), index, None))
+        if part == "body":
+            case.body = awkward.put(case.body, key, value)
+        elif part == "query":
+            case.query = case.query | {key: value}
+        elif part == "path":
+            case.path_parameters[key] = quote(value, safe="").replace(".", "%2E") or "%20"
+        else:
+            case.headers[key] = value.translate(None, b"\0\n").strip().decode("latin-1")
+        return case
 
     def generated(self, operation, draw):
         """Most are given real objects, and half a good body around one of their keys, to get past the first check."""
@@ -115,7 +132,9 @@ class Run:
             "integer|number|boolean|enum", str(operation.definition.raw.get("parameters"))
         )
         for mode in GenerationMode if can_be_wrong else [GenerationMode.POSITIVE]:
-            for case in _examples(operation.as_strategy(mode), GENERATED * self.scale, draw.getrandbits(32)):
+            for case in _examples(
+                operation.as_strategy(mode), round(GENERATED * self.scale**0.5), draw.getrandbits(32)
+            ):
                 good = draw.choice(list(self.good(operation)))
                 if draw.random() < 0.9:
                     case.path_parameters, case.query = good.path_parameters, good.query | dict(case.query or {})
@@ -155,9 +174,20 @@ class Run:
         return json.dumps(self.world.outside.pin(case.path, body), default=repr).encode()
 
     def _note(self, case, role, fault):
-        sent = {"path": case.path_parameters, "query": case.query, "headers": dict(case.headers), "body": case.body}
+        sent = {"path": case.path_parameters, "query": case.query, "headers": dict(case.headers)}
+        sent["body"] = case.body if case.operation.body else None
         shown = " ".join(f"{part}={_short(value)}" for part, value in sent.items() if value)
-        self.faults.setdefault(f"{case.operation.label}: {fault[:500]}", []).append(f"as {role}, {shown}")
+        self.faults += 1
+        print(f"{case.operation.label}: {fault[:500]}\n    as {role}, {shown}", flush=True)
+
+
+def _is_bad_spec(body):
+    if isinstance(body, dict) and "kind" in body:
+        try:
+            parse_spec(body)
+        except InvalidInput:
+            return True
+    return False
 
 
 def _short(value):
@@ -205,8 +235,6 @@ def main(scale, run_seed):
     run = Run(world, scale, run_seed)
     run.try_all()
     print(f"{len(run.operations)} operations; replies by status: {dict(sorted(run.statuses.items()))}")
-    for fault, requests_sent in run.faults.items():
-        print(fault, *requests_sent[:20], sep="\n    ")
     server = psutil.Process(world.site.address.pid).cpu_times()
     print(f"Processor time: {time.process_time():.0f} s here, and {sum(server[:4]):.0f} s in the server")
     log = world.site.home.server_log.read_text(errors="replace")
