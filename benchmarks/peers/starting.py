@@ -91,12 +91,12 @@ def _latencies(server: ServerAddress, slurm: Slurm, rounds: int) -> list[Result]
 
 def _time_submission(url: str, token: str, client: Client) -> float:
     began_at = time.time()
-    job_id = _submit(url, token, CLOCK)
+    job_id = submit(url, token, CLOCK)
     client.jobs.wait(job_id)
     return float(next(client.logs.lines(job_id))) - began_at
 
 
-def _submit(url: str, token: str, command: tuple[str, ...]) -> str:
+def submit(url: str, token: str, command: tuple[str, ...]) -> str:
     """On a new connection, as each of Slurm's commands makes one."""
     with closing(http.client.HTTPConnection(urlsplit(url).netloc)) as connection:
         spec = json.dumps({"kind": "training", "command": command})
@@ -122,7 +122,7 @@ def _rates(server: ServerAddress, slurm: Slurm, jobs: int) -> Result:
     """Each side is handed the jobs one after the other. The time runs from the first submission to the last end."""
     with Client(server.url, server.token) as client:
         began = time.perf_counter()
-        ids = [_submit(server.url, server.token, ("true",)) for _ in range(jobs)]
+        ids = [submit(server.url, server.token, ("true",)) for _ in range(jobs)]
         while unfinished := client.jobs.list(status=["queued", "starting", "running", "stopping"], limit=1).items:
             client.jobs.wait(unfinished[0].id)
         ours = jobs / (time.perf_counter() - began)
