@@ -30,10 +30,10 @@ class Bubblewrap:
                 if not name or "=" in name or "\0" in name + value:
                     raise SandboxError(f"The variable {name!r} has a bad name, or a NUL in its value. Correct it.")
                 options += ["--setenv", name, value]
-            if any("\0" in option for option in options):  # it would end the option and begin another
+            if "\0" in "".join(options):  # it would end the option and begin another
                 raise SandboxError("A path holds a NUL character. Remove it.")
             # Through a descriptor, since anyone can read a command line.
-            packed = self._keep(memory_file(b"".join(os.fsencode(option) + b"\0" for option in options)))
+            packed = self._keep(memory_file(os.fsencode("\0".join([*options, ""]))))
         except BaseException:
             self.close()
             raise
@@ -63,8 +63,9 @@ class Bubblewrap:
             size = ["--size", str(sandbox.shared_memory_bytes)] if sandbox.shared_memory_bytes else []
             options += [*size, "--tmpfs", "/dev/shm"]
         # These are held in memory, and what a job saved there would be lost without a word.
+        bound = {str(entry.target) for entry in entries if entry.kind in (Kind.READ, Kind.WRITE)}
         for path in ["/", *(str(entry.target) for entry in entries if entry.kind in (Kind.COVER, Kind.DEV))]:
-            if not any(entry.kind in (Kind.READ, Kind.WRITE) and str(entry.target) == path for entry in entries):
+            if path not in bound:
                 options += ["--remount-ro", path]
         return [*_CONFINEMENT, *options] if sandbox.confined else options
 

@@ -53,7 +53,7 @@ class KernelKills:
 
     def __init__(self, counters: Path = Path("/proc/vmstat")) -> None:
         self._counters = counters
-        self._count, self._next_look = self._read(), 0.0
+        self._count, self._next_look = self._read(), time.monotonic() + _KERNEL_KILLS_SECONDS
         self.last_seen_at: float | None = None
 
     def look(self, *, now: bool = False) -> None:

@@ -22,7 +22,8 @@ _MAX_CONFIG_BYTES = 2**16
 
 
 def system_paths() -> list[Path]:
-    settings = [part for pattern in _ETC for path in Path("/etc").glob(pattern) for part in public_parts(path)]
+    found = (path for name in _ETC for path in (Path("/etc").glob(name) if "*" in name else [Path("/etc", name)]))
+    settings = [part for path in found for part in public_parts(path)]
     return [*(Path("/", name) for name in _SYSTEM), *(Path("/sys", name) for name in _SYS), *settings]
 
 
@@ -39,7 +40,7 @@ def public_parts(path: Path) -> list[Path]:
     except OSError:
         return []
     # A link gives nothing away: inside the sandbox it leads only to what is there.
-    links = [Path(entry) for entry in entries if entry.is_symlink()]
+    links = (Path(entry) for entry in entries if entry.is_symlink())
     others = [Path(entry) for entry in entries if not entry.is_symlink()]
     parts = [part for other in others for part in public_parts(other)]
     if parts == others:
@@ -72,13 +73,13 @@ def _is_python(prefix: Path) -> bool:
 
 def follow(path: Path) -> tuple[Path, list[Path]]:
     """Where a path really leads, and the links on the way."""
-    real, links, pending = Path("/"), list[Path](), list(path.parts)
+    real, links, pending = "/", list[Path](), list(path.parts)
     while pending:
         name = pending.pop(0)
-        real = real.parent if name == ".." else real / name
+        real = os.path.dirname(real) if name == ".." else os.path.join(real, name)
         if os.path.islink(real):
-            links.append(real)
+            links.append(Path(real))
             if len(links) > _MAX_LINKS:
                 raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), str(path))
-            real, pending = real.parent, [*real.readlink().parts, *pending]
-    return real, links
+            real, pending = os.path.dirname(real), [*links[-1].readlink().parts, *pending]
+    return Path(real), links

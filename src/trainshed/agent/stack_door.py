@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import secrets
 from collections.abc import Callable
 from typing import Any
 
@@ -28,7 +27,7 @@ class StackDoor:
             return True
         self._is_asking = False
         # The id tells this reply from the one before.
-        reply = {"version": FORMAT_VERSION, "id": secrets.token_hex(8), "processes": list(map(self._mask, answers))}
+        reply = {"version": FORMAT_VERSION, "id": os.urandom(8).hex(), "processes": list(map(self._mask, answers))}
         draft = self._files.stacks.with_suffix(".draft")
         with contextlib.suppress(OSError):
             draft.write_text(json.dumps(reply))

@@ -77,7 +77,7 @@ def open_view(sandbox: Sandbox) -> tuple[list[Entry], list[Entry]]:
     mounts.sort(key=lambda mount: mount.target.parts)
     rebuilt, on_machine = {_ROOT}, []
     for mount in mounts:
-        if any(outer.target in mount.target.parents for outer in mounts):
+        if any(outer.target != mount.target and _is_within(mount.target, outer.target) for outer in mounts):
             continue
         nearest = _nearest(mount.target)
         # Such a folder is rebuilt from its entries, so that the mount point is made in memory.
@@ -92,8 +92,9 @@ def open_view(sandbox: Sandbox) -> tuple[list[Entry], list[Entry]]:
     for folder in sorted(rebuilt):
         if folder != _ROOT:
             entries.append(Entry(Kind.COVER, folder, folder))
-        paths = (path for path in folder.iterdir() if path not in replaced)
-        entries += [Entry(Kind.LINK if path.is_symlink() else Kind.DEVICE, path, path) for path in paths]
+        with os.scandir(folder) as scan:
+            kinds = {folder / each.name: Kind.LINK if each.is_symlink() else Kind.DEVICE for each in scan}
+        entries += [Entry(kind, path, path) for path, kind in kinds.items() if path not in replaced]
     return entries + mounts + aliases, on_machine
 
 
@@ -106,14 +107,19 @@ def pin(source: Path) -> int:
     return descriptor
 
 
+def _is_within(path: Path, folder: Path) -> bool:
+    """As `is_relative_to`, which is so slow that it would take most of the time to work out a view."""
+    return path.parts[: len(folder.parts)] == folder.parts
+
+
 def _nearest(target: Path) -> Path:
     return next(path for path in (target, *target.parents) if os.path.exists(path))
 
 
 def _aliases(sandbox: Sandbox, others: list[Entry]) -> Iterator[Entry]:
-    for source, target in sandbox.aliases:
-        if not any(other.target.is_relative_to(target) or other.target in Path(target).parents for other in others):
-            yield Entry(Kind.ALIAS, Path(source), Path(target))
+    for alias in (Entry(Kind.ALIAS, Path(source), Path(target)) for source, target in sandbox.aliases):
+        if not any(_is_within(each.target, alias.target) or _is_within(alias.target, each.target) for each in others):
+            yield alias
 
 
 def _storages(sandbox: Sandbox) -> list[Entry]:
@@ -135,7 +141,8 @@ def _kernel_files() -> list[Path]:
     """Root's user id is enough to change these, with no capability, and bubblewrap leaves most of them writable."""
     if os.geteuid() != 0:
         return [Path("/proc/sys")]
-    return [path for path in Path("/proc").iterdir() if not path.name.isdigit() and not path.is_symlink()]
+    with os.scandir("/proc") as scan:
+        return [Path(entry) for entry in scan if not entry.name.isdigit() and not entry.is_symlink()]
 
 
 def _mounts(sandbox: Sandbox) -> list[Entry]:
@@ -193,7 +200,7 @@ def _protections(outer: Entry, hidden: list[Path], guarded: list[Path]) -> Itera
     """For what is the server's and lies inside a shared folder."""
     if outer.kind is Kind.LINK:
         return
-    covered = [path for path in hidden if path.is_relative_to(outer.source) and os.path.isdir(path)]
+    covered = [path for path in hidden if _is_within(path, outer.source) and os.path.isdir(path)]
     for path in covered:
         yield Entry(Kind.COVER, path, outer.target / path.relative_to(outer.source))
     for path in guarded if outer.kind is Kind.WRITE else ():
@@ -205,11 +212,12 @@ def _protections(outer: Entry, hidden: list[Path], guarded: list[Path]) -> Itera
 
 def _arrange(entries: Iterable[Entry]) -> list[Entry]:
     """Outer entries first. No mount point is made in a folder that a job can change, or reached through a link."""
-    placed: dict[Path, Entry] = {}
+    placed: dict[tuple[str, ...], Entry] = {}
     for entry in sorted(entries, key=lambda entry: (entry.target.parts, entry.kind.value)):
-        outer = next((placed[path] for path in (entry.target, *entry.target.parents) if path in placed), None)
+        parts = entry.target.parts
+        outer = next((placed[parts[:depth]] for depth in range(len(parts), 0, -1) if parts[:depth] in placed), None)
         if outer is None or (outer.kind in (Kind.COVER, Kind.TMP) and outer.target != entry.target):
-            placed[entry.target] = entry
+            placed[parts] = entry
             continue
         inner = entry.target.relative_to(outer.target)
         if entry.source != outer.source / inner or (outer.kind is Kind.LINK and inner.parts):
@@ -222,6 +230,6 @@ def _arrange(entries: Iterable[Entry]) -> list[Entry]:
         if outer.kind is Kind.WRITE:
             # A mount point cannot be renamed, so the job cannot move the entry away and put its own in that place.
             for step in reversed(inner.parents[:-1]):
-                placed[outer.target / step] = Entry(Kind.WRITE, outer.source / step, outer.target / step)
-        placed[entry.target] = entry
+                placed[(outer.target / step).parts] = Entry(Kind.WRITE, outer.source / step, outer.target / step)
+        placed[parts] = entry
     return list(placed.values())
