@@ -17,6 +17,8 @@ _SPARE_BYTES = 2**16
 MARKER_VARIABLE = "TRAINSHED_REPLICA_MARKER"
 #: A ring that asks the server only to look at the replicas.
 REPLICA_NEWS = b"?"
+#: Tells the spawner that a request is coming. No folder has this name.
+GET_READY = b"\0"
 
 
 class _Folder(Protocol):

@@ -68,6 +68,7 @@ class LocalBackend:
             return error.message
 
     def addresses(self, taken: Collection[Addresses], ports: int = 0) -> Addresses:
+        self._spawner.get_ready()  # only an attempt that is about to start is given addresses
         used = [port for addresses in taken for port in (addresses.master_port, *addresses.ports)]
         master_port, *others = pick_ports(1 + ports, used)
         return Addresses("127.0.0.1", master_port, interface="lo", ports=others)

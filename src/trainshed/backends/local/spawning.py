@@ -7,10 +7,11 @@ import subprocess
 import sys
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from trainshed import agent
-from trainshed.agent.records import memory_file
+from trainshed.agent.records import GET_READY, memory_file
 
 # Isolated and without site-packages: the agent needs only the standard library, which comes first on its path.
 _PROGRAM = "import sys; sys.path.append(sys.argv[1]); from trainshed.agent.spawner import serve; serve()"
@@ -21,6 +22,15 @@ class Spawner:
         self._jobs_root = jobs_root
         self._lock = threading.Lock()
         self._line, self._process = _start(jobs_root)
+
+    def get_ready(self) -> None:
+        """Only a hint, which never waits and never fails."""
+        if self._lock.acquire(blocking=False):
+            try:
+                with suppress(OSError):
+                    self._line.send(GET_READY, socket.MSG_DONTWAIT)
+            finally:
+                self._lock.release()
 
     def spawn(self, replica_folder: Path, lock_descriptor: int, secrets: Mapping[str, str]) -> None:
         """Hands over the replica's lock, so that it is held without a gap from now until the supervisor ends."""
