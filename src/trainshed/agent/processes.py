@@ -55,8 +55,31 @@ def kill_all() -> None:
 
 def descendants(ancestor: int | None = None) -> list[Process]:
     """Of this process, unless another is named. Parents come before their children."""
-    children = children_by_parent()
-    found = children.pop(ancestor or os.getpid(), [])
+    return _below(ancestor or os.getpid(), children_by_parent())
+
+
+class Descendants:
+    """For asking often. It passes over the processes that are older than this one, which are most of a machine's."""
+
+    def __init__(self) -> None:
+        #: Each with the inode of its folder in /proc, which a later process with the same id does not get.
+        self._older: set[tuple[str, int]] = set()
+
+    def pids(self) -> list[int]:
+        """Parents come before their children."""
+        with os.scandir("/proc") as scan:
+            listed = {(entry.name, entry.inode()): entry.name for entry in scan if entry.name.isdigit()}
+        self._older.intersection_update(listed)
+        children = children_by_parent(name for key, name in listed.items() if key not in self._older)
+        own_start_ticks = int(_stat(os.getpid())[19])
+        older = {str(each.pid) for group in children.values() for each in group if each.start_ticks < own_start_ticks}
+        # The kernel lists 1 for an inode that it could not make.
+        self._older.update(key for key, name in listed.items() if name in older and key[1] != 1)
+        return [process.pid for process in _below(os.getpid(), children)]
+
+
+def _below(ancestor: int, children: dict[int, list[Process]]) -> list[Process]:
+    found = children.pop(ancestor, [])
     for process in found:
         found += children.pop(process.pid, [])
     return found
@@ -72,9 +95,9 @@ def leads_namespace(pid: int) -> bool:
     return _status(pid, "NSpid")[-1:] == [b"1"]
 
 
-def children_by_parent() -> defaultdict[int, list[Process]]:
+def children_by_parent(among: Iterable[str] | None = None) -> defaultdict[int, list[Process]]:
     children: defaultdict[int, list[Process]] = defaultdict(list)
-    for name in os.listdir("/proc"):
+    for name in os.listdir("/proc") if among is None else among:
         if name.isdigit():
             with contextlib.suppress(OSError, IndexError):
                 fields = _stat(int(name))
@@ -98,7 +121,7 @@ def state(pid: int) -> str:
 
 
 def _stat(pid: int) -> list[bytes]:
-    with open(f"/proc/{pid}/stat", "rb") as file:
+    with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
         # The program's name, in brackets, may itself hold spaces and brackets.
         return file.read().rpartition(b")")[2].split()
 

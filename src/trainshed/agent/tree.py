@@ -71,6 +71,7 @@ class ProcessTree:
         self._on_stdout, self._on_stderr = on_stdout, on_stderr
         self._bubblewrap: Bubblewrap | None = None
         self._termination = Termination()
+        self._descendants = processes.Descendants()
         self._first_output = b""
         self._capture: Capture | None = None
         self.started_at: float | None = None
@@ -108,7 +109,7 @@ class ProcessTree:
                 self.ended_at = time.time()
 
     def pids(self) -> list[int]:
-        return [process.pid for process in processes.descendants()]
+        return self._descendants.pids()
 
     def open_terminal(self, connection: socket.socket) -> None:
         self._terminals.open(connection)

@@ -14,8 +14,8 @@ from trainshed.agent.watch import Watch
 
 _EARLY_INTERVAL_SECONDS, _EARLY_SECONDS = 1.0, 30.0
 _INTERVAL_SECONDS, _MAX_INTERVAL_SECONDS = 5.0, 60.0
-#: Later on, the wait between two samples is at least so many times the processor time that one took.
-_REST_FACTOR = 200
+#: The wait between two samples is at least so many times the processor time that one took, for a replica with one CPU.
+_REST_FACTOR = 1000
 _TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 
 
@@ -41,8 +41,11 @@ class Sampler:
         if (traffic := self._traffic.since_last(pids)) is not None:
             sample["sent_bytes_per_second"], sample["received_bytes_per_second"] = (round(n / seconds) for n in traffic)
         self._history.add(sample | self._gpus.since_last(set(pids)))
-        rest = min(max((time.process_time() - began) * _REST_FACTOR, _INTERVAL_SECONDS), _MAX_INTERVAL_SECONDS)
-        self._last, self._due = now, now + (_EARLY_INTERVAL_SECONDS if now < self._began + _EARLY_SECONDS else rest)
+        age_seconds = now - self._began
+        least = _EARLY_INTERVAL_SECONDS if age_seconds < _EARLY_SECONDS else _INTERVAL_SECONDS
+        rest = (time.process_time() - began) * _REST_FACTOR / max(sample["cpus"], 1)
+        # However costly they are, a short job gets a few.
+        self._last, self._due = now, now + max(min(rest, age_seconds / 2, _MAX_INTERVAL_SECONDS), least)
 
 
 def _cpu_seconds(pids: list[int]) -> float:
