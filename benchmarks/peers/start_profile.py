@@ -14,7 +14,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from benchmarks.peers.starting import CLOCK, CPUS, submit
+from benchmarks.peers.starting import CLOCK, CPUS, HANDS_OFF_SECONDS, add_member, submit
 from trainshed import Client, server
 from trainshed.api import requests
 from trainshed.backends.local.spawning import Spawner
@@ -35,7 +35,6 @@ _SERVERS_STEPS = (
 )
 _STEPS = (*(name for name, _, _ in _SERVERS_STEPS), "The supervisor, until it has its records", "The sandbox, and exec")
 _WARM_UP_ROUNDS = 2
-_PAUSE_SECONDS = 0.2
 _called_at: dict[str, float] = {}
 
 
@@ -53,7 +52,7 @@ def _time_steps(client: Client, url: str, token: str) -> list[float]:
     _called_at.clear()
     began_at = time.time()
     job_id = submit(url, token, CLOCK)
-    time.sleep(_PAUSE_SECONDS)  # asking at once would take time from what is measured
+    time.sleep(HANDS_OFF_SECONDS)
     started_at = client.jobs.wait(job_id).started_at
     assert started_at is not None
     times = [began_at, *(_called_at[step] for step, _, _ in _SERVERS_STEPS), started_at.timestamp()]
@@ -64,7 +63,7 @@ def _time_steps(client: Client, url: str, token: str) -> list[float]:
 def _print_table(address: ServerAddress, rounds: int) -> None:
     try:
         with Client(address.url, address.token) as client:
-            tokens = address.token, client.users.create("member", tenant="default", role="member").token
+            tokens = address.token, add_member(address)
             both = [[_time_steps(client, address.url, t) for t in tokens] for _ in range(_WARM_UP_ROUNDS + rounds)]
         print("| Step, median (least) in ms | An administrator's job | A member's, confined |\n|---|---|---|")
         for index, step in enumerate((*_STEPS, "In all")):

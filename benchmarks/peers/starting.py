@@ -29,15 +29,18 @@ from trainshed.home import Home, ServerAddress
 CPUS = 2
 #: Its output is the time of its first instruction.
 CLOCK = ("date", "+%s.%N")
+#: After a submission, neither side is asked about the job for so long. Asking would take time from its start.
+HANDS_OFF_SECONDS = 0.2
 
 
 def measure(rounds: int = 40, jobs: int = 200, steps: int = 15_000) -> Iterator[Result]:
     results: list[Result] = []
     with _on_few_processors(), running_slurm(CPUS) as slurm, _running_server() as server:
+        member = add_member(server)
         if rounds:
-            results += _latencies(server, slurm, rounds)
+            results += _latencies(server, member, slurm, rounds)
         if jobs:
-            results.append(_rates(server, slurm, jobs))
+            results.append(_rates(server, member, slurm, jobs))
     yield from results
     if steps:  # outside the namespace, since the engine's environment may have to be built
         with _running_server() as server:
@@ -65,10 +68,15 @@ def _running_server() -> Iterator[ServerAddress]:
             stop_server(home)
 
 
-def _latencies(server: ServerAddress, slurm: Slurm, rounds: int) -> list[Result]:
+def add_member(server: ServerAddress) -> str:
+    """Returns the token. A member's jobs are confined, and Slurm's are not, so those are a note beside the ratios."""
+    with Client(server.url, server.token) as client:
+        return client.users.create("member", tenant="default", role="member").token
+
+
+def _latencies(server: ServerAddress, member: str, slurm: Slurm, rounds: int) -> list[Result]:
     """They take turns, after random pauses, so that all meet the same noise and no polling tick lines up with one."""
     with Client(server.url, server.token) as client:
-        member = client.users.create("member", tenant="default", role="member").token
         ways: dict[str, Callable[[], float]] = {
             "administrator": partial(_time_submission, server.url, server.token, client),
             "srun": partial(_time_srun, slurm),
@@ -92,6 +100,7 @@ def _latencies(server: ServerAddress, slurm: Slurm, rounds: int) -> list[Result]
 def _time_submission(url: str, token: str, client: Client) -> float:
     began_at = time.time()
     job_id = submit(url, token, CLOCK)
+    time.sleep(HANDS_OFF_SECONDS)
     client.jobs.wait(job_id)
     return float(next(client.logs.lines(job_id))) - began_at
 
@@ -101,7 +110,9 @@ def submit(url: str, token: str, command: tuple[str, ...]) -> str:
     with closing(http.client.HTTPConnection(urlsplit(url).netloc)) as connection:
         spec = json.dumps({"kind": "training", "command": command})
         connection.request("POST", "/api/v1/jobs", spec, {"Authorization": f"Bearer {token}"})
-        return str(json.load(connection.getresponse())["id"])
+        if (reply := connection.getresponse()).status != http.HTTPStatus.CREATED:
+            sys.exit(f"The job was refused: {reply.read().decode()}")
+        return str(json.load(reply)["id"])
 
 
 def _time_srun(slurm: Slurm) -> float:
@@ -112,31 +123,44 @@ def _time_srun(slurm: Slurm) -> float:
 def _time_sbatch(slurm: Slurm) -> float:
     output = slurm.folder / "clock"
     output.unlink(missing_ok=True)
+    time.sleep(random.random())  # Slurm schedules each second, and any moment of that must be as likely
     began_at = time.time()
     slurm.run("sbatch", f"--output={output}", f"--wrap={' '.join(CLOCK)}")
+    time.sleep(HANDS_OFF_SECONDS)
     slurm.wait_for_jobs()
     return float(output.read_text()) - began_at
 
 
-def _rates(server: ServerAddress, slurm: Slurm, jobs: int) -> Result:
+def _rates(server: ServerAddress, member: str, slurm: Slurm, jobs: int) -> Result:
     """Each side is handed the jobs one after the other. The time runs from the first submission to the last end."""
-    with Client(server.url, server.token) as client:
+    rate, confined_rate = _rate(server, server.token, jobs), _rate(server, member, jobs)
+    peer_rate = _sbatch_rate(slurm, jobs)
+    work = f"{jobs} queued empty jobs on {CPUS} CPUs"
+    ours = f"{rate:.1f} jobs/s (a member's confined jobs: {confined_rate:.1f})"
+    return Result(work, ours, f"`sbatch` {peer_rate:.2f} jobs/s", rate / peer_rate, at_least=10)
+
+
+def _rate(server: ServerAddress, token: str, jobs: int) -> float:
+    with Client(server.url, token) as client:
         began = time.perf_counter()
-        ids = [submit(server.url, server.token, ("true",)) for _ in range(jobs)]
+        ids = [submit(server.url, token, ("true",)) for _ in range(jobs)]
         while unfinished := client.jobs.list(status=["queued", "starting", "running", "stopping"], limit=1).items:
             client.jobs.wait(unfinished[0].id)
-        ours = jobs / (time.perf_counter() - began)
-        outcomes = [client.jobs.get(job_id).status for job_id in ids]
+        seconds = time.perf_counter() - began
+        if (outcomes := {client.jobs.get(job_id).status for job_id in ids}) != {"succeeded"}:
+            sys.exit(f"Not all of Trainshed's empty jobs succeeded. They ended as {outcomes}.")
+    return jobs / seconds
 
+
+def _sbatch_rate(slurm: Slurm, jobs: int) -> float:
     began = time.perf_counter()
     ids = [slurm.run("sbatch", "--parsable", "--output=/dev/null", "--wrap=true") for _ in range(jobs)]
     slurm.wait_for_jobs()
-    theirs = jobs / (time.perf_counter() - began)
+    seconds = time.perf_counter() - began
     states = slurm.run("squeue", "--noheader", "--states=all", "--format=%T", f"--jobs={','.join(ids)}").split()
-    if outcomes != ["succeeded"] * jobs or states != ["COMPLETED"] * jobs:
-        sys.exit(f"Not all empty jobs succeeded. Trainshed's ended as {set(outcomes)}, and Slurm's as {set(states)}.")
-    work = f"{jobs} queued empty jobs on {CPUS} CPUs"
-    return Result(work, f"{ours:.1f} jobs/s", f"`sbatch` {theirs:.2f} jobs/s", ours / theirs, at_least=10)
+    if states != ["COMPLETED"] * jobs:
+        sys.exit(f"Not all of Slurm's empty jobs succeeded. {len(states)} ended, as {set(states)}.")
+    return jobs / seconds
 
 
 def main() -> None:
