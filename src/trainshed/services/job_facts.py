@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session
 from trainshed.db.jobs import AttemptRow, JobRow
 from trainshed.db.people import ProjectRow, TenantRow, UserRow
 from trainshed.services.cluster import CURRENT_ATTEMPT
+from trainshed.services.context import Caller
 
 
 class JobFacts(NamedTuple):
@@ -65,6 +66,12 @@ _BY_ID = _FACTS.where(JobRow.id == bindparam("id"))
 def facts_of(job: JobRow) -> JobFacts:
     names = job.tenant.name, job.project.name, job.owner.name, job.owner.role
     values: tuple[Any, ...] = (*_of_job(job), *names, *(_of_attempt(job.attempts[-1]) if job.attempts else ()))
+    return JobFacts(*values)
+
+
+def facts_of_new(job: JobRow, owner: Caller, project: str) -> JobFacts:
+    """With no statement, for a job that has just been stored."""
+    values: tuple[Any, ...] = (*_of_job(job), owner.tenant, project, owner.user, owner.role)
     return JobFacts(*values)
 
 

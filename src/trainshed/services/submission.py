@@ -22,6 +22,7 @@ from trainshed.services.cluster import request_columns, request_of
 from trainshed.services.cluster_checks import check_plan_fits_back_end
 from trainshed.services.context import Caller, Context
 from trainshed.services.health import require_room
+from trainshed.services.job_facts import facts_of_new
 from trainshed.services.job_images import check_pullable, pin_image
 from trainshed.services.job_limit import require_place
 from trainshed.services.jobs import find_job, view_job
@@ -35,7 +36,7 @@ from trainshed.services.storage_checks import check_storages
 from trainshed.services.topics import check_notify
 from trainshed.services.tuning_check import check_tuning
 from trainshed.services.tuning_references import pin_references
-from trainshed.services.views import job_view, replica_views
+from trainshed.services.views import facts_view, job_view, replica_views
 from trainshed.spec.changes import Resubmission, apply_changes
 from trainshed.spec.errors import Conflict, Forbidden, InvalidInput
 from trainshed.spec.evaluation import EvaluationSpec
@@ -120,7 +121,9 @@ def submit_job(
                 ctx.blobs(caller.tenant_id).keep(digest)
             job = _enqueue(ctx, session, plan.spec, f"Submitted by {caller.user}.{warnings}", columns)
             audit(ctx, session, caller, "job.create", job.id, tenant_id=job.tenant_id, detail=job.name)
-        view = view_job(ctx, session, caller, job.id)
+            view = facts_view(ctx, caller, facts_of_new(job, caller, plan.spec.project))
+        else:
+            view = view_job(ctx, session, caller, job.id)
     ctx.wake()
     return view
 
