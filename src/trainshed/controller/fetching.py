@@ -44,6 +44,9 @@ class Fetch:
 
         Raises Cancelled or a TrainshedError.
         """
+        outputs = self._folder.named_outputs(getattr(self._attempt.spec, "outputs", ()))
+        if self._attempt.key.number == 1 and not (wanted or outputs or os.path.lexists(self._folder.path)):
+            return inputs  # there is nothing to bring, and nowhere that a checkpoint could lie
         can_mount = inputs.can_mount or inputs.image is not None
         for tries_left in reversed(range(_MAX_LISTINGS if wanted else 0)):
             try:
@@ -55,7 +58,7 @@ class Fetch:
                 self._narrator.say(f"{error.message} Starting over.")
             finally:
                 remove_tree(self._drafts)
-        for path in self._folder.named_outputs(getattr(self._attempt.spec, "outputs", ())).values():
+        for path in outputs.values():
             path.mkdir(parents=True, exist_ok=True)
         return with_checkpoint(self._ctx, self._attempt, inputs, wanted)
 

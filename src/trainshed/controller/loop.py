@@ -117,7 +117,8 @@ class Controller:
                 active.append(attempt)
                 self._starter.begin(attempt)
             self._nodes = nodes
-            self._uploader.attend_ended_jobs()
+            if rang or self._uploader.is_busy:
+                self._uploader.attend_ended_jobs()
         if self._ctx.cluster is not None:
             self._ctx.cluster.reconcile([attempt.key for attempt in active], all_queues(self._ctx))
         deadlines = (self._admission.next_round_at, *map(deadline, active))

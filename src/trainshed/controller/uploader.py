@@ -19,6 +19,10 @@ class Uploader:
         self._ctx = ctx
         self._uploads: dict[str, Upload] = {}
 
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._uploads)
+
     def attend(self, attempt: ActiveAttempt) -> Upload | None:
         """None for a job that has nothing to upload."""
         job_id = attempt.key.job_id

@@ -89,7 +89,7 @@ class JobFolder:
         return self.output / "checkpoints" / f"checkpoint-{step}"
 
     def generated(self, attempt: int) -> Path:
-        return self._attempt(attempt) / "generated"
+        return self.path / f"attempts/{attempt}/generated"
 
     def resumed_step(self, attempt: int) -> Path:
         """Holds the step of the checkpoint that the attempt carried on from, as JSON."""
@@ -104,7 +104,7 @@ class JobFolder:
         return self.path / "attempts" / f"{replica}.counts.json"
 
     def cache(self, attempt: int) -> Path:
-        return self._attempt(attempt) / "cache"
+        return self.path / f"attempts/{attempt}/cache"
 
     def scratch(self, attempt: int, replica: str) -> Path:
         return self.cache(attempt) / replica
@@ -113,7 +113,7 @@ class JobFolder:
         return self.cache(attempt) / f"{replica}.tmp"
 
     def replica(self, attempt: int, name: str) -> ReplicaFiles:
-        return ReplicaFiles(self.path.joinpath("attempts", str(attempt), "replicas", name))
+        return ReplicaFiles(self.path / f"attempts/{attempt}/replicas/{name}")
 
     def point_index(self, attempt: int, replica: str, file: Path) -> Path:
         return self.path / "point-indexes" / f"{attempt}.{replica}.{file.stem}"
@@ -125,7 +125,7 @@ class JobFolder:
         return self._attempt(attempt) / "cluster.json"
 
     def _attempt(self, attempt: int) -> Path:
-        return self.path / "attempts" / str(attempt)
+        return self.path / f"attempts/{attempt}"
 
 
 def may_hold_leftovers(jobs_root: Path, job_id: str, attempt: int) -> bool:

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from sqlalchemy import insert
 from sqlalchemy.orm import Session
 
 from trainshed.db.database import after_commit
@@ -21,6 +22,8 @@ TRANSITIONS: dict[Status, frozenset[Status]] = {
 }
 #: The end reasons that cost a retry.
 FAULTS = frozenset({EndReason.ERROR, EndReason.START_FAILED, EndReason.OUT_OF_MEMORY, EndReason.HUNG})
+# Past the ORM, which would take twice the time for a row that nobody holds on to.
+_NEW_EVENT = insert(EventRow).inline()
 
 
 def transition(ctx: Context, session: Session, job: JobRow, to: Status, message: str) -> None:
@@ -38,7 +41,7 @@ def transition(ctx: Context, session: Session, job: JobRow, to: Status, message:
 def record_event(ctx: Context, session: Session, job: JobRow, kind: str, message: str) -> None:
     job.message = message
     where = {"job_serial": job.serial, "attempt": job.attempt, **job.ownership()}
-    session.add(EventRow(time=ctx.clock(), type=kind, message=message, **where))
+    session.connection().execute(_NEW_EVENT, {"time": ctx.clock(), "type": kind, "message": message, **where})
     post_event(ctx, session, job, kind, message)
     after_commit(session, partial(ctx.changes.announce, job.id))
 

@@ -166,7 +166,7 @@ def plan_again(ctx: Context, owner: Caller, data: Mapping[str, Any]) -> Plan:
 
 def queue_evaluation(ctx: Context, session: Session, finetune: JobRow) -> None:
     """Queues the evaluation that a fine-tune asked for, if any. All that it needs was checked with the fine-tune."""
-    spec = load_spec(finetune.spec)
+    spec = load_spec(finetune.spec) if "evaluate" in finetune.spec else None
     if not isinstance(spec, FinetuneSpec) or spec.evaluate is None:
         return
     evaluation = EvaluationSpec(

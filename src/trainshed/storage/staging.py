@@ -37,9 +37,18 @@ def stage(
             for parent in sorted({os.path.dirname(name) for name in generated} - {""}):
                 os.makedirs(f"{files}/{parent}", exist_ok=True)
             for name, content in generated.items():
-                with open(f"{files}/{name}", "wb") as file:
-                    os.fchmod(file.fileno(), 0o755 if content.startswith(b"#!") else 0o644)
-                    file.write(content)
+                _write(f"{files}/{name}", content)
+
+
+def _write(path: str, content: bytes) -> None:
+    """With half the system calls of `open`, at each of which another thread may take over."""
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+    try:
+        os.fchmod(descriptor, 0o755 if content.startswith(b"#!") else 0o644)
+        while content:
+            content = content[os.write(descriptor, content) :]
+    finally:
+        os.close(descriptor)
 
 
 @contextlib.contextmanager
@@ -50,5 +59,6 @@ def _all_at_once(target: Path) -> Iterator[Path]:
     try:
         yield draft
         draft.rename(target)
-    finally:
+    except BaseException:
         shutil.rmtree(draft, ignore_errors=True)
+        raise
