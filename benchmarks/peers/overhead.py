@@ -1,7 +1,8 @@
 """The processor time that the platform takes, from a training job's submission to its end, against the job's own.
 
 The job is the DDP example on two replicas. It prints and records its loss several times a second, and its log is
-followed, as `trainshed run` would. Ours are the server, the spawner, the supervisors and bubblewrap.
+followed, as `trainshed run` would. Ours are the server, the spawner, the supervisors and bubblewrap. A job of one
+line goes first, since what a new server loads for its first job is no cost of training.
 """
 
 import sys
@@ -67,6 +68,8 @@ def measure_overhead(server: ServerAddress, steps: int) -> Result:
         "hyperparameters": {"steps": steps, "reports": steps // STEPS_PER_REPORT},
     }
     with Client(server.url, server.token) as client, ThreadPoolExecutor() as pool:
+        first = client.jobs.create({"kind": "training", "code": EXAMPLE, "command": ["echo", "first"]})
+        list(client.logs.lines(first.id, follow=True))
         meter, began, looks = Meter(server.pid), time.perf_counter(), 0
         job = client.jobs.create(spec)
         log = pool.submit(lambda: list(client.logs.lines(job.id, follow=True)))

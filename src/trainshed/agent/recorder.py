@@ -35,7 +35,7 @@ class Recorder:
     @property
     def rest_seconds(self) -> float:
         """The longest to wait before `collect_metrics` is called again."""
-        return self._inbox.rest_seconds
+        return min(self._inbox.rest_seconds, self._finder.rest_seconds)
 
     def note(self, message: str) -> None:
         """A line in runner.log about what the platform did."""

@@ -37,7 +37,9 @@ from trainshed.agent.terminal_door import Door, TerminalDoor
 from trainshed.agent.tree import ProcessTree, Tree
 from trainshed.agent.view import SandboxError
 
-_IDLE_TICK_SECONDS = 0.25
+_TICK_SECONDS = 0.25
+#: Once a command has run for a while, if nothing needs a close watch. An exit, a signal or a ring ends it early.
+_CALM_TICK_SECONDS, _CALM_AFTER_SECONDS = 1.0, 5.0
 _STOPPING_TICK_SECONDS = 0.05
 #: For processes that a finished command leaves behind. They get less than the grace period, as nobody asked to stop.
 _LEFTOVER_GRACE_SECONDS = 5.0
@@ -179,7 +181,7 @@ class Supervisor:
     def _supervise(self, tree: Tree) -> None:
         """Returns once the command and all its descendants are gone."""
         kill_at: float | None = None
-        killing = False
+        killing, calm_at = False, time.monotonic() + _CALM_AFTER_SECONDS
         while tree.poll():
             if not killing and self._is_out_of_memory(tree):
                 kill_at, killing = time.monotonic(), True
@@ -194,7 +196,9 @@ class Supervisor:
                 tree.kill()
             elif kill_at is not None:
                 tree.terminate()
-            self._wait(_IDLE_TICK_SECONDS if kill_at is None else _STOPPING_TICK_SECONDS)
+            is_calm = time.monotonic() > calm_at and self._memory is None and tree.ended_at is None
+            tick_seconds = _CALM_TICK_SECONDS if is_calm else _TICK_SECONDS
+            self._wait(tick_seconds if kill_at is None else _STOPPING_TICK_SECONDS)
         if not killing:  # the kernel may have ended them all since the last look
             self._is_out_of_memory(tree)
         self._pump.drain()

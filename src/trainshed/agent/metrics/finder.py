@@ -1,5 +1,6 @@
 """Does the searching for metrics in slices of time, between the supervisor's other work."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 
@@ -13,10 +14,12 @@ from trainshed.agent.records import ReplicaFiles
 from trainshed.agent.watch import Watch
 
 _SLICE_SECONDS = 0.03
+#: Between two slices while the search is behind a job that prints.
+_BEHIND_REST_SECONDS = 0.25
 _MIN_PASS_INTERVAL_SECONDS = 1.0
 _MAX_PASS_INTERVAL_SECONDS = 30.0
 #: The wait between two passes over the files is so many times the processor time that the last one took.
-_REST_FACTOR = 200
+_REST_FACTOR = 1000
 #: Processor time for catching up when the job has ended, on its output and on its files.
 _LAST_OUTPUT_SECONDS = 2.0
 _LAST_FILES_SECONDS = 5.0
@@ -38,6 +41,8 @@ class MetricFinder:
         self._pass_seconds = 0.0
         self._has_printed = False
         self._next_pass = self._began + _MIN_PASS_INTERVAL_SECONDS
+        #: The longest to wait before the next `work`.
+        self.rest_seconds = math.inf
 
     def feed(self, output: bytes) -> None:
         if self._watch.reads_output:
@@ -62,7 +67,9 @@ class MetricFinder:
                 self._pass, self._next_pass = None, time.monotonic() + rest
         self._flush()
         has_printed, self._has_printed = self._has_printed, False
-        return (is_behind or self._pass is not None) and not has_printed
+        is_behind |= self._pass is not None
+        self.rest_seconds = _BEHIND_REST_SECONDS if is_behind else math.inf
+        return is_behind and not has_printed
 
     def finish(self) -> None:
         self.feed(b"\n")
