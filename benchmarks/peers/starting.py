@@ -133,14 +133,14 @@ def _time_sbatch(slurm: Slurm) -> float:
 
 def _rates(server: ServerAddress, member: str, slurm: Slurm, jobs: int) -> Result:
     """Each side is handed the jobs one after the other. The time runs from the first submission to the last end."""
-    rate, confined_rate = _rate(server, server.token, jobs), _rate(server, member, jobs)
+    rate, confined_rate = empty_job_rate(server, server.token, jobs), empty_job_rate(server, member, jobs)
     peer_rate = _sbatch_rate(slurm, jobs)
     work = f"{jobs} queued empty jobs on {CPUS} CPUs"
     ours = f"{rate:.1f} jobs/s (a member's confined jobs: {confined_rate:.1f})"
     return Result(work, ours, f"`sbatch` {peer_rate:.2f} jobs/s", rate / peer_rate, at_least=10)
 
 
-def _rate(server: ServerAddress, token: str, jobs: int) -> float:
+def empty_job_rate(server: ServerAddress, token: str, jobs: int) -> float:
     with Client(server.url, token) as client:
         began = time.perf_counter()
         ids = [submit(server.url, token, ("true",)) for _ in range(jobs)]
