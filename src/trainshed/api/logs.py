@@ -25,7 +25,7 @@ _EVENT_NAMES = {kind: name for name, kind in STREAM_EVENTS.items()}
 _HEARTBEAT_SECONDS = 15.0
 _BATCH_BYTES = 2**16
 #: Behind a job that floods its log, a follower rests so many times as long as it works, for the sake of others.
-_REST_RATIO = 4
+_REST_RATIO = 15
 
 
 @router.get("")
