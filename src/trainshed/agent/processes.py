@@ -59,23 +59,27 @@ def descendants(ancestor: int | None = None) -> list[Process]:
 
 
 class Descendants:
-    """For asking often. It passes over the processes that are older than this one, which are most of a machine's."""
+    """For asking often. It passes over strangers: processes older than this one, and what descends from those."""
 
     def __init__(self) -> None:
         #: Each with the inode of its folder in /proc, which a later process with the same id does not get.
-        self._older: set[tuple[str, int]] = set()
+        self._strangers: set[tuple[str, int]] = set()
 
     def pids(self) -> list[int]:
         """Parents come before their children."""
         with os.scandir("/proc") as scan:
             listed = {(entry.name, entry.inode()): entry.name for entry in scan if entry.name.isdigit()}
-        self._older.intersection_update(listed)
-        children = children_by_parent(name for key, name in listed.items() if key not in self._older)
+        self._strangers.intersection_update(listed)
+        known = {name for name, _ in self._strangers}
+        children = children_by_parent(name for key, name in listed.items() if key not in self._strangers)
         own_start_ticks = int(_stat(os.getpid())[19])
-        older = {str(each.pid) for group in children.values() for each in group if each.start_ticks < own_start_ticks}
+        own = _below(os.getpid(), children)  # which takes them out
+        strangers = {each.pid for group in children.values() for each in group if each.start_ticks < own_start_ticks}
+        for parent in [pid for pid in children if pid in strangers or str(pid) in known]:
+            strangers.update(each.pid for each in _below(parent, children))
         # The kernel lists 1 for an inode that it could not make.
-        self._older.update(key for key, name in listed.items() if name in older and key[1] != 1)
-        return [process.pid for process in _below(os.getpid(), children)]
+        self._strangers.update(key for key, name in listed.items() if int(name) in strangers and key[1] != 1)
+        return [process.pid for process in own]
 
 
 def _below(ancestor: int, children: dict[int, list[Process]]) -> list[Process]:
