@@ -23,6 +23,8 @@ router = APIRouter(prefix="/jobs/{job_id}/logs", tags=["logs"], route_class=DEFE
 
 _EVENT_NAMES = {kind: name for name, kind in STREAM_EVENTS.items()}
 _HEARTBEAT_SECONDS = 15.0
+#: Each sending costs the server, so lines are left to gather after it. A new stream takes some seconds to slow down.
+_GATHER_SECONDS, _SLOWING_SECONDS = 0.4, 5.0
 _BATCH_BYTES = 2**16
 #: Behind a job that floods its log, a follower rests so many times as long as it works, for the sake of others.
 _REST_RATIO = 15
@@ -100,7 +102,8 @@ def stream_logs(
 
 async def _stream(ctx: Context, job_id: str, follower: Follower, follow: bool) -> AsyncIterator[bytes]:
     """The database is read when the job has changed, and with each heartbeat. In between, only the logs are."""
-    next_beat, has_changed = time.monotonic() + _HEARTBEAT_SECONDS, True
+    began = time.monotonic()
+    next_beat, has_changed = began + _HEARTBEAT_SECONDS, True
     with watching(ctx, job_id) as sleeper:
         while not ctx.changes.closed:
             items, has_more = follower.poll(last=not follow) if has_changed else follower.poll_files(), True
@@ -114,8 +117,10 @@ async def _stream(ctx: Context, job_id: str, follower: Follower, follow: bool) -
                     await asyncio.sleep(cpu_seconds * _REST_RATIO)
             if follower.is_closing:
                 return
-            with ctx.log_watch.waiting(follower.has_unread_output, sleeper.wake):
-                has_changed = await sleeper.sleep(next_beat - time.monotonic())
+            has_changed = await sleeper.sleep(_GATHER_SECONDS * min((time.monotonic() - began) / _SLOWING_SECONDS, 1))
+            if not has_changed:
+                with ctx.log_watch.waiting(follower.has_unread_output, sleeper.wake):
+                    has_changed = await sleeper.sleep(next_beat - time.monotonic())
             if time.monotonic() >= next_beat:
                 next_beat, has_changed = time.monotonic() + _HEARTBEAT_SECONDS, True
                 yield b":\n\n"
