@@ -2,6 +2,7 @@
 
 import re
 import tarfile
+import time
 
 import psutil
 from playwright.sync_api import expect
@@ -242,6 +243,8 @@ def test_what_jobs_wrote_is_charted_read_compared_and_downloaded(site, console, 
     answer(owner, "Release")
     expect(owner.get_by_text("Moved 2 jobs to the recycle bin.")).to_be_visible()
     owner.goto(f"/jobs/{other.id}")
+    # So slow to come that the page which is being left looks at its job again.
+    owner.route("**/recycle-bin", lambda route: (time.sleep(2), route.continue_()), times=1)
     press(owner, "Purge")
     answer(owner, "Purge")
     expect(owner.get_by_role("table", name="Jobs").get_by_role("link")).to_have_text([MARKUP])

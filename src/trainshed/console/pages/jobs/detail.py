@@ -124,9 +124,11 @@ def _buttons(followed: Followed) -> None:
 
 def _deed_button(followed: Followed, deed: Deed) -> None:
     async def run() -> None:
+        followed.is_purging = deed.needs == JobAction.PURGE
         if await deed.run(followed.visit, [followed.job]) and deed.needs == JobAction.PURGE:
             followed.visit.go(addresses.RECYCLE_BIN)
         else:
+            followed.is_purging = False
             await followed.refresh()
 
     made = button(deed.label, run, symbol=deed.symbol)

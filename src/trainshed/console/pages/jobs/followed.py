@@ -18,6 +18,8 @@ class Followed:
         self.visit, self.job, self.id = visit, job, job.id
         self._listeners: list[tuple[ui.element, Callable[[Job], object]]] = []
         self._turn = 0
+        #: This page is purging the job and will go elsewhere, which a reload would cut short.
+        self.is_purging = False
         every(visit, _REFRESH_SECONDS, self.refresh)
 
     async def refresh(self) -> None:
@@ -25,7 +27,8 @@ class Followed:
         try:
             job = await self.visit.call(lambda client: client.jobs.get(self.id))
         except NotFound:  # it has been purged
-            self.visit.go(self.visit.query.address())
+            if not self.is_purging:
+                self.visit.go(self.visit.query.address())
             return
         if turn == self._turn and job != self.job:
             self.job = job
