@@ -68,7 +68,7 @@ class JobRow(Owned, Base):
     #: Set while it is in the recycle bin.
     released_at: Mapped[float | None]
     #: The end of its back-off, while it is queued after a fault.
-    retry_at: Mapped[float | None] = mapped_column(index=True)
+    retry_at: Mapped[float | None]
     created_at: Mapped[float]
     #: When it last entered the queue.
     queued_at: Mapped[float]

@@ -239,7 +239,6 @@ def upgrade() -> None:
         sqlite_where=sa.text("released_at IS NOT NULL"),
         postgresql_where=sa.text("released_at IS NOT NULL"),
     )
-    op.create_index(op.f("ix_jobs_retry_at"), "jobs", ["retry_at"], unique=False)
     op.create_index(
         op.f("ix_jobs_status_serial_released_at"), "jobs", ["status", "serial", "released_at"], unique=False
     )
