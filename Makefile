@@ -49,13 +49,11 @@ format: $(READY)
 chaos: compiled
 	$(BIN)/python -m tests.lifecycle.chaos $(if $(SEED),--seed=$(SEED))
 
+# Each fails if it misses a target. The others still run.
 bench: compiled
-	$(BIN)/python -m benchmarks.peers
-	$(BIN)/python benchmarks/scheduling_pass.py
-	$(BIN)/python -m benchmarks.load
-	$(BIN)/python -m benchmarks.output_flood
-	$(BIN)/python -m benchmarks.copy_in
-	$(BIN)/python -m benchmarks.console_scale
+	@status=0; for name in peers load output_flood scheduling_pass copy_in console_scale; do \
+		printf '\n== %s\n' $$name; $(BIN)/python -m benchmarks.$$name || status=1; \
+	done; exit $$status
 
 # Tests start hundreds of commands and servers. Under PYTHONDONTWRITEBYTECODE each would compile the source anew.
 compiled: $(READY)
