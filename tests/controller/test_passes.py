@@ -105,3 +105,17 @@ def test_logs_go_after_thirty_days_and_leftovers_at_once(platform):
             logs.list_logs(platform.ctx, platform.caller, job.id)
     assert not folder.replica(1, "worker-0").model_log.exists()
     assert (folder.output / "kept").exists()
+
+
+def test_a_job_starts_after_a_disk_was_full_too_briefly_for_anyone_to_ring(tmp_path, monkeypatch):
+    platform = Platform(tmp_path / "home")
+    with platform.running():
+        job = platform.submit("true")
+        with monkeypatch.context() as patch:
+            patch.setattr("trainshed.controller.admission.has_room", lambda _: False)
+            wait_seconds = platform.controller.run_pass()
+        assert (platform.get(job).status, wait_seconds is not None) == ("queued", True)
+        platform.skipped_seconds += wait_seconds
+        platform.controller.run_pass(rang=False)
+        assert platform.get(job).status == "starting"
+        platform.until(job, "succeeded")

@@ -16,6 +16,8 @@ from trainshed.services.context import Context
 from trainshed.services.health import has_room
 from trainshed.services.waiting import WaitingJobs
 
+_FULL_DISK_PAUSE_SECONDS = 1.0
+
 
 class Admission:
     def __init__(self, ctx: Context, backend: Backend) -> None:
@@ -24,7 +26,7 @@ class Admission:
         #: Who has held resources since the last round, for the queues' fair shares.
         self._holders: tuple[Holder, ...] = ()
         self._since = ctx.clock()
-        #: When a back-off ends, which nothing rings for.
+        #: When a back-off ends, or a full disk is to be looked at again. Nothing rings for either.
         self.next_round_at: float | None = None
         # Evictions that an earlier server began.
         holders = [attempt.holder for attempt in attempts.active_attempts(ctx)]
@@ -45,7 +47,8 @@ class Admission:
             if not holder.stopping and (drained := draining.intersection(slot.node for slot in holder.placement)):
                 attempts.evict(ctx, holder.request.job_id, min(drained))
 
-        if not has_room(ctx):  # the controller is woken when there is
+        if not has_room(ctx):
+            self.next_round_at = now + _FULL_DISK_PAUSE_SECONDS
             return []
         decisions = schedule(cluster, waiting)
         after = remember(cluster, waiting, decisions)

@@ -35,6 +35,8 @@ def _index(ctx: Context, under_way: list[int], newest: int | None) -> tuple[list
     with ctx.db.read() as session:
         active = list(session.scalars(select(JobRow.serial).where(JobRow.status.in_(ACTIVE))))
         last = session.scalar(select(func.max(JobRow.serial))) or 0
+        if not active and not under_way and newest in (None, last):
+            return [], last
         is_due = JobRow.serial.in_({*active, *under_way}) | (JobRow.serial > (last if newest is None else newest))
         jobs = session.scalars(select(JobRow).where(is_due, JobRow.attempt > 0).options(selectinload(JobRow.attempts)))
         replicas = [

@@ -25,7 +25,7 @@ FAULTS = (OSError, SQLAlchemyError)
 
 _LEAST_FREE_BYTES = 2**20
 _LEAST_FREE_FILES = 50
-_CHECK_SECONDS = 1.0
+_CHECK_SECONDS, _CALM_CHECK_SECONDS = 1.0, 3.0
 _DATABASE_PATIENCE_SECONDS = 15.0
 _PASS_PATIENCE_SECONDS = 120.0
 _STUCK = "The controller is stuck in a pass. Restart the server; no job is lost by that."
@@ -115,7 +115,7 @@ def keep_watch(ctx: Context, closing: threading.Event) -> None:
             logger.warning("The database and the disk are in order again")
             ctx.wake()
         was_well = is_well
-        if closing.wait(_CHECK_SECONDS):
+        if closing.wait(_CALM_CHECK_SECONDS if is_well else _CHECK_SECONDS):
             return
 
 
