@@ -125,7 +125,7 @@ def _check_job(job, attempts, expected, ledger, results):
             "error": did["failed"] and attempt.exit_code == 3,
             "preempted": job.priority != "high",
             "stopped": job.name.startswith("stop"),
-            "timeout": attempt.run_seconds >= 0.5,
+            "timeout": sum(each.run_seconds for each in attempts[: attempt.number]) >= 0.5,
         }
         if not is_true.get(attempt.end_reason):
             yield f"attempt {attempt.number} ended as {attempt.end_reason}, but its ranks say {did}. {attempt.message}"
