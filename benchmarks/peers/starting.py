@@ -5,8 +5,6 @@ commits are durable and each request's token is checked. Alone: `python -m bench
 """
 
 import argparse
-import http.client
-import json
 import os
 import random
 import statistics
@@ -14,12 +12,13 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from functools import partial
+from http import HTTPStatus
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from benchmarks.peers.overhead import measure_overhead
+from benchmarks.peers.rest import call
 from benchmarks.peers.result import Result
 from benchmarks.peers.slurm import Slurm, running_slurm
 from trainshed import Client
@@ -107,12 +106,8 @@ def _time_submission(url: str, token: str, client: Client) -> float:
 
 def submit(url: str, token: str, command: tuple[str, ...]) -> str:
     """On a new connection, as each of Slurm's commands makes one."""
-    with closing(http.client.HTTPConnection(urlsplit(url).netloc)) as connection:
-        spec = json.dumps({"kind": "training", "command": command})
-        connection.request("POST", "/api/v1/jobs", spec, {"Authorization": f"Bearer {token}"})
-        if (reply := connection.getresponse()).status != http.HTTPStatus.CREATED:
-            sys.exit(f"The job was refused: {reply.read().decode()}")
-        return str(json.load(reply)["id"])
+    spec = {"kind": "training", "command": command}
+    return str(call(url, "/api/v1/jobs", spec, token, status=HTTPStatus.CREATED)["id"])
 
 
 def _time_srun(slurm: Slurm) -> float:

@@ -89,7 +89,7 @@ class JobFolder:
         return self.output / "checkpoints" / f"checkpoint-{step}"
 
     def generated(self, attempt: int) -> Path:
-        return self.path / f"attempts/{attempt}/generated"
+        return self._attempt(attempt) / "generated"
 
     def resumed_step(self, attempt: int) -> Path:
         """Holds the step of the checkpoint that the attempt carried on from, as JSON."""
@@ -104,7 +104,7 @@ class JobFolder:
         return self.path / "attempts" / f"{replica}.counts.json"
 
     def cache(self, attempt: int) -> Path:
-        return self.path / f"attempts/{attempt}/cache"
+        return self._attempt(attempt) / "cache"
 
     def scratch(self, attempt: int, replica: str) -> Path:
         return self.cache(attempt) / replica

@@ -12,9 +12,7 @@ from trainshed.services.model_access import ModelUser, find_model
 from trainshed.services.model_contents import ADAPTER_CONFIG, Base, read_description, short_text
 from trainshed.services.model_views import model_view
 from trainshed.spec.errors import InvalidInput
-from trainshed.spec.model import (
-    Ancestor,
-)
+from trainshed.spec.model import Ancestor
 from trainshed.spec.model_reference import REPOSITORY, is_hub_reference
 from trainshed.storage.model_files import Incoming
 

@@ -15,11 +15,7 @@ from trainshed.services.model_references import BASE_FOLDER, MODEL_FOLDER
 from trainshed.services.model_sharing import apply_change, check_addition
 from trainshed.services.model_views import model_view
 from trainshed.spec.errors import Conflict, Forbidden, InvalidInput
-from trainshed.spec.model import (
-    Model,
-    ModelShare,
-    NewModel,
-)
+from trainshed.spec.model import Model, ModelShare, NewModel
 from trainshed.storage.model_files import ModelFolders, digest_of
 
 
