@@ -39,6 +39,7 @@ def test_validation_metrics_are_of_the_very_step_and_the_others_the_latest():
 
 def test_a_fine_tunes_save_after_an_interruption_borrows_no_score():
     assert score(saved(10, 11), FINETUNE, eval_loss={10: 0.5}).best.step == 10
+    assert score(saved(10), FINETUNE, loss={10: 0.5}).best is None
 
 
 def test_nan_and_a_torn_checkpoint_are_never_the_best_and_the_later_of_equals_is():
@@ -77,3 +78,28 @@ def test_a_running_job_keeps_a_checkpoint_until_its_score_can_have_come():
     checkpoints = saved(10, 20, 30, 40)
     scores = score(checkpoints, val_loss={10: 2, 20: 1})
     assert [steps(surplus(checkpoints, scores, 1, now)) for now in (41, 1000, None)] == [[10], [10, 30], [10, 30]]
+
+
+@pytest.mark.parametrize(
+    ("best_by", "numbers", "points"),
+    [
+        ("max:iou", (10, 20, 30), {10: 0.9}),
+        ("max:iou", (10, 20, 30), {0: 0.1, 9: 0.9}),
+        ("val_accuracy", (1, 2), {1: 0.9}),
+    ],
+)
+def test_a_checkpoint_that_is_not_scored_yet_does_not_displace_the_one_that_was(best_by, numbers, points):
+    checkpoints = saved(*numbers)
+    scores = score(checkpoints, SCRIPT | {"best_by": best_by}, **{best_by.removeprefix("max:"): points})
+    assert scores.best is checkpoints[0]
+    assert surplus(checkpoints, scores, 1, numbers[-1]) == []
+
+
+def test_the_last_score_of_a_script_that_counts_from_0_is_that_of_its_last_checkpoint():
+    assert score(saved(1, 2, 3), val_loss={0: 3, 1: 2, 2: 1}).best.step == 3
+
+
+def test_another_metric_is_no_reason_not_to_wait_for_the_one_that_was_asked_for():
+    checkpoints = saved(10, 20, 30)
+    scores = score(checkpoints, SCRIPT | {"best_by": "val_accuracy"}, loss={10: 3, 20: 2, 30: 1})
+    assert [steps(surplus(checkpoints, scores, 1, now)) for now in (31, 1000)] == [[], [10, 20]]

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from trainshed.jobfolder.checkpoints import Checkpoint
-from trainshed.spec.metrics import Series, common_name, direction_of, read_goal
+from trainshed.spec.metrics import Point, Series, common_name, direction_of, read_goal
 from trainshed.spec.parse import JobSpec
 from trainshed.spec.training import TrainingSpec
 from trainshed.spec.tuning import FinetuneSpec
@@ -20,6 +20,8 @@ class Scores:
     metrics: Mapping[Checkpoint, Mapping[str, float]]
     best_by: str | None
     best: Checkpoint | None
+    #: Checkpoints of later steps may be yet to get their score.
+    scored_until: int = -1
 
 
 def score_checkpoints(checkpoints: Sequence[Checkpoint], series: Sequence[Series], spec: JobSpec) -> Scores:
@@ -28,13 +30,16 @@ def score_checkpoints(checkpoints: Sequence[Checkpoint], series: Sequence[Series
     # The first replica that reports a metric speaks for all.
     by_name = {each.name: each for each in reversed(series)}
     metrics: dict[Checkpoint, dict[str, float]] = {each: {} for each in complete}
+    points = {name: _points(complete, each, spec) for name, each in by_name.items()}
     for name in sorted(by_name, key=lambda name: (direction_of(name) is None, name)):
-        for checkpoint, value in _values(complete, by_name[name], spec).items():
-            metrics[checkpoint][name] = value
+        for checkpoint, point in points[name].items():
+            metrics[checkpoint][name] = point.value
     for name, sign in _criteria(list(by_name), spec):
-        scored = [each for each in complete if math.isfinite(metrics[each].get(name, math.nan))]
-        if scored:
-            return Scores(metrics, name, max(reversed(scored), key=lambda each: sign * metrics[each][name]))
+        if name in points and (best := _best(points[name], sign, counts_from_0=0 in by_name[name].steps)):
+            latest = max(point.step for point in points[name].values())
+            scored_until = min(each.step for each, point in points[name].items() if point.step == latest)
+            wanted = read_goal(spec.best_by)[0] if isinstance(spec, TrainingSpec) and spec.best_by else name
+            return Scores(metrics, name, best, scored_until if common_name(wanted) == common_name(name) else -1)
     return Scores(metrics, None, None)
 
 
@@ -47,15 +52,23 @@ def surplus(checkpoints: Sequence[Checkpoint], scores: Scores, keep: int, now: f
     for each in checkpoints:
         if each.problem is None:
             by_series[each.series].append(each)
-    scored_steps = (each.step for each, values in scores.metrics.items() if scores.best_by in values)
-    last_scored = max(scored_steps, default=-1)
     return [
         each
         for series in by_series.values()
         for each in series[:-keep]
         if (scores.best is None or each.step != scores.best.step)
-        and (now is None or each.step <= last_scored or now - each.written_at > _SCORE_WAIT_SECONDS)
+        and (now is None or each.step <= scores.scored_until or now - each.written_at > _SCORE_WAIT_SECONDS)
     ]
+
+
+def _best(points: Mapping[Checkpoint, Point], sign: int, *, counts_from_0: bool) -> Checkpoint | None:
+    """Several checkpoints may show one point. It was measured on the first of them, and the others only repeat it."""
+
+    def rank(each: Checkpoint) -> tuple[float, int, bool, int]:
+        point = points[each]
+        return sign * point.value, point.step, counts_from_0 and each.step == point.step + 1, -each.step
+
+    return max((each for each in reversed([*points]) if math.isfinite(points[each].value)), key=rank, default=None)
 
 
 def _criteria(names: Sequence[str], spec: JobSpec) -> list[tuple[str, int]]:
@@ -75,11 +88,11 @@ def _criteria(names: Sequence[str], spec: JobSpec) -> list[tuple[str, int]]:
     return chosen + [(name, sign) for name in usable if (sign := direction_of(name))]
 
 
-def _values(checkpoints: Sequence[Checkpoint], series: Series, spec: JobSpec) -> dict[Checkpoint, float]:
+def _points(checkpoints: Sequence[Checkpoint], series: Series, spec: JobSpec) -> dict[Checkpoint, Point]:
     at_step = dict(zip(series.steps, series.values, strict=True))
     is_validation = common_name(series.name).startswith(("val_", "test_"))
     last_number = max((each.step for each in checkpoints), default=0)
-    values = {}
+    points = {}
     for each in checkpoints:
         if each.is_epoch and max(at_step, default=0) > last_number + 1:  # the series counts steps
             earlier = [step for step, time in zip(series.steps, series.times, strict=True) if time <= each.written_at]
@@ -90,5 +103,5 @@ def _values(checkpoints: Sequence[Checkpoint], series: Series, spec: JobSpec) ->
             slack = 0 if isinstance(spec, FinetuneSpec) or each.is_epoch else 1
             earlier = [step for step in (each.step - slack, each.step) if step in at_step]
         if earlier:
-            values[each] = at_step[max(earlier)]
-    return values
+            points[each] = Point(step=max(earlier), value=at_step[max(earlier)])
+    return points

@@ -74,7 +74,8 @@ def checkpoints_of(ctx: Context, job: JobRow) -> JobCheckpoints:
     """For a row whose attempts are loaded. It reads many files, so call it outside a transaction."""
     folder, spec = ctx.folder(job.id), load_spec(job.spec)
     found, replicas = find_checkpoints(folder, spec), {each.number: replica_names(each) for each in job.attempts}
-    steps = [step for each in found for step in (each.step - 1, each.step)]
+    # Step 0 tells how the script counts.
+    steps = [0, *(step for each in found for step in (each.step - 1, each.step))]
     # One that counts epochs is matched with a point by its time.
     narrow = None if any(each.is_epoch for each in found) else partial(leading_up_to, steps=steps)
     series = read_metrics(folder, replicas, None, narrow=narrow).series if found else []
