@@ -5,7 +5,9 @@ import secrets
 import pytest
 
 from tests.harness import stored_files
+from trainshed.services.judge_endpoint import Endpoint
 from trainshed.spec.errors import Forbidden, InvalidInput, Unavailable
+from trainshed.spec.judge import JudgeSpec
 
 KEY = "sk-0123456789-never-shown"
 
@@ -63,6 +65,9 @@ def test_a_trial_says_what_is_wrong(site, judge, name, reply, words):
     [
         ({"url": f"https://me:{KEY}@judge.invalid/v1"}, "url"),
         ({"url": f"https://judge.invalid/v1?key={KEY}"}, "url"),
+        ({"url": "http://127.0.0.300/v1"}, "url"),
+        ({"url": "http://[:::]/v1"}, "url"),
+        ({"url": "https://judge..invalid/v1"}, "url"),
         ({"api_key": f"{KEY}\n"}, "api_key"),
         ({"api_key": f"Bearer {KEY}"}, "api_key"),
         ({"api_key": [KEY]}, "api_key"),
@@ -76,3 +81,14 @@ def test_wrong_settings_are_refused_without_quoting_a_key(site, judge, name, cha
         site.client.judges.create(name, **{"url": judge.url, "model": "big"} | changes)
     assert refusal.value.field == field
     assert KEY not in refusal.value.message
+
+
+@pytest.mark.parametrize(
+    ("url", "proxy"), [("https://judge.invalid", "socks://me:hidden@proxy.invalid"), ("https://xn--a.invalid", "")]
+)
+def test_a_call_that_cannot_even_be_prepared_names_the_judge_as_unreachable(monkeypatch, url, proxy):
+    monkeypatch.setenv("all_proxy", proxy)
+    monkeypatch.setenv("no_proxy", "")
+    with pytest.raises(Unavailable) as refusal:
+        Endpoint(JudgeSpec(name="big", url=url, model="big"), None)
+    assert (refusal.value.code, "hidden" in refusal.value.message) == ("judge_unreachable", False)

@@ -12,6 +12,7 @@ from typing import Any
 import httpx
 
 from trainshed.engine.rubric import Messages
+from trainshed.spec.errors import Unavailable
 from trainshed.spec.judge import JudgeSpec
 from trainshed.spec.network import is_loopback
 
@@ -33,15 +34,24 @@ class Endpoint:
     """Threads may share one."""
 
     def __init__(self, spec: JudgeSpec, key: str | None) -> None:
+        """Raises Unavailable."""
         self.spec, self._key = spec, key
-        url, seconds = httpx.URL(spec.url), spec.timeout.total_seconds()
-        # It follows no redirect.
-        self._http = httpx.Client(
-            headers={"Authorization": f"Bearer {key}"} if key else {},
-            trust_env=not is_loopback(url.host),
-            verify=ssl.create_default_context() if url.scheme == "https" else False,
-            timeout=httpx.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS)),
-        )
+        try:
+            url, seconds = httpx.URL(spec.url), spec.timeout.total_seconds()
+            # It follows no redirect.
+            self._http = httpx.Client(
+                headers={"Authorization": f"Bearer {key}"} if key else {},
+                trust_env=not is_loopback(url.host),
+                verify=ssl.create_default_context() if url.scheme == "https" else False,
+                timeout=httpx.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS)),
+            )
+        except (httpx.InvalidURL, ValueError, ImportError):  # not quoted, since a proxy's address may hold a login
+            raise Unavailable(
+                f"The judge {spec.name!r} cannot be called: {spec.url} is no valid address, or the server's "
+                "environment names a proxy that is not an HTTP one. An administrator checks it with "
+                f"`trainshed judge test {spec.name}`, after correcting the URL, or ALL_PROXY and HTTPS_PROXY.",
+                code="judge_unreachable",
+            ) from None
 
     def close(self) -> None:
         self._http.close()

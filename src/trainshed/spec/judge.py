@@ -1,5 +1,6 @@
 """Judges: the endpoints that an administrator registers, and how an evaluation names one."""
 
+import ipaddress
 import re
 from datetime import timedelta
 from typing import Annotated, Any, Self
@@ -15,11 +16,22 @@ from trainshed.spec.units import Duration
 _URL = r"https?://([A-Za-z0-9][\w.-]*|\[[0-9a-fA-F:]+\])(?::([0-9]{1,5}))?(/[\w.~%:@+/-]*)?"
 
 
+def _is_host(host: str) -> bool:
+    if not re.fullmatch(r"\[.*|[0-9.]+", host):
+        return all(0 < len(label) < 64 for label in host.removesuffix(".").split("."))
+    try:
+        return ipaddress.ip_address(host.strip("[]")).version == (6 if "[" in host else 4)
+    except ValueError:
+        return False
+
+
 def _check_url(url: str) -> str:
     # It is not quoted, in case it holds a key.
     match = re.fullmatch(_URL, url, re.ASCII)
     if match is None or int(match[2] or 0) > 65535:
         raise ValueError("is not a base URL. Write https://HOST/v1 or the like, with no password and no query")
+    if not _is_host(match[1]):
+        raise ValueError("has a host that is neither a name nor an IP address. Check its dots and numbers")
     return url.rstrip("/").removesuffix("/chat/completions")
 
 
