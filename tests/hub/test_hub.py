@@ -140,6 +140,20 @@ def test_a_folder_goes_up_and_comes_down_from_a_laptop(site, team, tmp_path):
     assert "already holds" in refusal(member.client.models.download, "模型@2", dest).message
 
 
+def test_the_card_replaces_no_file_of_the_models(team, tmp_path):
+    own = {"readme.md": b"first", "MODEL_CARD.md": b"second"}
+    team[0].client.models.add("m", write_folder(whole_model(tmp_path / "m"), own))
+    card = team[0].client.models.download("m", tmp_path / "got").model.card.encode()
+    assert {path.name: path.read_bytes() for path in tmp_path.glob("got/*.md")} == own | {"MODEL_CARD_2.md": card}
+
+
+def test_a_card_has_no_key_that_a_script_was_given(site):
+    given = {"lr": 0.5, "max_tokens": 9, "hub_token": "hidden", "WANDB-API-KEY": "hidden", "password": "hidden"}
+    job = site.finish(site.submit("echo w > $TRAINSHED_OUTPUT_DIR/final.pt; true", hyperparameters=given))
+    saved = site.client.models.save(job.id, name="keyless")
+    assert (saved.origin.settings["overrides"], "hidden" in saved.card) == ({"lr": 0.5, "max_tokens": 9}, False)
+
+
 def test_a_damaged_file_is_not_saved(site, team, tmp_path):
     before = set(site.home.models.glob("*/model/model.safetensors"))
     team[0].client.models.add("m", whole_model(tmp_path / "m"))

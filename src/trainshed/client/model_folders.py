@@ -12,9 +12,6 @@ from trainshed.client.transfers import save
 from trainshed.spec.errors import Conflict, InvalidInput, TrainshedError
 from trainshed.spec.model import CARD_FILE, MAX_MODEL_FILES, Model, ModelFile, holds_weights, is_model_file
 
-#: For the card of a model that came with a README of its own.
-_OTHER_CARD_FILE = "MODEL_CARD.md"
-
 
 def files_to_add(folder: Path) -> dict[str, Path]:
     """Links to files are followed, since Hugging Face's cache consists of them."""
@@ -81,7 +78,9 @@ def _contents(model: Model) -> tuple[list[ModelFile], str]:
     files = model.files or []
     if unsafe := next((file for file in files if not is_safe_name(file.name)), None):
         raise TrainshedError(f"The model has a file that cannot be saved here: {unsafe.name!r}.", code="unsafe_name")
-    return files, _OTHER_CARD_FILE if any(file.name == CARD_FILE for file in files) else CARD_FILE
+    taken = {file.name.partition("/")[0].casefold() for file in files}  # some file systems ignore case
+    names = [CARD_FILE, "MODEL_CARD.md", *(f"MODEL_CARD_{number + 2}.md" for number in range(len(files)))]
+    return files, next(name for name in names if name.casefold() not in taken)
 
 
 def _is_there(path: Path, file: ModelFile) -> bool:

@@ -2,7 +2,8 @@
 
 import math
 import posixpath
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -38,6 +39,7 @@ from trainshed.storage.model_files import model_files
 from trainshed.storage.store import Changed, Kind
 
 _MAX_METRICS = 50
+_CONFIDENTIAL = re.compile(r"(.*[_.-])?(token|(api)?key|secret|password)", re.IGNORECASE)
 
 
 def save_checkpoint(ctx: Context, caller: Caller, job_id: str, body: object) -> Model:
@@ -123,7 +125,7 @@ def _of_training(
 ) -> Contents:
     base, lineage = declared_base(session, caller, request.base, contents.files)
     lineage = [Ancestor(kind="job", reference=contents.origin.job or ""), *lineage]
-    settings = {"framework": spec.framework, "overrides": spec.hyperparameters}
+    settings = {"framework": spec.framework, "overrides": _for_card(spec.hyperparameters)}
     return replace(
         contents, base=base, origin=contents.origin.model_copy(update={"settings": settings, "lineage": lineage})
     )
@@ -151,8 +153,7 @@ def _of_finetune(
         architecture=short_text(record.get("architecture")),
         quantization_bit=spec.quantization_bit,
     )
-    parameters = finetune_parameters(spec)
-    overrides = {name: value for name, value in spec.overrides.items() if not name.endswith(("_token", "_key"))}
+    parameters, overrides = finetune_parameters(spec), _for_card(spec.overrides)
     settings = {"stage": spec.stage, "method": spec.method, "preset": spec.preset, "overrides": overrides}
     settings |= {name: v for name, v in parameters.items() if spec.method != "full" or not name.startswith("lora_")}
     is_result = job.status == Status.SUCCEEDED and contents.origin.step == result_step(ctx, job)
@@ -165,6 +166,11 @@ def _of_finetune(
     }
     task = dataset.task if dataset else ANY_TASK
     return replace(contents, base=base, origin=contents.origin.model_copy(update=origin), task=task)
+
+
+def _for_card(settings: Mapping[str, object]) -> dict[str, object]:
+    """A card goes with every download, and is often published with the model."""
+    return {name: value for name, value in settings.items() if not _CONFIDENTIAL.fullmatch(name)}
 
 
 def _dataset(session: Session, tenant_id: int, reference: str) -> DatasetRow | None:
