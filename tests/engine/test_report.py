@@ -1,6 +1,8 @@
 from trainshed.engine.exact_match import Accuracy
 from trainshed.engine.report import build_report, sample_record
 from trainshed.engine.scoring import Answer, Metric, Sample, Scores, preference
+from trainshed.reports.page import page_chunks
+from trainshed.spec.report import Report
 
 RIGHT, WRONG = Answer(" yes\n"), Answer("no")
 
@@ -73,3 +75,9 @@ def test_a_lower_perplexity_is_better_and_metrics_that_disagree_are_mixed():
     perplexity = Metric("perplexity", "perplexity", fell, lower_is_better=True)
     assert report_of(perplexity)["verdict"] == "better"
     assert report_of(perplexity, Metric("grade", "grade", fell))["verdict"] == "mixed"
+
+
+def test_the_page_names_the_metric_that_ranked_the_regressions_though_it_has_no_figure():
+    ungraded = Metric("grade", "grade", {"model": [None] * 3, "baseline": [None] * 3})
+    report = report_of(ungraded, Metric("bleu", "BLEU", {"model": [1] * 3, "baseline": [2] * 3}))
+    assert b"behind its baseline, by grade." in b"".join(page_chunks(Report(job="j", **report), []))

@@ -214,3 +214,54 @@ def test_the_trained_rows_tell_that_a_small_test_set_is_a_label_task(tmp_path):
 def test_rows_that_share_a_prompt_are_one_sample():
     samples = grouped([chat("a", "1"), chat("b", "2"), chat("a", "3"), chat("a", "4") | {"label": False}])
     assert [(each.line, each.references) for each in samples] == [(1, ["1", "3"]), (2, ["2"])]
+
+
+def test_a_model_that_has_diverged_is_worse_and_its_perplexity_is_short_enough_to_read():
+    samples = [
+        Sample(line, [], ["a"], readings={"model": {"reference": [Reading(1, -400 - line)]}}) for line in range(40)
+    ]
+    for sample in samples:
+        sample.readings["baseline"] = {"reference": [Reading(1, -2)]}
+    report = report_on(samples, metrics=["perplexity"])
+    assert report["verdict"] == "worse"
+    assert "perplexity is 1.54e+182 against 7.39 (+1.54e+182, " in report["summary"]
+
+
+def test_the_interval_of_macro_f1_covers_the_truth_where_each_label_has_few_samples():
+    labels, covered = [str(number) for number in range(50)], 0
+    for seed in range(30):
+        generator = random.Random(seed)
+        right = generator.choices(range(50), k=400)
+        said = [each if generator.random() < 0.6 else (each + generator.randint(1, 49)) % 50 for each in right]
+        samples = answered(map(str, said), [[str(each)] for each in right])
+        found = report_on(samples, metrics=["macro_f1"], labels=labels)["metrics"]["macro_f1"]
+        covered += found["low"] <= 60 <= found["high"]
+    assert covered >= 28
+
+
+def test_lines_that_repeat_a_prompt_and_its_answers_are_no_further_evidence():
+    def report(prompt_of):
+        samples = [
+            Sample(
+                line,
+                [{"role": "user", "content": prompt_of(line)}],
+                ["yes"],
+                answers={"model": Answer(said), "baseline": Answer("yes")},
+            )
+            for line, said in enumerate(["yes", "yes", "yes", "no", "no"] * 60)
+        ]
+        return report_on(samples, metrics=["accuracy"])
+
+    repeated, different, instructed = report(lambda line: str(line % 5)), report(str), report(lambda _: "Answer.")
+    assert [each["verdict"] for each in (repeated, different, instructed)] == ["no_difference", "worse", "worse"]
+    assert values(repeated) == values(different) == {"accuracy": 60}
+    assert repeated["warnings"][0].startswith("Of the 300 lines, the intervals and the verdict count 5:")
+    assert different["warnings"] == instructed["warnings"] == []
+
+
+def test_llamafactorys_figures_have_no_say_beside_a_judge():
+    config, samples = CONFIG | {"metrics": ["llamafactory"]}, answered(["a"], [["a"]])
+    assert [auto_scorers(config | {"judge": judge}, samples)[0].decides for judge in (None, {"name": "big"})] == [
+        True,
+        False,
+    ]

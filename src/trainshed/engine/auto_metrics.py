@@ -35,7 +35,7 @@ def auto_scorers(config: Mapping[str, Any], samples: Sequence[Sample]) -> list[S
         "macro_f1": Classification(Labels(labels, lowercase), decides),
         "bleu": Bleu(lowercase, config["bleu_tokenizer"]),
         "rouge": Rouge(),
-        "llamafactory": LlamaFactoryScores(decides=len(names) == 1),
+        "llamafactory": LlamaFactoryScores(decides=len(names) == 1 and not config.get("judge")),
         "perplexity": Perplexity(),
         "preference": PairRanking(rewarding),
     }

@@ -42,7 +42,8 @@ class Classification:
             ):
                 marks[0, right], marks[1, given], marks[2, right] = 1, 1, right == given
         values = {role: (100.0 * marks[:, 2].sum(axis=1)).tolist() for role, marks in statistics.items()}
-        pooled = Pooled({role: marks.reshape(len(samples), -1) for role, marks in statistics.items()}, _macro_f1)
+        vectors = {role: marks.reshape(len(samples), -1) for role, marks in statistics.items()}
+        pooled = Pooled(vectors, _macro_f1, runs_low=True)
         metric = Metric(
             "macro_f1", "macro-F1", values, percent=True, decides=self.decides, per_sample=False, pooled=pooled
         )

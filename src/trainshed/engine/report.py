@@ -1,6 +1,8 @@
 """The contents of report.json and samples.jsonl."""
 
+import json
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
@@ -18,7 +20,8 @@ def build_report(
     samples: Sequence[Sample], scores: Sequence[Scores], seed: int, *, free_text: bool = False
 ) -> dict[str, Any]:
     """With `free_text`, an answer that was cut off is scored as far as it got."""
-    results = weigh([metric for each in scores for metric in each.metrics], seed)
+    groups = _repetitions(samples)
+    results = weigh([metric for each in scores for metric in each.metrics], seed, groups=groups)
     roles = results[0].metric.values.keys()
     compared = "baseline" in roles
 
@@ -39,6 +42,7 @@ def build_report(
                 for result in results
                 if result.missing and result.is_valid
             ),
+            *_repetition_warnings(groups),
             *_length_warnings(samples, free_text),
         ],
         "about": {result.metric.name: _about(result) for result in results},
@@ -62,6 +66,29 @@ def sample_record(index: int, sample: Sample, scores: Sequence[Scores]) -> dict[
         }
     record["details"] = {key: value for each in scores if each.details for key, value in each.details[index].items()}
     return record
+
+
+def _repetitions(samples: Sequence[Sample]) -> list[int]:
+    """A number for each, the same for lines of predictions that repeat one prompt. Empty if none do.
+
+    A prompt with several answers is left alone: it may be only an instruction, without what it was applied to.
+    """
+    prompts = [json.dumps(each.prompt) if each.prompt and not each.rows else at for at, each in enumerate(samples)]
+    answers: defaultdict[str | int, set[object]] = defaultdict(set)
+    for prompt, sample in zip(prompts, samples, strict=True):
+        answers[prompt].add(tuple(sample.answers.values()))
+    keys = [prompt if len(answers[prompt]) == 1 else at for at, prompt in enumerate(prompts)]
+    numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
+    return [numbers[key] for key in keys] if len(numbers) < len(keys) else []
+
+
+def _repetition_warnings(groups: Sequence[int]) -> list[str]:
+    if not groups:
+        return []
+    return [
+        f"Of the {len(groups):,} lines, the intervals and the verdict count {max(groups) + 1:,}: the others repeat a "
+        'prompt with the same answers. To score an answer against several references, list them all in "references".'
+    ]
 
 
 def _finite(value: float | None) -> float | None:

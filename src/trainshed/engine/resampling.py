@@ -1,7 +1,7 @@
 """Each metric's intervals, and the test of which differences are more than chance. The seed fixes both."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ class Measure:
     outcomes: dict[Role, list[bool]] | None
     #: The same, where each sample is right or wrong but the metric is not their mean, as with macro-F1.
     marks: dict[Role, list[bool]] | None = None
+    runs_low: bool = False
 
     def value(self, role: Role) -> float:
         return float(self.compute(self.statistics[role].sum(axis=0, dtype=float, keepdims=True))[0])
@@ -37,9 +38,17 @@ def measure(metric: Metric) -> Measure:
     outcomes = {role: (given[scored] == 100).tolist() for role, given in values.items()} if is_rate else None
     if metric.pooled:
         pooled = {role: np.where(scored[:, None], metric.pooled.statistics[role], 0) for role in values}
-        return Measure(pooled, metric.pooled.compute, int(scored.sum()), None, outcomes)
+        return Measure(pooled, metric.pooled.compute, int(scored.sum()), None, outcomes, metric.pooled.runs_low)
     statistics = {role: np.column_stack([np.where(scored, given, 0), scored]) for role, given in values.items()}
     return Measure(statistics, ratio, int(scored.sum()), outcomes)
+
+
+def in_groups(each: Measure, groups: Sequence[int]) -> Measure:
+    """Samples with the same number, from 0, are drawn and swapped together. The metric's value stays as it is."""
+    sums = {role: np.zeros((max(groups) + 1, given.shape[1])) for role, given in each.statistics.items()}
+    for role, given in each.statistics.items():
+        np.add.at(sums[role], np.asarray(groups), given)
+    return replace(each, statistics=sums, outcomes=None, marks=each.outcomes or each.marks)
 
 
 def ratio(sums: Any) -> Any:
@@ -78,6 +87,7 @@ def chances(measures: Sequence[Measure], seed: int, resamples: int = RESAMPLES) 
         portions.append(_differences(measures, generator.integers(2, size=(rows, samples), dtype=bool).astype(float)))
     differences = np.abs(np.vstack(portions))
     differences[differences < _ROUNDING] = 0
+    differences /= differences.max(axis=0).clip(min=1)  # the square of a diverged model's perplexity would overflow
     spread = np.sqrt((differences**2).mean(axis=0))
     scaled = differences / np.where(spread > 0, spread, 1)
     order = np.argsort(-scaled[0], kind="stable")
@@ -116,6 +126,10 @@ def _rate_estimates(outcomes: dict[Role, list[bool]]) -> dict[str, Estimate]:
 def _percentile_estimates(each: Measure, portions: dict[Role, list[Any]]) -> dict[str, Estimate]:
     drawn = {role: np.concatenate(values) for role, values in portions.items()}
     found: dict[str, Estimate] = {role: _percentiles(each.value(role), values) for role, values in drawn.items()}
+    for role, values in drawn.items() if each.runs_low else ():
+        # The resamples fall short of the figure by about as much as that falls short of the truth.
+        shortfall = max(found[role].value - float(np.nanmean(values)), 0)
+        found[role] = replace(found[role], high=min(found[role].high + 2 * shortfall, 100.0))
     if "baseline" in drawn:
         difference = found["model"].value - found["baseline"].value
         found["difference"] = _percentiles(difference, drawn["model"] - drawn["baseline"])

@@ -60,6 +60,8 @@ class Pooled:
     statistics: Mapping[Role, Any]
     #: From an array whose rows are sums of such vectors to the metric of each row.
     compute: Callable[[Any], Any]
+    #: A percentage that comes out lower on few samples than on many, as a mean of F1 over small labels does.
+    runs_low: bool = False
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Literal
 
 from .intervals import Estimate
 from .output import count
-from .resampling import RESAMPLES, chances, estimates, measure
+from .resampling import RESAMPLES, chances, estimates, in_groups, measure
 from .scoring import Metric
 
 Finding = Literal["better", "worse", "no_difference"]
@@ -53,8 +53,9 @@ class Result:
         return self.leaning if self.chance < _LEVEL else "no_difference"
 
 
-def weigh(metrics: Sequence[Metric], seed: int, resamples: int = RESAMPLES) -> list[Result]:
-    measures = [measure(metric) for metric in metrics]
+def weigh(metrics: Sequence[Metric], seed: int, resamples: int = RESAMPLES, groups: Sequence[int] = ()) -> list[Result]:
+    """`groups` has a number for each sample, if some are not independent of each other."""
+    measures = [in_groups(measure(metric), groups) if groups else measure(metric) for metric in metrics]
     scored = [index for index, each in enumerate(measures) if each.scored]
     deciding = [index for index in scored if metrics[index].decides and "baseline" in metrics[index].values]
     found = dict(zip(scored, estimates([measures[index] for index in scored], seed, resamples), strict=True))
@@ -115,9 +116,9 @@ def _alone(result: Result) -> str:
 
 
 def _compared(result: Result) -> str:
-    metric, digits = result.metric, 1 if result.metric.percent else 2
+    metric = result.metric
     model, baseline, difference = (result.estimates[key] for key in ("model", "baseline", "difference"))
-    change, low, high = (f"{value:+,.{digits}f}" for value in (difference.value, difference.low, difference.high))
+    change, low, high = (_number(value, metric, "+") for value in (difference.value, difference.low, difference.high))
     direction = "; lower is better" if metric.lower_is_better else ""
     return (
         f"{metric.title} is {_figure(model.value, metric)} against {_figure(baseline.value, metric)} "
@@ -126,7 +127,11 @@ def _compared(result: Result) -> str:
 
 
 def _figure(value: float, metric: Metric) -> str:
-    return f"{value:.1f}%" if metric.percent else f"{value:,.2f}"
+    return _number(value, metric) + "%" * metric.percent
+
+
+def _number(value: float, metric: Metric, sign: str = "") -> str:
+    return f"{value:{sign}.2e}" if abs(value) >= 1e7 else f"{value:{sign},.{1 if metric.percent else 2}f}"
 
 
 def _listed(parts: Sequence[str]) -> str:

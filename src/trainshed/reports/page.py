@@ -111,7 +111,7 @@ def _label_rows(model: ConfusionMatrix, baseline: ConfusionMatrix | None) -> Ite
 def _regressions(report: Report) -> Iterator[str]:
     if not report.baseline:
         return
-    by = escape(report.facts(next(iter(report.metrics))).title)
+    by = escape(report.facts(next(iter(report.about or report.metrics))).title)
     found = "The samples on which the model fell furthest" if report.regressions else "On no sample did the model fall"
     yield f'<h2>Worst regressions</h2><p class="note">{found} behind its baseline, by {by}.</p>'
     yield from (_sample(report, sample) for sample in report.regressions)
