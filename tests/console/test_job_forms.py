@@ -150,8 +150,6 @@ def test_a_finetune_is_checked_only_when_asked_and_an_evaluation_is_filled_in(si
     expect(page.get_by_role("option")).to_have_text([re.compile("for-nvidia")])
     page.keyboard.press("Escape")
     radio(page, "Runs in", "Default").check()
-    field(page, "Overrides").fill("max_steps: [")
-    expect(page.locator("[data-field=overrides]")).to_contain_text("Not valid YAML")
     field(page, "Overrides").fill("max_steps: 7")
     page.get_by_role("checkbox", name="Evaluate automatically").click()
     # The server leaves such a model's tokenizer to the job, so this check needs no engine.
@@ -186,6 +184,34 @@ def test_a_finetune_is_checked_only_when_asked_and_an_evaluation_is_filled_in(si
     site.stop_jobs()
     for name in (card.name, spec["flavor"]):
         user.client.flavors.delete(name)
+
+
+def test_overrides_are_edited_as_yaml_by_keyboard_and_follow_the_job_file(site, console):
+    page = console.open(site, "/new/finetune")
+    editor, error = field(page, "Overrides"), page.locator("[data-field=overrides] .field-error")
+    editor.wait_for()
+    field(page, "LoRA alpha").press("Tab")
+    page.keyboard.type("max_steps: 7\nlora_target: [")
+    expect(editor.locator(".yaml-definition")).to_have_text(["max_steps", "lora_target"])
+    page.keyboard.press("Tab")
+    expect(page.get_by_role("checkbox", name="Evaluate automatically")).to_be_focused()
+    expect(error).to_contain_text(re.compile("Not valid YAML.*line 2"))
+    press(page, "Submit")
+    expect(editor).to_be_focused()
+
+    page.evaluate("() => { socket.emit = () => {}; }")  # as while the server is away
+    editor.fill("max_steps: 9 # 😀 <b>")
+    ready(page.reload() and page)
+    expect(editor).to_have_text("max_steps: 9 # 😀 <b>")
+    assert read_job_file(job_file(page).encode(), "").data["overrides"] == {"max_steps": 9}
+
+    for _ in range(2):  # the second time, the server sends the same text as the first
+        editor.fill("seed: 1")
+        press(page, "Job file")
+        field(page, "YAML").fill("overrides: {seed: 2}")
+        answer(page, "Apply to the form")
+        expect(editor).to_have_text("seed: 2")
+        expect(page.get_by_role("dialog")).to_have_count(0)
 
 
 def test_an_algorithm_is_saved_edited_started_by_a_colleague_and_deleted(site, console):

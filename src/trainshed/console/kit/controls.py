@@ -42,3 +42,17 @@ class Rows(ValueElement[list[dict[str, Any]]]):
     def __init__(self, noun: str, cells: Sequence[Cell]) -> None:
         super().__init__(tag="shed-rows", value=[])
         self.props.update(noun=noun, cells=[*map(asdict, cells)])
+
+
+class Yaml(ValueElement[str]):
+    """CodeMirror. NiceGUI's own element traps the Tab key, and sends only changes, so one lost garbles the text."""
+
+    LOOPBACK = None
+
+    def __init__(self, placeholder: str = "") -> None:
+        super().__init__(tag="shed-yaml", value="")
+        self.props["placeholder"] = placeholder
+
+    def _value_to_model_value(self, value: Any) -> dict[str, str]:
+        """Wrapped, so that the browser also notices a return to the text that it was sent before the user typed."""
+        return {"text": value}

@@ -71,3 +71,46 @@ shed.components["shed-rows"] = {
       <button ref="adder" type="button" class="btn btn-quiet rows-add" @click="add"><q-icon name="o_add" />Add {{ noun }}</button>
     </div>`,
 };
+
+shed.components["shed-yaml"] = {
+  props: ["modelValue", "placeholder", "ariaLabel", "loopback"],
+  emits: ["update:modelValue"],
+  template: `<div class="yaml" />`,
+  async mounted() {
+    const CM = await import("nicegui-codemirror");
+    const yaml = await CM.languages.find((each) => each.name === "YAML").load();
+    if (this.isGone) return;
+    const report = ({ docChanged, transactions, state }) => {
+      if (!docChanged || transactions.some((each) => each.isUserEvent("server"))) return;
+      this.$emit("update:modelValue", state.doc.toString());
+      shed.keepTyped(this.$el, state.doc.toString());
+    };
+    this.editor = new CM.EditorView({
+      parent: this.$el,
+      doc: this.modelValue.text,
+      extensions: [
+        yaml,
+        // Classes, such as "yaml-comment", so that the style sheet gives the colours of either theme.
+        CM.syntaxHighlighting({ style: (tags) => tags.map((tag) => `yaml-${String(tag).match(/\w+/)}`).join(" ") }),
+        CM.lineNumbers(),
+        CM.history(),
+        CM.keymap.of([...CM.defaultKeymap, ...CM.historyKeymap]),
+        CM.placeholder(this.placeholder),
+        CM.EditorView.lineWrapping,
+        CM.EditorView.contentAttributes.of({ "aria-label": this.ariaLabel, tabindex: "0" }),
+        CM.EditorView.updateListener.of(report),
+      ],
+    });
+  },
+  beforeUnmount() {
+    this.isGone = true;
+    this.editor?.destroy();
+  },
+  watch: {
+    modelValue({ text }) {
+      const shown = this.editor?.state.doc;
+      if (!shown || shown.toString() === text) return;
+      this.editor.dispatch({ changes: { from: 0, to: shown.length, insert: text }, userEvent: "server" });
+    },
+  },
+};

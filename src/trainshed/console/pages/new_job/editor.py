@@ -10,7 +10,7 @@ from nicegui import ui
 from trainshed.console.job_fields.fields import Field, shown
 from trainshed.console.job_fields.settings import Settings, differences, not_among
 from trainshed.console.kit.basics import element
-from trainshed.console.kit.controls import Cell, Choice, Rows
+from trainshed.console.kit.controls import Cell, Choice, Rows, Yaml
 from trainshed.console.kit.forms import Form
 from trainshed.console.kit.visit import Visit
 from trainshed.console.pages.new_job.offers import Offers
@@ -46,6 +46,9 @@ class Editor(Form):
 
     def area(self, field: Field, label: str, placeholder: str = "", hint: str = "") -> ui.textarea:
         return self.lines(self._bind(field), label, hint=hint, placeholder=placeholder)
+
+    def yaml(self, field: Field, label: str, placeholder: str = "", hint: str = "") -> Yaml:
+        return self.add(self._bind(field), label, lambda: Yaml(placeholder), hint=hint)
 
     def tick(self, field: Field, label: str, hint: str = "") -> ui.checkbox:
         return self.checkbox(self._bind(field), label, hint=hint)

@@ -130,4 +130,4 @@ def _parameters(editor: Editor) -> None:
             parameter(name)
     editor.follow(show_preset)
     hint = "Any LLaMA-Factory parameter, in YAML. These win over everything else."
-    editor.area(tuning.OVERRIDES, "Overrides", "max_steps: 100\nwarmup_ratio: 0.1", hint)
+    editor.yaml(tuning.OVERRIDES, "Overrides", "max_steps: 100\nwarmup_ratio: 0.1", hint)
