@@ -112,6 +112,12 @@ def test_a_file_of_another_kind_is_refused():
         job_of_file(b"kind: finetune", "job.yaml", "training")
 
 
+def test_a_file_with_half_a_character_is_refused():
+    assert job_of_file(rb'name: "\ud83d\ude00"', "job.yaml", "training")["name"] == "😀"
+    with pytest.raises(InvalidInput, match=r"holds '\\ud83d', which is half a character"):
+        job_of_file(rb'env: {A: "x\ud83d"}', "job.yaml", "training")
+
+
 def test_settings_without_a_field_are_named():
     job = {"kind": "finetune", "notify": "team", "env": {"A": "1"}, "parameters": {"epochs": 1, "padding_free": False}}
     assert not_among(job, ["notify.topic", "env", "parameters.epochs"]) == ["parameters.padding_free"]

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -46,6 +47,8 @@ def job_of_file(content: bytes, name: str, kind: str) -> Settings:
     job = read_job_file(content, name).data
     if not isinstance(job, dict):
         raise InvalidInput(f"{name} is not a mapping of keys to values, such as `kind: {kind}`.")
+    if half := re.search("[\ud800-\udfff]", json.dumps(job, ensure_ascii=False)):  # no page could be sent it
+        raise InvalidInput(f"{name} holds {half[0]!a}, which is half a character. Write it whole, or remove it.")
     if any_case(job.get("kind") or kind) != kind:
         raise InvalidInput(f"{name} is of the kind {str(job['kind'])[:40]!r}. Load it into the form for that kind.")
     return job if job.get("kind") or job.get("algorithm") else {"kind": kind, **job} | {"kind": kind}
