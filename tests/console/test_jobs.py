@@ -1,5 +1,6 @@
 """The dashboard, the lists of jobs and a job's page, used as a person would."""
 
+import json
 import re
 import tarfile
 import time
@@ -250,3 +251,22 @@ def test_what_jobs_wrote_is_charted_read_compared_and_downloaded(site, console, 
     expect(owner.get_by_role("table", name="Jobs").get_by_role("link")).to_have_text([MARKUP])
     act(ready(owner), MARKUP, "Resubmit")
     expect(owner.get_by_label("Value of hyperparameter 1")).to_have_value("0.001")
+
+
+def test_extreme_figures_and_odd_addresses_leave_a_page_true_and_in_shape(site, console):
+    point = json.dumps({"step": 999, "total_steps": 1000, "loss": 3.4e38, "n" * 150: 1})
+    job = site.run(f"echo '{point}' > $TRAINSHED_METRICS_FILE; echo 'İİ a.(b tail'", resources={"gpu": 2, "cpu": 1})
+    page = console.open(site, f"/jobs/{job.id}")
+    expect(page.get_by_role("region", name="Resources and storage")).to_contain_text("1 CPU, 2 GPUsReplicas")
+    expect(page.get_by_role("progressbar")).to_have_attribute("aria-valuenow", "99")
+    press(page, "Metrics", "tab")
+    expect(page.get_by_text("loss: last 3.4e+38")).to_be_visible()
+    assert page.evaluate("() => document.documentElement.scrollWidth") <= 1280
+    press(page, "Logs", "tab")
+    page.get_by_label("Search this log").fill("A.(B")
+    expect(page.locator("mark")).to_have_text("a.(b")
+    page.goto(f"/jobs/{job.id}?tab=events&cursor={'9' * 5000}")
+    expect(page.get_by_role("table", name="Events")).to_contain_text("Succeeded")
+    console.allow("status of 422")
+    page.goto(f"/chat?job={job.id}")
+    expect(page.get_by_role("link", name="Go to the dashboard")).to_be_visible()

@@ -25,6 +25,14 @@ def text(content: str, classes: str = "") -> TextElement:
     return element("div", classes, content)
 
 
+def prose(sentence: str, tag: str = "div") -> None:
+    """The server puts commands and settings between backticks."""
+    parts = sentence.split("`")
+    with element(tag, "lines"):
+        for index, part in enumerate(parts if len(parts) % 2 else [sentence]):
+            element("code" if index % 2 else "span", "", part)
+
+
 def icon(name: str) -> ui.icon:
     """One of the outlined Material Icons."""
     return ui.icon(f"o_{name}")
@@ -105,12 +113,15 @@ def card(title: str = "", about: str = "", *, actions: Callable[[], object] | No
         return element("div", "card-body stack")
 
 
-def notice(message: str, tone: Tone = "info", *, title: str = "") -> ui.element:
+def notice(message: str, tone: Tone = "info", *, title: str = "", is_prose: bool = False) -> ui.element:
     """A remark that stays on the page. More can be put in it."""
     with element("div", f"notice tone-{tone}", role="alert" if tone == "bad" else "status") as made:
         if title:
             text(title, "strong")
-        text(message, "lines")
+        if is_prose:
+            prose(message)
+        else:
+            text(message, "lines")
     return made
 
 

@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 Builder = TypeVar("Builder", bound=Callable[..., Awaitable[None]])
 
 _RECHECK_SECONDS = 5.0
-_TROUBLES = {404: ("Not found", "search_off"), 403: ("Not allowed", "lock")}
+_TROUBLES = {404: ("Not found", "search_off"), 403: ("Not allowed", "lock"), 422: ("Wrong address", "link_off")}
 
 
 def page(path: str, *, section: str | None = None) -> Callable[[Builder], Builder]:

@@ -28,7 +28,8 @@ class Ask:
     def among(self, items: Iterable[T], searched: Callable[[T], str]) -> Page[T]:
         """For a short list that the API gives whole."""
         found = [item for item in items if self.search.casefold() in searched(item).casefold()]
-        end = (start := int(self.cursor) if self.cursor and self.cursor.isdecimal() else 0) + self.limit
+        start = int(self.cursor) if self.cursor and self.cursor.isdecimal() and len(self.cursor) < 16 else 0
+        end = start + self.limit
         return Page(items=found[start:end], next_cursor=str(end) if end < len(found) else None)
 
 

@@ -64,9 +64,9 @@ def duration(seconds: float | None) -> str | None:
 
 
 def number(value: float) -> str:
-    """Whole numbers in full, and others to four digits."""
-    if not math.isfinite(value):
-        return str(value)
+    """Whole numbers in full, and others to four digits, as also the enormous ones of a diverging loss."""
+    if not math.isfinite(value) or abs(value) >= 1e15:
+        return f"{value:.4g}"
     return f"{value:,.0f}" if value == int(value) or abs(value) >= 1000 else f"{value:.4g}"
 
 

@@ -45,7 +45,8 @@ shed.components["shed-log"] = {
       else this.$emit("turn", "end");
     },
     pieces(line) {
-      const at = this.find ? line.toLowerCase().indexOf(this.find.toLowerCase()) : -1;
+      // Not by the place in the line's lower case, which can be longer than the line.
+      const at = line.search(new RegExp(this.find.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "i"));
       return at < 0 ? [line] : [line.slice(0, at), line.substr(at, this.find.length), line.slice(at + this.find.length)];
     },
     async copy() {

@@ -31,7 +31,8 @@
         return { full: time.toLocaleString([], { dateStyle: "medium", timeStyle: "long" }), short: relative(time, now()) };
       },
       percent() {
-        return Math.round(100 * Math.min(Math.max(this.value.share, 0), 1));
+        const { share } = this.value;
+        return share >= 1 ? 100 : Math.min(Math.round(100 * Math.max(share, 0)), 99);
       },
     },
     template: `
@@ -39,7 +40,7 @@
       <time v-else-if="value.kind === 'time'" :datetime="value.time" :title="time.full">{{ time.short }}</time>
       <span v-else-if="value.kind === 'bar'" class="bar" :class="'tone-' + value.tone">
         <span role="progressbar" :aria-valuenow="percent" :aria-label="value.text"><span :style="{ width: percent + '%' }" /></span>
-        {{ value.text || percent + "%" }}
+        <template v-if="value.text">{{ value.text }}</template><data v-else :value="percent">{{ percent }}%</data>
       </span>
       <span v-else-if="value.items?.length" class="values"><shed-value v-for="item in value.items" :value="item" /></span>
       <span v-else-if="!value.text" class="faint">–</span>

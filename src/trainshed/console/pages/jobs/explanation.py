@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from trainshed.console.kit.basics import Tone, card, cluster, code, element, text
+from trainshed.console.kit.basics import Tone, card, cluster, code, element, prose, text
 from trainshed.console.kit.dialogs import close_button, dialog
 from trainshed.console.kit.live import Task, every
 from trainshed.console.kit.table import Column, Table
@@ -64,7 +64,7 @@ def _draw(job: Job, found: Explanation) -> None:
             element("h2", "", title)
             for remark in filter(None, (place, found.replica, _RETRY.get(found.retry))):
                 Shown(Badge(remark))
-        _prose("div", without_commands(found.summary))
+        prose(without_commands(found.summary))
         with element("div", "explanation-lists"):
             _list("Evidence", found.evidence)
             _list("What you can do", [*map(without_commands, found.advice)])
@@ -79,15 +79,7 @@ def _list(title: str, items: Sequence[str]) -> None:
             element("h3", "", title)
             with element("ul"):
                 for item in items:
-                    _prose("li", item)
-
-
-def _prose(tag: str, sentence: str) -> None:
-    """The server puts commands and settings between backticks."""
-    parts = sentence.split("`")
-    with element(tag, "lines"):
-        for index, part in enumerate(parts if len(parts) % 2 else [sentence]):
-            element("code" if index % 2 else "span", "", part)
+                    prose(item, "li")
 
 
 def _stacks(taken: Stacks) -> None:
@@ -121,7 +113,8 @@ def _scheduling(visit: Visit, job: Job) -> None:
 
     def verdict(node: NodeScore) -> Value:
         own = [] if is_waiting else [replica.name for replica in job.replicas if replica.node == node.node]
-        return f"Was given {', '.join(own)}" if own else node.reason or "Can take it"
+        reason = node.reason or "can take it"
+        return f"Was given {', '.join(own)}" if own else reason[0].upper() + reason[1:]
 
     def score(node: NodeScore) -> Value:
         return Badge("Ruled out") if node.score is None else Bar(node.score / 100, f"{node.score:.0f}")

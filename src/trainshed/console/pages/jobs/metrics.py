@@ -65,7 +65,7 @@ class MetricsTab:
         for title, lines in groups.items():
             curves, caption = self._charts[title]
             curves.show({each.name: each for each in lines})
-            caption.text = "  ·  ".join(_caption(latest[each.replica, each.name]) for each in lines)
+            caption.text = " · ".join(_caption(latest[each.replica, each.name]) for each in lines)
         if (remarks := (total, outline.warnings, is_narrowed, self._followed.job.ended)) != self._remarks:
             self._remarks = remarks
             with self._notes.clear():
@@ -73,7 +73,7 @@ class MetricsTab:
 
     def _chart(self, title: str) -> tuple[Curves, TextElement]:
         with card(title).classes("tight"):
-            caption = text("", "muted small")
+            caption = text("", "muted small lines")
             return Curves(self._visit, title, height=240), caption
 
 

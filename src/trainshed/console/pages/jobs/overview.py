@@ -171,7 +171,10 @@ def _run(job: Job) -> dict[str, Value]:
 
 def _resources(job: Job) -> dict[str, Value]:
     spec, more = job.spec, len(job.replicas) - _REPLICAS_SHOWN
-    asked = ", ".join(f"{name} {value}" for name, value in spec.get("resources", {}).items())
+    asked = ", ".join(
+        f"{value} of memory" if name == "memory" else count(value, name.upper())
+        for name, value in spec.get("resources", {}).items()
+    )
     facts: dict[str, Value] = {
         "Flavor": spec.get("flavor") or asked or "The default",
         "Replicas": ", ".join(f"{role['replicas']} {name}" for name, role in spec.get("roles", {}).items())
