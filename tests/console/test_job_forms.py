@@ -32,6 +32,13 @@ def pick(page, name, option):
     page.get_by_role("option", name=option).click()
 
 
+def expect_options(page, name, *beginnings):
+    page.locator(f"[data-field='{name}'] .q-field__control").click()
+    expect(page.get_by_role("option")).to_have_text([re.compile(f"^{each}") for each in beginnings])
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("listbox")).to_have_count(0)
+
+
 def verdict(page):
     return page.get_by_role("status", name="Result of the check")
 
@@ -133,6 +140,12 @@ def test_a_finetune_is_checked_only_when_asked_and_an_evaluation_is_filled_in(si
     user.submit("sleep 600", resources={"cpu": 16})  # so that what the forms submit only waits
 
     page = console.open(user, "/new/finetune")
+    radio(page, "ML app", "Classification").check()
+    expect_options(page, "dataset", "intents")
+    pick(page, "model", "smollm2-135m@1")
+    expect(radio(page, "ML app", "Chat")).to_be_checked()
+    expect_options(page, "dataset", "intents", "talk")
+    radio(page, "ML app", "All").check()
     pick(page, "model", "sorter@1")
     expect(radio(page, "ML app", "Classification")).to_be_checked()
     page.locator("[data-field=dataset] .q-field__control").click()
@@ -169,6 +182,9 @@ def test_a_finetune_is_checked_only_when_asked_and_an_evaluation_is_filled_in(si
     assert (spec["parameters"], spec["overrides"]) == ({"learning_rate": 2e-5}, {"max_steps": 7})
     assert spec["evaluate"]["mode"] == "auto"
 
+    page.goto("/new/evaluation")
+    expect(verdict(page)).to_have_text("Incomplete")
+    expect(page.locator("[data-check] code").first).to_have_text("finetune_job")
     page.goto("/new/evaluation?model=sorter@1&dataset=talk@1")
     radio(ready(page), "Mode", "Judged by a model").check()
     pick(page, "judge.model", "sorter@1")
@@ -189,6 +205,12 @@ def test_a_finetune_is_checked_only_when_asked_and_an_evaluation_is_filled_in(si
 def test_overrides_are_edited_as_yaml_by_keyboard_and_follow_the_job_file(site, console):
     page = console.open(site, "/new/finetune")
     editor, error = field(page, "Overrides"), page.locator("[data-field=overrides] .field-error")
+
+    def retype(text):
+        editor.press("Control+a")
+        page.keyboard.insert_text(text)
+        expect(editor.locator(".yaml-definition")).to_have_text([text.partition(":")[0]])
+
     editor.wait_for()
     field(page, "LoRA alpha").press("Tab")
     page.keyboard.type("max_steps: 7\nlora_target: [")
@@ -200,13 +222,13 @@ def test_overrides_are_edited_as_yaml_by_keyboard_and_follow_the_job_file(site, 
     expect(editor).to_be_focused()
 
     page.evaluate("() => { socket.emit = () => {}; }")  # as while the server is away
-    editor.fill("max_steps: 9 # 😀 <b>")
+    retype("save_steps: 9 # 😀 <b>")
     ready(page.reload() and page)
-    expect(editor).to_have_text("max_steps: 9 # 😀 <b>")
-    assert read_job_file(job_file(page).encode(), "").data["overrides"] == {"max_steps": 9}
+    expect(editor).to_have_text("save_steps: 9 # 😀 <b>")
+    assert read_job_file(job_file(page).encode(), "").data["overrides"] == {"save_steps": 9}
 
     for _ in range(2):  # the second time, the server sends the same text as the first
-        editor.fill("seed: 1")
+        retype("max_steps: 1")
         press(page, "Job file")
         field(page, "YAML").fill("overrides: {seed: 2}")
         answer(page, "Apply to the form")

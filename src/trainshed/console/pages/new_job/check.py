@@ -46,12 +46,15 @@ class Check:
     def refuse(self, error: TrainshedError, *, insist: bool = True) -> None:
         editor = self._editor
         editor.mark(error, insist=insist)
-        is_lack = not insist and all("is required" in line for line in error.message.split("\n"))
+        lacks_subject = (
+            error.field == "model" and not editor.whole.get("model") and not editor.whole.get("finetune_job")
+        )
+        is_lack = not insist and (lacks_subject or all("is required" in line for line in error.message.split("\n")))
         with self._body.clear():
             if error.code == "would_get_secrets" and editor.template is not None:
                 self._offer_secrets()
             else:
-                notice(error.message, "neutral" if is_lack else "bad")
+                notice(error.message, "neutral" if is_lack else "bad", is_prose=True)
         self._conclude(Badge("Incomplete") if is_lack else Badge("Refused", "bad"))
 
     def _state(self) -> str:

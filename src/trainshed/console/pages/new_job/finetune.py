@@ -1,5 +1,7 @@
 """The sections of a fine-tune."""
 
+from functools import partial
+
 from trainshed.console.job_fields import tuning
 from trainshed.console.job_fields.fields import flag, number, shown, text, view
 from trainshed.console.job_fields.settings import Settings
@@ -9,7 +11,7 @@ from trainshed.console.kit.values import put
 from trainshed.console.pages.new_job import common, hardware, subjects
 from trainshed.console.pages.new_job.editor import Editor, Options, across, folded
 from trainshed.spec.dataset import Dataset, Share, Task
-from trainshed.spec.model import ANY_TASK, ModelType
+from trainshed.spec.model import ModelType, suited_tasks
 
 _APPS = {"": "All"} | {task.value: task.replace("_", " ").capitalize() for task in Task}
 _SCOPES = {"": "All", "mine": "Mine", "shared": "Shared", "platform": "Platform"}
@@ -58,20 +60,22 @@ def sections(editor: Editor) -> None:
         common.advanced(editor)
 
 
+def _app_of_model(editor: Editor, job: Settings) -> str:
+    name, models = shown(job.get("model")).partition("@")[0], editor.offers.models
+    return next((m.task for m in models if m.reference.partition("@")[0] == name and m.task in _APPS), "")
+
+
 def _model(editor: Editor) -> None:
     offers = editor.offers
-
-    def app_of(job: Settings) -> str:
-        name = shown(job.get("model")).partition("@")[0]
-        return next((m.task for m in offers.models if m.reference.partition("@")[0] == name and m.task in _APPS), "")
 
     def models() -> Options:
         app, scope = editor["ml_app"], editor["model_scope"]
         return subjects.model_options(
-            each for each in offers.models if (not app or each.task in (app, ANY_TASK)) and scope in ("", each.scope)
+            each for each in offers.models if (not app or app in each.suits) and scope in ("", each.scope)
         )
 
-    editor.choice(view("ml_app", app_of), "ML app", _APPS, "It narrows the models and the datasets.")
+    hint = "It narrows the models and the datasets. A model for chat can be tuned on any dataset."
+    editor.choice(view("ml_app", partial(_app_of_model, editor)), "ML app", _APPS, hint)
     with across(2):
         sources = {"hub": "Hub", "path": "Path or repository", "job": "Fine-tune"}
         editor.choice(tuning.model_source("continue_from", "hub" if offers.models else "path"), "Start from", sources)
@@ -90,7 +94,10 @@ def _dataset(editor: Editor) -> None:
     def admits(dataset: Dataset) -> bool:
         is_mine = dataset.owner == editor.visit.me.user
         scope = "platform" if dataset.share == Share.PLATFORM else "mine" if is_mine else "shared"
-        return editor["ml_app"] in ("", dataset.task) and editor["dataset_scope"] in ("", scope)
+        app = editor["ml_app"]
+        # An ML app that the model has filled in must not hide what that model can learn.
+        tasks = suited_tasks(app) if app in ("", _app_of_model(editor, editor.whole)) else [app]
+        return dataset.task in tasks and editor["dataset_scope"] in ("", scope)
 
     editor.choice(view("dataset_scope"), "Whose datasets", _SCOPES)
     field = tuning.training_dataset({subjects.bare(each): each.stages for each in editor.offers.datasets})

@@ -54,7 +54,7 @@ class JobFile:
             form = Form(visit)
             for error in editor.unwritten.values():
                 notice(error.message, "warn", title="This is not in the file yet")
-            hint = "Edit it, paste another or load one. `trainshed job create -f job.yaml` takes it too."
+            hint = "Edit it, paste another or load one. The command line takes it too: trainshed job create -f job.yaml"
             form.lines("file", "YAML", before, hint=hint).classes("job-text")
             Upload(visit, "Load a job file", take, accept=".yaml,.yml,.json")
             form.problems()
