@@ -41,3 +41,12 @@ def try_lock(descriptor: int, *, exclusive: bool) -> bool:
     except BlockingIOError:
         return False
     return True
+
+
+def is_locked(path: Path) -> bool:
+    """Whether a process holds it exclusively. It raises if that cannot be told, as when no descriptor is left."""
+    try:
+        with open(path, "rb") as file:
+            return not try_lock(file.fileno(), exclusive=False)
+    except (FileNotFoundError, NotADirectoryError):
+        return False

@@ -14,7 +14,7 @@ from typing import Self
 
 import platformdirs
 
-from trainshed.files import try_lock, write_private
+from trainshed.files import is_locked, try_lock, write_private
 from trainshed.spec.errors import Conflict, Unavailable
 
 MACHINE_HEADER = "Trainshed-Machine"
@@ -132,7 +132,9 @@ class Home:
         return True
 
     def is_claimed(self) -> bool:
-        return _is_locked(self._lock_file)
+        with suppress(OSError):  # `create` says what is wrong with a home that cannot be used
+            return is_locked(self._lock_file)
+        return False
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -143,7 +145,9 @@ class Home:
             yield
 
     def is_paused(self) -> bool:
-        return _is_locked(self._pause_file)
+        with suppress(OSError):
+            return is_locked(self._pause_file)
+        return False
 
     def announce(self, address: ServerAddress) -> None:
         """Locks the file until the process ends, which tells it from one that a killed server left."""
@@ -183,11 +187,3 @@ def machine_id() -> str:
     except OSError:
         boot = ""
     return hashlib.sha256(f"{boot}{platform.node()}".encode()).hexdigest()[:16]
-
-
-def _is_locked(path: Path) -> bool:
-    try:
-        with open(path, "rb") as file:
-            return not try_lock(file.fileno(), exclusive=False)
-    except OSError:
-        return False

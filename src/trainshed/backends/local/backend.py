@@ -24,7 +24,7 @@ from trainshed.backends.local.spawning import Spawner
 from trainshed.backends.local.strays import belongs_to_a_job, find_strays, kill_strays
 from trainshed.backends.protocol import AttemptKey, Ending, Observation, Phase
 from trainshed.backends.states import finished
-from trainshed.files import try_lock
+from trainshed.files import is_locked, try_lock
 from trainshed.jobfolder.layout import JobFolder, remove_tree
 from trainshed.launch.model import Addresses, Confinement, Launch, ReplicaLaunch
 from trainshed.scheduler.model import Node
@@ -190,7 +190,7 @@ class LocalBackend:
 
     def _observe(self, name: str, files: ReplicaFiles) -> Observation:
         # The lock first: a supervisor writes its last record before it lets go.
-        supervised = _is_locked(files.lock)
+        supervised = is_locked(files.lock)
         try:
             state = read_record(files.state, State)
         except (FileNotFoundError, NotADirectoryError):
@@ -224,11 +224,3 @@ def _marker(files: ReplicaFiles) -> str:
 
 def _last_written(files: ReplicaFiles) -> float:
     return max(path.stat().st_mtime for path in (files.state, files.model_log, files.usage) if path.exists())
-
-
-def _is_locked(path: Path) -> bool:
-    try:
-        with open(path, "rb") as file:
-            return not try_lock(file.fileno(), exclusive=False)
-    except (FileNotFoundError, NotADirectoryError):
-        return False
