@@ -1,10 +1,14 @@
 """Retries and time limits, with a clock that the test moves."""
 
 import json
+import os
+import time
 
+import psutil
 import pytest
 
-from tests.harness import eventually, until_exists
+from tests.harness import eventually, is_alive, until_exists
+from trainshed.backends.local.spawning import is_supervisor
 from trainshed.services import attempts, jobs
 from trainshed.services.explanations import explain_job
 from trainshed.services.history import list_attempts
@@ -103,3 +107,29 @@ def test_a_job_that_ends_after_its_timeout_with_the_server_down_is_not_run_again
     with platform.running():
         ended = platform.until(job, ending[0])
     assert (ended.end_reason, ended.attempt) == (ending[1], 1)
+
+
+def test_a_job_that_was_killed_with_the_server_has_not_run_until_the_next_one_came(platform):
+    """As when a logout or the end of a container takes every process, though the machine stays up."""
+    with platform.running():
+        job = platform.submit("echo $$; [ $TRAINSHED_ATTEMPT = 2 ] || exec sleep 1000", timeout="6h", retries=1)
+        platform.until(job, "running")
+        with platform.ctx.db.write() as session:
+            jobs.job_by_id(session, job.id).attempts[-1].started_at -= 8 * 3600
+    files = platform.ctx.folder(job.id).replica(1, "worker-0")
+    command = psutil.Process(int(eventually(files.model_log.read_text)))
+    supervisor = next(each for each in command.parents() if is_supervisor(each.cmdline(), platform.home.jobs))
+    for process in (supervisor, command):
+        process.kill()
+    eventually(lambda: not is_alive(supervisor.pid) and not is_alive(command.pid))
+    for file in files.folder.iterdir():
+        os.utime(file, (time.time() - 7 * 3600,) * 2)
+    with platform.running():
+
+        def has_ended():
+            platform.controller.run_pass()
+            return platform.get(job).ended_at
+
+        eventually(has_ended)
+        first = list_attempts(platform.ctx, platform.caller, job.id).items[0]
+        assert (platform.get(job).status, round(first.run_seconds / 3600)) == ("succeeded", 1)

@@ -30,6 +30,9 @@ from trainshed.launch.model import Addresses, Confinement, Launch, ReplicaLaunch
 from trainshed.scheduler.model import Node
 from trainshed.spec.errors import Unavailable
 
+#: A supervisor that lives writes a sample of its replica's usage at least so often.
+_LONGEST_SILENCE_SECONDS = 60
+
 
 class LocalBackend:
     def __init__(self, node: Node, jobs_root: Path, doorbell: Path, container_engine: str = "auto") -> None:
@@ -207,11 +210,13 @@ class LocalBackend:
             last_sign = state.ended_at or _last_written(files)
             return replace(seen, phase=Phase.GONE, ending=Ending.NODE_LOST, ended_at=last_sign)
         if not state.finished:
+            has_strays, now = bool(find_strays(_marker(files))), time.time()
             return replace(
                 seen,
-                phase=Phase.ALIVE if find_strays(_marker(files)) else Phase.GONE,
+                phase=Phase.ALIVE if has_strays else Phase.GONE,
                 ending=Ending.ABANDONED,
-                ended_at=time.time(),
+                # No server may have looked for days, which must not use up the job's timeout.
+                ended_at=now if has_strays else min(now, _last_written(files) + _LONGEST_SILENCE_SECONDS),
                 exit_code=128 + signal.SIGKILL,
                 detail="its supervisor was killed",
             )
