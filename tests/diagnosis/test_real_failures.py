@@ -36,6 +36,7 @@ SCRIPTS = [
     ("def f():\n    {}['k']\nf()", "python_exception", "KeyError: 'k', at t.py, line 2, in f", "may_help"),
     (PARSE, "python_exception", "in raw_decode, called from t.py, line 3, in load", "may_help"),
     ("raise ValueError('one\\ntwo\\nthree')", "python_exception", "ValueError: one", "may_help"),
+    ("class 错误(Exception): pass\nraise 错误('坏了')", "python_exception", "错误: 坏了, at t.py, line 2", "may_help"),
     (POOL, "python_exception", "KeyError: 'a', at t.py, line 3, in work", "may_help"),
     (GROUP, "python_exception", "ValueError: row 7, at t.py, line 2, in load", "may_help"),
     ("bytearray(2**62)", "out_of_memory", "it ran out of memory", "unlikely"),

@@ -12,7 +12,7 @@ _FRAME = re.compile(r' {2}File "(?P<file>[^"]{1,900})", line (?P<line>\d{1,9})(,
 #: Python draws the members of an exception group behind a bar.
 _GROUP_BAR = re.compile(r"\A {2,20}\|( |$)")
 _HEADER = "Traceback (most recent call last):"
-_EXCEPTION = re.compile(r"[A-Za-z_][\w.<>]{0,200}(: |:?$)")
+_EXCEPTION = re.compile(r"[^\W\d][\w.<>]{0,200}(: |:?$)")
 _NAMED_AS_ONE = re.compile(r"[\w.<>]{0,200}(Error|Exception|Interrupt|Exit)")
 _LINKS = ("During handling of the above exception", "The above exception was the direct cause")
 _LIBRARY = re.compile(r"/(site|dist)-packages/|/lib/python\d|^<frozen ")
