@@ -9,6 +9,7 @@ import pytest
 
 from tests.controller.rig import Platform
 from tests.harness import eventually, python, until_exists
+from tests.watching.writers import write_simple
 from trainshed.services import explanations, jobs
 from trainshed.spec.errors import Conflict, Forbidden
 
@@ -221,3 +222,36 @@ def test_what_counts_as_progress(watched, tmp_path):
         watched.pass_minutes(31)
         assert [watched.hangs(job) for job in everything] == [["hang"], ["hang"], ["hang"], [], ["hang"]]
         watched.end(*everything)
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_an_event_file_that_the_supervisor_has_not_read_yet_is_progress(watched, tmp_path, in_place):
+    """So many folders make it rest for long between two searches."""
+    (place := tmp_path / "place").mkdir()
+    script = 'cd "${WHERE:-$TRAINSHED_OUTPUT_DIR}"; mkdir $(seq 1000) runs; echo ready; sleep 1000'
+    fields = {"in_place": str(place), "env": {"WHERE": str(place)}} if in_place else {}
+    with watched.running():
+        job = watched.start(script, **fields)
+        folder = watched.ctx.folder(job.id)
+        eventually(folder.replica(1, "worker-0").model_log.read_bytes)
+        watched.pass_minutes(1, 20)
+        write_simple((place if in_place else folder.output) / "runs", loss=[1.0])
+        watched.pass_minutes(20)
+        after_the_metric = watched.hangs(job)
+        watched.pass_minutes(31, 31, 31)
+        watched.end(job)
+        assert (after_the_metric, watched.hangs(job)) == ([], ["hang"])
+
+
+def test_the_time_in_which_the_disk_was_full_is_not_held_against_a_job(watched, monkeypatch):
+    with watched.running():
+        job = watched.start("sleep 1000")
+        watched.pass_minutes(1)
+        with monkeypatch.context() as patch:
+            patch.setattr("trainshed.controller.hang_watch._FULL_DISK_BYTES", 2**70)
+            watched.pass_minutes(20, 60)
+        watched.pass_minutes(1, 20)
+        after_the_full_disk = watched.hangs(job)
+        watched.pass_minutes(10)
+        watched.end(job)
+        assert (after_the_full_disk, watched.hangs(job)) == ([], ["hang"])

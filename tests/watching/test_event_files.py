@@ -129,6 +129,9 @@ def test_jobs_that_run_in_one_folder_each_get_only_their_own_while_they_write(si
     for name, job in jobs.items():
         eventually(lambda: len(site.client.jobs.metrics(job.id).series) >= 2)  # noqa: B023
         assert points(site.client.jobs.metrics(job.id)) == {f"{name}_a": {1: 1}, f"{name}_b": {1: 1}}
+    # Stacks make a supervisor search at once. Of a file that names no process, it can tell the owner only while open.
+    for job in jobs.values():
+        site.client.jobs.stacks(job.id)
     (site.cwd / "go").touch()
     for name, job in jobs.items():
         assert site.finish(job).progress.step == 2

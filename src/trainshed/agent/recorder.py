@@ -64,6 +64,9 @@ class Recorder:
             self._guarded("usage", self._sampler.work)
         return self._guarded("metrics", self._finder.work) | self._inbox.collect()
 
+    def catch_up(self) -> None:
+        self._guarded("metrics", self._finder.catch_up)
+
     def finish(self) -> None:
         """Writes what is left, once no process of the job is."""
         self.job_output(b"", final=True)

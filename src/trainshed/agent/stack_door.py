@@ -3,16 +3,16 @@
 import contextlib
 import json
 import os
-from collections.abc import Callable
 from typing import Any
 
+from trainshed.agent.recorder import Recorder
 from trainshed.agent.records import FORMAT_VERSION, ReplicaFiles
 from trainshed.agent.tree import Tree
 
 
 class StackDoor:
-    def __init__(self, files: ReplicaFiles, tree: Tree, masked: Callable[[str], str]) -> None:
-        self._files, self._tree, self._masked = files, tree, masked
+    def __init__(self, files: ReplicaFiles, tree: Tree, recorder: Recorder) -> None:
+        self._files, self._tree, self._recorder = files, tree, recorder
         self._is_asking = False
 
     def work(self) -> bool:
@@ -26,6 +26,8 @@ class StackDoor:
         if (answers := self._tree.stacks()) is None:
             return True
         self._is_asking = False
+        # The server asks before it suspects a hang, and looks for progress once more when it has the reply.
+        self._recorder.catch_up()
         # The id tells this reply from the one before.
         reply = {"version": FORMAT_VERSION, "id": os.urandom(8).hex(), "processes": list(map(self._mask, answers))}
         draft = self._files.stacks.with_suffix(".draft")
@@ -35,4 +37,4 @@ class StackDoor:
         return False
 
     def _mask(self, answer: dict[str, Any]) -> dict[str, Any]:
-        return answer | {key: self._masked(str(answer.get(key, ""))) for key in ("main", "others")}
+        return answer | {key: self._recorder.masked(str(answer.get(key, ""))) for key in ("main", "others")}

@@ -135,7 +135,7 @@ class Supervisor:
                 return
             self._door = self._open_door(tree)
             stack.callback(self._door.close)
-            self._stack_door = StackDoor(self._files, tree, self._recorder.masked)
+            self._stack_door = StackDoor(self._files, tree, self._recorder)
             self._note_start(tree, pid)
             self._supervise(tree)
             self._state.exit_code = tree.exit_code

@@ -85,6 +85,11 @@ class _Watch:
     def _look(self) -> None:
         if self._quiet is None:
             self._quiet = self._stored = stored_quiet(self._ctx, self._key)
+        if self._is_disk_full():
+            # The count begins anew, or it would be suspected as soon as there is room, before it can say anything.
+            if self._quiet is not None and not self._quiet.is_suspected:
+                self._quiet = replace(self._quiet, since=self._ctx.clock())
+            return
         earlier, quiet = self._quiet, self._present_spell(self._quiet)
         seconds = self._ctx.clock() - quiet.since
         had_stacks = earlier is not None and (
@@ -94,7 +99,7 @@ class _Watch:
             store_quiet(self._ctx, self._key, quiet)
             self._stored = quiet
         self._quiet = quiet
-        if quiet.is_suspected or self._is_disk_full():
+        if quiet.is_suspected:
             return
         if seconds >= self._timeout_seconds:
             stacks = capture_stacks(self._ctx, self._key)

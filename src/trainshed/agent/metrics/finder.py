@@ -1,5 +1,6 @@
 """Does the searching for metrics in slices of time, between the supervisor's other work."""
 
+import itertools
 import math
 import time
 from collections.abc import Callable, Iterator
@@ -23,6 +24,8 @@ _REST_FACTOR = 1000
 #: Processor time for catching up when the job has ended, on its output and on its files.
 _LAST_OUTPUT_SECONDS = 2.0
 _LAST_FILES_SECONDS = 5.0
+#: And while it runs, when its output has to wait.
+_CATCH_UP_SECONDS = 1.0
 #: No writer of event files loads faster, so a shorter job is spared the search of a folder that may be huge.
 _QUICKEST_WRITER_SECONDS = 0.1
 
@@ -71,6 +74,13 @@ class MetricFinder:
         self.rest_seconds = _BEHIND_REST_SECONDS if is_behind else math.inf
         return is_behind and not has_printed
 
+    def catch_up(self) -> None:
+        """Reads the files now, however long the rest between two passes is. `work` does what is left over."""
+        self._pass = self._to_the_end_of_the_files()
+        if _run(self._pass, _CATCH_UP_SECONDS, time.process_time):
+            self._pass = None
+        self._flush()
+
     def finish(self) -> None:
         self.feed(b"\n")
         if not _run(self._output.work(), _LAST_OUTPUT_SECONDS, time.process_time):
@@ -78,11 +88,14 @@ class MetricFinder:
             _run(self._output.work(), _LAST_OUTPUT_SECONDS / 4, time.process_time)
         self._output.finish()
         if not self._watch.shared_folder or time.monotonic() > self._began + _QUICKEST_WRITER_SECONDS:
-            # A pass that is under way may have gone by a file before its last record came.
-            passes = (None for each in (self._pass or (), self._files.work()) for _ in each)
+            passes = self._to_the_end_of_the_files()
             if not _run(passes, _LAST_FILES_SECONDS, time.process_time):
                 self._points.warn("its event files were too long to read to their end. `job tensorboard` shows them")
         self._flush()
+
+    def _to_the_end_of_the_files(self) -> Iterator[None]:
+        """A pass that is under way may have gone by a file before its last record came."""
+        return itertools.chain(self._pass or (), self._files.work())
 
     def _flush(self) -> None:
         self._points.flush()
