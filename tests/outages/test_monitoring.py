@@ -33,6 +33,7 @@ def test_anyone_may_ask_for_health_and_only_a_token_opens_the_metrics(own_site):
 
     assert get("/healthz").json() == {"status": "ok", "checks": dict.fromkeys(("database", "controller", "disk"), "ok")}
     assert site.client.server.health().status == "ok"
+    assert get("/livez").status_code == 200
     tokens = (None, "wrong", site.colleague(role="manager").token, site.address.token)
     assert [get("/metrics", token).status_code for token in tokens] == [401, 401, 403, 200]
     assert get("/api/v1/jobs", TOKEN).status_code == 401

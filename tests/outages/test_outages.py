@@ -67,6 +67,7 @@ def test_a_lost_database_is_named_and_sat_out(site, postgresql, tmp_path):
         eventually(lambda: httpx.get(f"{url}/healthz", trust_env=False).json()["checks"]["database"] != "ok")
         reply = httpx.get(f"{url}/healthz", trust_env=False)
         assert (reply.status_code, "127.0.0.1" in reply.text) == (503, False)
+        assert httpx.get(f"{url}/livez", trust_env=False).status_code == 200
         assert "cannot reach its database" in site.cli("server", "status").stderr
     finally:
         postgresql.control("start")

@@ -7,9 +7,11 @@ from urllib.parse import urlsplit
 from fastapi import FastAPI
 from starlette.requests import HTTPConnection, Request
 from starlette.responses import PlainTextResponse
+from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 from starlette.websockets import WebSocket
 
+from trainshed.api import monitoring
 from trainshed.api.addresses import caller_address, vouch_for
 from trainshed.api.tensorboard_origin import TensorBoardOrigin
 from trainshed.gateway.origins import Origins
@@ -20,7 +22,7 @@ from trainshed.spec.console import VISITOR_HEADER, ConsoleSetup
 
 logger = logging.getLogger(__name__)
 
-_API_PATHS = ("/api/", "/healthz/", "/metrics/")
+_API_PATHS = ("/api/", *(f"{route.path}/" for route in monitoring.router.routes if isinstance(route, Route)))
 _PASSED_ON = ("accept-encoding", "content-length", "content-type", "cookie", "referer")
 _UNKNOWN_HOST = "This server does not know itself by that name. An administrator can set `public_url` to this address."
 
