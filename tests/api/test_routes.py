@@ -22,6 +22,8 @@ def test_every_route_demands_a_credential(site, http, header):
     for method, path in routes:
         reply = http.request(method, site.address.url + path, headers={"Authorization": header}, content=b"junk")
         assert (reply.status_code, reply.json()["error"]["code"]) == (401, "unauthorized"), path
+        if method == "get":
+            assert http.head(site.address.url + path, headers={"Authorization": header}).status_code in (401, 405), path
 
 
 def test_the_description_is_whole(http):
@@ -120,7 +122,8 @@ def test_every_error_has_one_form(http, path, status, field):
 
 def test_a_route_that_nobody_has_used_yet_refuses_another_method(http):
     reply = http.patch("/jobs/absent/usage")
-    assert (reply.status_code, reply.headers["Allow"]) == (405, "GET")
+    # From some release on, FastAPI answers HEAD wherever it answers GET.
+    assert (reply.status_code, reply.headers["Allow"].removesuffix(", HEAD")) == (405, "GET")
     assert set(reply.json()["error"]) == {"code", "message", "field"}
 
 

@@ -55,6 +55,7 @@ def test_it_shows_several_jobs_live_to_those_who_may_see_them_and_to_nobody_else
     eventually(lambda: owner.client.jobs.metrics(live.id).series)
 
     link = site.cli("job", "tensorboard", written.id, live.id, env=viewer.env).stdout.strip()
+    assert "set-cookie" not in httpx.head(link, trust_env=False, timeout=60).headers
     browser, base = Browser(link), link.partition("?")[0]
     cookie = browser.entrance.headers["set-cookie"]
     assert cookie.split("; ")[1:] == ["HttpOnly", f"Path={httpx.URL(base).path}", "SameSite=lax"]

@@ -30,7 +30,8 @@ _PRIVATE = {
 @router.api_route("/{board_id}/{path:path}", methods=["GET", "POST"])
 async def show_page(ctx: Ctx, request: Request, board_id: str, path: str) -> Response:
     own_path = f"{PATH_PREFIX}/{quote(board_id, safe='')}/"
-    ticket = request.query_params.get("ticket", "") if not path else ""
+    # A link checker's HEAD must not use the ticket up.
+    ticket = request.query_params.get("ticket", "") if not path and request.method == "GET" else ""
     new_pass = tensorboards.redeem_ticket(ctx, board_id, ticket)
     board = await run_in_threadpool(tensorboards.admit, ctx, board_id, new_pass or request.cookies.get(_COOKIE, ""))
     if board is None:
