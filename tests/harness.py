@@ -21,6 +21,8 @@ from trainshed.db.schema import METADATA
 from trainshed.home import Home
 
 ROOT = Path(__file__).parent.parent
+#: Programs and environments that are fetched once for the tests.
+FETCHED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "trainshed-tests")
 TRAINSHED = [sys.executable, "-m", "trainshed"]
 
 

@@ -1,20 +1,18 @@
 """A real MinIO on loopback. `.ci/run` installs it into the user's cache folder."""
 
-import os
 import secrets
 import socket
 import subprocess
 from contextlib import contextmanager
 from datetime import timedelta
-from pathlib import Path
 
 import httpx
 import pytest
 from obstore.store import S3Store
 
-from tests.harness import eventually
+from tests.harness import FETCHED, eventually
 
-INSTALLED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "trainshed-tests/minio/bin/minio")
+INSTALLED = FETCHED / "minio/bin/minio"
 
 
 class Bucket:

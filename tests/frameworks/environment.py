@@ -4,9 +4,9 @@ It has the engine's packages, torch among them, as hard links: a confined job se
 """
 
 import hashlib
-import os
 from pathlib import Path
 
+from tests.harness import FETCHED
 from trainshed.engine.builder import build
 from trainshed.engine.environment import default_root, detect_accelerator, ensure
 from trainshed.engine.recipe import PIP_INSTALL, Recipe, Step, Way
@@ -48,7 +48,7 @@ def frameworks_root(progress=print):
     }
     key = f"{engine.parent.name}-{hashlib.sha256(PINS.read_bytes()).hexdigest()[:12]}"
     recipe = Recipe(key, tuple(Step(activity, (Way((command,)),)) for activity, command in steps.items()))
-    root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "trainshed-tests", "frameworks")
+    root = FETCHED / "frameworks"
     python = build(root, recipe, lambda line: progress(line.replace("he engine", "he tests' environment", 1)))
     return python.parents[1].resolve()
 

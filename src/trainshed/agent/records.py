@@ -13,6 +13,7 @@ from trainshed.agent.watch import Watch
 FORMAT_VERSION = 1
 METRICS_HEADER = b"trainshed-metrics 1\n"
 _SPARE_BYTES = 2**16
+_MFD_CLOEXEC = 1
 #: Set for every process of a replica, so that they can be found even after their supervisor was killed.
 MARKER_VARIABLE = "TRAINSHED_REPLICA_MARKER"
 #: A ring that asks the server only to look at the replicas.
@@ -211,7 +212,12 @@ def read_record(path: Path, kind: type[RecordT]) -> RecordT:
 
 def memory_file(content: bytes) -> int:
     """A descriptor from which another process can read `content`, which is on no disk and has no path."""
-    descriptor = os.memfd_create("trainshed")
+    import ctypes  # late, since an image's Python may have been built without it
+
+    # conda's Python is built for an old C library, and so has no `os.memfd_create`.
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"trainshed", _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     with open(descriptor, "wb", closefd=False) as file:
         file.write(content)
         file.seek(0)

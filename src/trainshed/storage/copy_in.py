@@ -156,7 +156,7 @@ def _write(target: int, data: bytes | memoryview, start: int) -> None:
 
 def _clone(source: int, target: int, start: int, end: int) -> bool:
     """Shares the blocks where the file system can, as XFS and Btrfs do. False if the source is too short."""
-    with suppress(OSError):
+    with suppress(OSError, AttributeError):  # conda's Python lacks the call
         while start < end and (copied := os.copy_file_range(source, target, end - start, start, start)):
             start += copied
     rest = os.pread(source, end - start, start)  # between two file systems, all of it
