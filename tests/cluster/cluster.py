@@ -70,6 +70,18 @@ class Cluster:
         patch = json.dumps({"status": {"capacity": resources, "allocatable": resources}})
         self.kubectl("patch", "node", NODE, "--subresource=status", "--type=merge", "-p", patch)
 
+    @contextmanager
+    def default_memory_limit(self, size):
+        spec = {"limits": [{"type": "Container", "default": {"memory": size}}]}
+        self.apply({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "memory"}, "spec": spec})
+        probe = "run", "probe", f"--image={PLAIN.address}", "--dry-run=server", "-ojson"
+        try:
+            eventually(lambda: size in self.kubectl(*probe))
+            yield
+        finally:
+            self.kubectl("delete", "limitrange", "memory")
+            eventually(lambda: size not in self.kubectl(*probe))
+
     def load_image(self, archive):
         self._run("ctr", "-n", "k8s.io", "images", "import", archive.path)
 

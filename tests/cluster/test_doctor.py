@@ -7,6 +7,7 @@ import pytest
 
 from tests.cluster.builders import PLAIN
 from tests.cluster.cluster import NAMESPACE
+from tests.harness import eventually
 from trainshed.doctor.examine import examine
 
 pytestmark = pytest.mark.cluster
@@ -69,6 +70,18 @@ def test_a_namespace_that_admits_no_pod_of_the_servers_user(doctor, cluster):
     checks = doctor(kubeconfig=str(cluster.state / "admin.conf"), namespace=name)
     assert says(checks["admission"], "failed", "PodSecurity", "must not run as root")
     cluster.kubectl("delete", "namespace", name, "--wait=false")
+
+
+def test_a_namespace_that_limits_or_refuses_a_job_that_states_no_memory(doctor, cluster):
+    assert says(doctor(default_image=None)["admission"], "ok")
+    with cluster.default_memory_limit("512Mi"):
+        assert says(doctor(default_image=None)["admission"], "warning", "limited to 512", "LimitRange")
+    cluster.kubectl("create", "quota", "memory", "--hard=limits.memory=1Ti")
+    try:
+        eventually(lambda: cluster.get("quota", "memory")["status"].get("used"))
+        assert says(doctor(default_image=None)["admission"], "warning", "must specify limits.memory")
+    finally:
+        cluster.kubectl("delete", "quota", "memory")
 
 
 def test_wrong_images_and_another_folder_than_the_claims(doctor, cluster):

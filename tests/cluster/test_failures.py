@@ -55,6 +55,13 @@ def test_each_failure_has_its_own_end_reason(kube, cluster, build_image):
     assert (ended["exception"].attempt, kube.client.jobs.explain(jobs["exception"].id).cause) == (1, "missing_module")
 
 
+def test_a_memory_limit_that_the_namespace_imposed_is_named(kube, cluster):
+    with cluster.default_memory_limit("96Mi"):
+        # The pause lets the node hear of the kill before the container ends.
+        job = kube.run("python3 -c 'b\"x\" * 2**30' || (sleep 2; exit 137)", resources=SMALL)
+    assert job.end_reason == "out_of_memory" and "its limit is 96" in job.message
+
+
 def test_an_image_is_pulled_with_the_jobs_credentials_and_not_without(kube, cluster, registry, image_address):
     kube.client.secrets.set("login", ":".join(registry.credentials))
     fields = {"image": image_address, "resources": SMALL}

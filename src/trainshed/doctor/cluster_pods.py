@@ -4,10 +4,13 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from trainshed.backends.kubernetes.api import Refused
+from trainshed.backends.kubernetes.quantities import memory_limit_bytes
 from trainshed.doctor.finding import Finding, Level
 from trainshed.doctor.trial import Result, Stage, Trials
 from trainshed.home import Home
 from trainshed.spec.kubernetes import KubernetesSettings
+from trainshed.spec.units import describe_size
 
 #: For pods that are never made.
 _ANY_IMAGE = "localhost/unused"
@@ -22,6 +25,16 @@ def check_admission(trials: Trials) -> Finding:
     if refusal := trials.refusal(trials.pod(_ANY_IMAGE)):
         fix = "Change that policy or quota for the namespace. Under Pod Security, the server must not run as root."
         return Finding("admission", Level.FAILED, refusal, fix)
+    pod, subject = trials.pod(_ANY_IMAGE), "A job that states no `resources.memory`"
+    pod["spec"]["containers"][0]["resources"] = {"limits": {"cpu": "100m"}}
+    try:
+        limit_bytes = memory_limit_bytes(trials.admitted(pod))
+    except Refused as error:
+        fix = "Have every job state its memory, or change that policy or quota."
+        return Finding("admission", Level.WARNING, f"{subject} does not start. {error.message}", fix)
+    if limit_bytes:
+        fix = "Have every job state its memory, or raise or remove the default of the namespace's LimitRange."
+        return Finding("admission", Level.WARNING, f"{subject} is limited to {describe_size(limit_bytes)}.", fix)
     return Finding("admission", Level.OK, "The namespace admits a pod that is confined as a job's is.")
 
 

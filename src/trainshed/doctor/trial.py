@@ -80,10 +80,13 @@ class Trials:
         metadata = {"name": f"trainshed-doctor-{secrets.token_hex(4)}", "labels": _LABELS}
         return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": common | spec}
 
+    def admitted(self, pod: Object) -> Object:
+        """As the cluster would change it. Makes nothing."""
+        return self._api.call("POST", self._path("pods"), pod, {"dryRun": "All"})
+
     def refusal(self, pod: Object) -> str | None:
-        """Makes nothing."""
         try:
-            self._api.call("POST", self._path("pods"), pod, {"dryRun": "All"})
+            self.admitted(pod)
         except Refused as error:
             return error.message
         return None

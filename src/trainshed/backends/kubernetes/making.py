@@ -7,6 +7,7 @@ from trainshed.backends.kubernetes import names
 from trainshed.backends.kubernetes.api import Api, path_of
 from trainshed.backends.kubernetes.journal import Journals, PodNote
 from trainshed.backends.kubernetes.names import Object, group_name, labels_of
+from trainshed.backends.kubernetes.quantities import memory_limit_bytes
 from trainshed.backends.protocol import AttemptKey
 from trainshed.launch.model import Launch
 from trainshed.spec.errors import Unavailable
@@ -22,16 +23,16 @@ class Maker:
         # With an owner, Secrets go without the right to list or delete them, and `kubectl drain` takes the pods.
         uid = self._make(service)["metadata"]["uid"]
         owner = {"apiVersion": "v1", "kind": "Service", "name": group_name(key), "uid": uid}
-        slots = {each.slot.replica: each.slot for each in launch.replicas}
         for item in owned:
             made_at, replica = time.time(), labels_of(item).get(names.REPLICA)
-            if replica is None or replica in absent:
-                references = [owner | {"controller": item["kind"] == "Pod"}]
-                self._make(item | {"metadata": item["metadata"] | {"ownerReferences": references}})
-            if replica is not None and replica in absent:
+            if replica is not None and replica not in absent:
+                continue
+            references = [owner | {"controller": item["kind"] == "Pod"}]
+            made = self._make(item | {"metadata": item["metadata"] | {"ownerReferences": references}})
+            if replica is not None:
                 with self._journals.open(key) as journal:
                     note = journal.pods.setdefault(replica, PodNote(created_at=made_at))
-                    note.memory_limit_bytes = slots[replica].memory_bytes
+                    note.memory_limit_bytes = memory_limit_bytes(made)
                     note.pull_timeout_seconds = launch.image.pull_timeout_seconds if launch.image else None
 
     def _make(self, item: Object) -> Object:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from decimal import Decimal
 
-from trainshed.backends.kubernetes.names import Object
+from trainshed.backends.kubernetes.names import CONTAINER, Object
 
 _FACTORS = {
     **{suffix: Decimal(1000) ** power for power, suffix in enumerate(("n", "u", "m", "", *"kMGTPE"), start=-3)},
@@ -40,6 +40,12 @@ def requests_of(pod_spec: Object) -> Counter[str]:
             peak |= sidecars + own(container)
     running = sum(map(own, pod_spec["containers"]), sidecars)
     return (running | peak | own(pod_spec)) + amounts(pod_spec.get("overhead"))
+
+
+def memory_limit_bytes(pod: Object) -> int | None:
+    """Of a pod as the cluster admitted it, since a LimitRange gives one to a job that states none."""
+    own = next(each for each in pod["spec"]["containers"] if each["name"] == CONTAINER)
+    return amounts(own.get("resources", {}).get("limits"))["memory"] or None
 
 
 def seconds(stamp: str | None) -> float | None:
