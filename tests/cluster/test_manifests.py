@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from tests.cluster.builders import GANGS, NODE, admitted, node_object, render_gang
 from trainshed.backends.kubernetes.names import label_value, queue_name
+from trainshed.backends.protocol import NodeGone
 from trainshed.launch.model import Mount, Volume
 from trainshed.scheduler.model import Slot
 from trainshed.spec.errors import Unavailable
@@ -62,6 +63,12 @@ def test_cards_are_asked_for_in_the_words_of_their_stack(stack, cards):
     limits = pod["containers"][0]["resources"]["limits"]
     assert {name: amount for name, amount in limits.items() if "/" in name} == cards
     assert pod.get("runtimeClassName") == ("cards" if cards else None)
+
+
+def test_a_job_never_starts_without_its_cards():
+    """A device plugin that restarts offers none for a while."""
+    with pytest.raises(NodeGone, match="no longer offers"):
+        render_gang(slot={"gpus": (0,)}, node=node_object(**{"nvidia.com/gpu": "0"}))
 
 
 def test_storages_become_volumes_and_the_shared_one_shows_only_the_job():

@@ -34,10 +34,10 @@ def test_a_job_waits_for_the_gpus_that_another_workload_holds(kube, cluster, gpu
     node = kube.client.nodes.get(NODE)
     assert (node.vendor, node.architecture, node.total.cpu - node.free.cpu) == ("nvidia", "x86_64", pytest.approx(0.1))
 
-    job = kube.submit("echo $MA_NUM_GPUS; sleep 1000", resources=SMALL | {"gpu": 2})
+    job = kube.submit("echo $MA_NUM_GPUS $CUDA_VISIBLE_DEVICES; sleep 1000", resources=SMALL | {"gpu": 2})
     assert kube.client.jobs.explain(job.id).cause == "gpu_used_outside"
     cluster.kubectl("delete", "pod", "neighbour", "--grace-period=1")
-    eventually(lambda: kube.lines(job) == ["2"])
+    eventually(lambda: kube.lines(job) == ["2 0,1"])
     assert cluster.of_job(job)[0]["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"] == "2"
     kube.stop_jobs()
 
@@ -80,8 +80,7 @@ def test_the_cluster_may_choose_another_node_and_a_lost_node_spends_no_retry(own
     cluster.kubectl("create", "-f-", input=json.dumps(_object("Node", "node2", status=status)))
     try:
         eventually(lambda: len(site.client.nodes.list().items) == 2)
-        binding = _object("Binding", pod["metadata"]["name"], target={"kind": "Node", "name": "node2"})
-        cluster.kubectl("create", "-f-", input=json.dumps(binding))
+        _bind(cluster, pod["metadata"]["name"], "node2")
         eventually(lambda: site.client.jobs.get(job.id).replicas[0].node == "node2")
         assert site.client.nodes.get(NODE).free.cpu == site.client.nodes.get(NODE).total.cpu
 
@@ -95,6 +94,24 @@ def test_the_cluster_may_choose_another_node_and_a_lost_node_spends_no_retry(own
         eventually(lambda: cluster.get("pod", pod["metadata"]["name"]) is None)
     finally:
         cluster.kubectl("delete", "node", "node2")
+
+
+def test_a_replica_does_not_wait_for_the_name_of_a_peer_that_has_finished(own_kube, cluster):
+    """DNS caches can hold one replica back for half a minute. Here the test does, by binding its pod late."""
+    site = own_kube(scheduler="volcano")
+    job = site.submit("true", replicas=2, resources=SMALL)
+    eventually(lambda: len(cluster.of_job(job)) == 2)
+    early, late = (f"job-{job.id}-1-worker-{rank}" for rank in range(2))
+    address = {"status": {"podIP": "10.244.0.254", "podIPs": [{"ip": "10.244.0.254"}]}}
+    cluster.kubectl("patch", "pod", late, "--subresource=status", "--type=merge", "-p", json.dumps(address))
+    _bind(cluster, early, NODE)
+    eventually(lambda: cluster.get("pod", early)["status"]["phase"] == "Succeeded")
+    _bind(cluster, late, NODE)
+    assert (site.finish(job).status, site.finish(job).attempt) == ("succeeded", 1)
+
+
+def _bind(cluster, pod, node):
+    cluster.kubectl("create", "-f-", input=json.dumps(_object("Binding", pod, target={"kind": "Node", "name": node})))
 
 
 def _object(kind, name, **rest):

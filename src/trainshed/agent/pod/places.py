@@ -47,6 +47,8 @@ class PodPlan:
     #: Where the job's user is not the server's: the folders that both must be able to change.
     shared_folders: list[str]
     memory_limit_bytes: int | None
+    #: By host name. A replica that has finished is not waited for, since its name never resolves again.
+    state_files: dict[str, str]
 
 
 def answer_to(challenge: bytes, key: str) -> bytes:

@@ -72,7 +72,7 @@ class PodSupervisor(Supervisor):
         """A name resolves a moment after its pod has an address, and frameworks give up at the first failure."""
         complain_at, give_up_at = (time.monotonic() + each for each in (_SLOW_LOOKUP_SECONDS, self._pod.lookup_seconds))
         for name in self._pod.host_names:
-            while not _resolves(name):
+            while not (_resolves(name) or _has_finished(Path(self._pod.state_files[name]))):
                 if name == self._pod.host_names[0] and time.monotonic() > give_up_at:
                     advice = "An administrator must see that the cluster's DNS runs, and that pods can reach it."
                     self._state.start_error = f"Its own host name, {name}, does not resolve. {advice}"
@@ -116,6 +116,13 @@ def _resolves(name: str) -> bool:
     try:
         return bool(socket.getaddrinfo(name, None))
     except OSError:
+        return False
+
+
+def _has_finished(state_file: Path) -> bool:
+    try:
+        return bool(json.loads(state_file.read_bytes())["finished"])
+    except (OSError, ValueError, LookupError, TypeError):
         return False
 
 

@@ -20,7 +20,7 @@ from trainshed.backends.kubernetes.volumes import pod_volumes, secrets_name
 from trainshed.backends.protocol import AttemptKey, NodeGone
 from trainshed.jobfolder.layout import JobFolder
 from trainshed.launch.model import Admitted, Image, Launch, ReplicaLaunch
-from trainshed.scheduler.model import Queue
+from trainshed.scheduler.model import Queue, Slot
 from trainshed.spec.errors import Unavailable
 from trainshed.spec.fields import Priority
 
@@ -105,7 +105,7 @@ def _priority(site: Site, admitted: Admitted) -> Object:
 
 def _pod(site: Site, key: AttemptKey, launch: Launch, image: Image, admitted: Admitted, own: ReplicaLaunch) -> Object:
     slot, folder = own.slot, JobFolder(site.jobs_root, key.job_id)
-    name, planned = pod_name(key, slot.replica), _planned_node(site, slot.node)
+    name, planned = pod_name(key, slot.replica), _planned_node(site, slot)
     demand = next(demand for demand in admitted.request.gang if demand.role == slot.role)
     metadata = _metadata(site, key, admitted, name)
     metadata["labels"][names.REPLICA] = slot.replica
@@ -160,10 +160,12 @@ def _own_name(key: AttemptKey, name: str) -> Object:
     return {"hostAliases": [alias]} if len(key.replicas) == 1 else {}
 
 
-def _planned_node(site: Site, name: str) -> ClusterNode:
-    if name not in site.nodes:
-        raise NodeGone(f"The node {name} has left the cluster.")
-    return site.nodes[name]
+def _planned_node(site: Site, slot: Slot) -> ClusterNode:
+    if (planned := site.nodes.get(slot.node)) is None:
+        raise NodeGone(f"The node {slot.node} has left the cluster.")
+    if slot.gpus and planned.stack is None:  # as while its device plugin restarts
+        raise NodeGone(f"The node {slot.node} no longer offers its cards.")
+    return planned
 
 
 def _identity(site: Site, user: str | None) -> Object:

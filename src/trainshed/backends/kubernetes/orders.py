@@ -32,9 +32,12 @@ def write_orders(site: Site, key: AttemptKey, launch: Launch, replica: ReplicaLa
     _hand_on_counts(folder, key.number, name)
     shared_folders = _ready_folders(site, folder, key, launch, replica)
     orders.folder.mkdir(parents=True, exist_ok=True)
-    hosts = [f"{pod_name(key, each)}.{group_name(key)}" for each in dict.fromkeys((name, *key.replicas))]
+    hosts = {f"{pod_name(key, each)}.{group_name(key)}": each for each in (name, *key.replicas)}
+    states = {
+        host: str(places.JOB / folder.relative(folder.replica(key.number, each).state)) for host, each in hosts.items()
+    }
     lookup_seconds = site.settings.start_timeout.total_seconds()
-    pod = PodPlan(secrets.token_hex(), hosts, lookup_seconds, shared_folders, replica.slot.memory_bytes)
+    pod = PodPlan(secrets.token_hex(), list(hosts), lookup_seconds, shared_folders, replica.slot.memory_bytes, states)
     orders.pod_plan.write_text(json.dumps(asdict(pod)))
     write_record(orders.plan, _plan(folder, key, launch, replica), mode=0o640)
 
@@ -76,7 +79,8 @@ def _plan(folder: JobFolder, key: AttemptKey, launch: Launch, replica: ReplicaLa
     watch = replace(replica.watch, own_folders=own_folders, sees_only_own_gpus=True, shares_gpus=False)
     return Plan(
         argv=list(replica.command.argv),
-        env=dict(replica.command.env),
+        # A pod has only its own cards. No device plugin sets this, and DeepSpeed's launcher goes by it.
+        env={**replica.command.env, "CUDA_VISIBLE_DEVICES": ",".join(map(str, range(len(slot.gpus))))},
         cwd=str(replica.cwd),
         grace_seconds=launch.grace_seconds,
         setup_argv=list(replica.setup.argv) if replica.setup else [],
