@@ -32,11 +32,11 @@ def admitted(slots, tenant="default", queue="default", priority=2, **demand):
     return Admitted(Request("job", tenant, "ada", queue, priority, 1, gang), Queue(queue))
 
 
-def node_object(name=NODE, labels=None, annotations=None, ready="True", spec=None, **allocatable):
+def node_object(name=NODE, labels=None, annotations=None, ready="True", spec=None, boot="first", **allocatable):
     metadata = {"name": name, "labels": {"kubernetes.io/arch": "amd64", **(labels or {})}, "annotations": annotations}
     conditions = [{"type": "Ready", "status": ready, "lastTransitionTime": "1970-01-01T00:01:40Z"}]
     status = {"allocatable": {"cpu": "8", "memory": "32Gi", **allocatable}, "conditions": conditions}
-    return {"metadata": metadata, "spec": spec or {}, "status": status}
+    return {"metadata": metadata, "spec": spec or {}, "status": status | {"nodeInfo": {"bootID": boot}}}
 
 
 def render_gang(fields=None, inputs=None, slot=None, node=None, admission=None, volcano=True, **settings):

@@ -23,8 +23,9 @@ SETTINGS = KubernetesSettings(namespace="a", claim="a")
 HOUR = 3600
 
 
-def pod(phase, node=NODE, terminated=None, **status):
-    containers = [{"name": "main", "state": {"terminated": terminated}}] if terminated else []
+def pod(phase, node=NODE, terminated=None, waiting=None, **status):
+    state = {"terminated": terminated} if terminated else {"waiting": waiting}
+    containers = [{"name": "main", "state": state}] if terminated or waiting else []
     status |= {"phase": phase, "containerStatuses": containers}
     return {"metadata": {"name": POD}, "spec": {"nodeName": node} if node else {}, "status": status}
 
@@ -41,9 +42,15 @@ class Watcher:
     def record(self, **state):
         self.files.state.write_text(json.dumps(asdict(State("boot", started_at=101)) | state))
 
-    def look(self, pod, now=110, ready="True", event=None, since=0, fetch=None):
+    def ask_to_stop(self):
+        (orders := self.folder.orders(1, "worker-0")).folder.mkdir(parents=True)
+        orders.stop_request.touch()
+
+    def look(self, pod, now=110, ready="True", event=None, since=0, fetch=None, boot="first"):
+        """With `ready` None, the node has left the cluster."""
         events = {POD: [ClusterEvent(POD, event, "so it says", event != "Pulling", (0, ""))]} if event else {}
-        cluster = Snapshot({NODE: read_node(node_object(ready=ready))}, {POD: pod}, {}, {}, events)
+        nodes = {NODE: read_node(node_object(ready=ready, boot=boot))} if ready else {}
+        cluster = Snapshot(nodes, {POD: pod} if pod else {}, {}, {}, events)
         look = Look(KEY, self.folder, self.journal, cluster, SETTINGS, fetch or (lambda _: pod), now, since)
         return look.observations()[0]
 
@@ -66,6 +73,38 @@ def test_a_node_that_is_not_listed_has_two_minutes_from_then(watcher):
     assert endings == [None, None, Ending.NODE_LOST]
 
 
+def test_a_pod_that_the_cluster_fails_because_its_node_has_left_is_lost(watcher):
+    """The cluster does so within a minute, and deletes the pod only in a second step."""
+    watcher.record()
+    assert watcher.look(pod("Failed"), ready=None).ending is Ending.NODE_LOST
+
+
+@pytest.mark.parametrize(
+    ("node", "ending"),
+    [
+        ({"ready": None}, Ending.NODE_LOST),
+        ({"ready": "Unknown"}, Ending.NODE_LOST),
+        ({"boot": "second"}, Ending.NODE_LOST),
+        ({}, Ending.INTERRUPTED),
+    ],
+)
+@pytest.mark.parametrize("last", [None, pod("Failed"), pod("Failed", terminated={"reason": "Unknown"})])
+def test_a_node_that_fails_is_the_cause_although_a_peer_noticed_first(watcher, node, ending, last):
+    watcher.record()
+    watcher.look(pod("Running"))
+    watcher.ask_to_stop()
+    seen = watcher.look(last, 120, **node)
+    assert (seen.phase, seen.ending) == (Phase.GONE, ending)
+
+
+def test_an_end_that_was_seen_stands_whatever_then_becomes_of_the_node(watcher):
+    watcher.record()
+    killed = pod("Failed", terminated={"reason": "OOMKilled", "exitCode": 137})
+    assert watcher.look(killed, ready=None).ending is Ending.OUT_OF_MEMORY
+    watcher.record(finished=True, exit_code=3)
+    assert watcher.look(None, ready=None).ending is Ending.EXITED
+
+
 def test_a_gang_is_unplaced_after_two_minutes_if_the_cluster_still_says_so(watcher):
     def silence(name):
         raise Unreachable("It does not answer.")
@@ -84,6 +123,22 @@ def test_a_slow_pull_has_the_whole_pull_timeout_and_no_more(watcher, event, caus
     seen = watcher.look(pod("Pending"), HOUR + 100, event=event)
     assert "image_pull_timeout" in seen.detail
     assert natural_outcome([seen], lambda _: "", HOUR + 200).diagnosis.cause == cause
+
+
+@pytest.mark.parametrize(("event", "now"), [("Failed", 500), ("Pulling", HOUR + 100)])
+def test_a_second_try_at_a_pull_is_not_cut_short(watcher, event, now):
+    """The pod's status tells of the first try until the second is over."""
+    waiting = pod("Pending", waiting={"reason": "ImagePullBackOff", "message": "connection reset"})
+    assert watcher.look(waiting, 110, event="Failed").ending is None
+    assert watcher.look(waiting, 499, event="Pulling").ending is None
+    assert watcher.look(waiting, now, event=event).ending is Ending.START_FAILED
+
+
+def test_an_injected_init_container_that_fails_is_named(watcher):
+    added = [{"name": "mesh-init", "state": {"terminated": {"exitCode": 4}}}]
+    seen = watcher.look(pod("Failed", waiting={"reason": "PodInitializing"}, initContainerStatuses=added))
+    assert (seen.phase, seen.ending) == (Phase.GONE, Ending.START_FAILED)
+    assert "mesh-init, failed with code 4" in seen.detail
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,8 @@ _OBSTACLES = (
     *("FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox", "FailedCreatePodContainer"),
     *("NetworkNotReady", "Failed"),
 )
+#: Of a container whose node does not know what became of it.
+_UNKNOWN_ENDS = ("Unknown", "ContainerStatusUnknown")
 _ENDED = ("Succeeded", "Failed")
 #: The cluster gives these when it takes the pod of a node that has stopped answering.
 _NODE_FAILURES = ("DeletionByTaintManager", "DeletionByPodGC")
@@ -31,6 +33,11 @@ def has_ended(pod: Object) -> bool:
     # A container that a cluster injected may outlive ours, and so keep the phase from ever changing.
     has_others = len(pod.get("status", {}).get("containerStatuses", ())) > 1
     return pod.get("status", {}).get("phase") in _ENDED or (has_others and bool(container_state(pod, "terminated")))
+
+
+def was_end_seen(terminated: Object) -> bool:
+    """By the container's node."""
+    return bool(terminated) and terminated.get("reason") not in _UNKNOWN_ENDS
 
 
 def is_pending(pod: Object) -> bool:
@@ -64,6 +71,11 @@ def disruption(pod: Object) -> tuple[Ending, str] | None:
 
 def trouble(pod: Object, events: Sequence[ClusterEvent]) -> tuple[str, bool] | None:
     """Why a placed pod does not start, and whether waiting is pointless. `events` are its own, oldest first."""
+    if has_ended(pod) and container_state(pod, "waiting"):
+        for added in pod["status"].get("initContainerStatuses", ()):
+            if code := added.get("state", {}).get("terminated", {}).get("exitCode"):
+                cause = f"A container that the cluster added to its pod, {added['name']}, failed with code {code}."
+                return f"{cause} An administrator must mend it, or keep it out of this namespace.", True
     if not pod["spec"].get("nodeName") or not is_pending(pod):
         return None
     waiting = container_state(pod, "waiting")
@@ -81,10 +93,15 @@ def trouble(pod: Object, events: Sequence[ClusterEvent]) -> tuple[str, bool] | N
     return None
 
 
+def is_pulling(events: Sequence[ClusterEvent]) -> bool:
+    """Meanwhile the pod's status still tells of an earlier try's failure."""
+    return bool(events) and events[-1].reason == "Pulling"
+
+
 def stalled(events: Sequence[ClusterEvent]) -> str:
     """For a placed pod that neither starts nor fails."""
     late = "within the server's `image_pull_timeout`"
-    if events and events[-1].reason == "Pulling":
+    if is_pulling(events):
         return f"Cannot pull the image {late}. Check that the registry is up and that the nodes can reach it."
     return f"Its node did not start its pod {late}." + (f" It last said: {events[-1].message}." if events else "")
 
@@ -96,7 +113,7 @@ def without_record(terminated: Object) -> tuple[Ending, str]:
         lacks_bash = "bash" in message and "not found" in message
         cause = "The image has no bash, which it needs" if lacks_bash else f"The node could not run it: {message}"
         return Ending.START_FAILED, f"{cause}."
-    if terminated.get("reason") in ("Unknown", "ContainerStatusUnknown"):
+    if terminated.get("reason") in _UNKNOWN_ENDS:
         return Ending.NODE_LOST, "its node was restarted"
     return (
         Ending.ABANDONED,

@@ -33,6 +33,8 @@ class PodNote(BaseModel):
     memory_limit_bytes: int | None = None
     pull_timeout_seconds: float | None = None
     node: str | None = None
+    #: That node's, when the pod was first seen there.
+    boot_id: str | None = None
     #: Since when the cluster has listed no such node.
     node_unknown_since: float | None = None
     #: Since when its pull or its mounts have kept failing.

@@ -21,6 +21,7 @@ class ClusterNode:
     stack: Stack | None
     #: Since when its kubelet has been silent, or has said that it cannot run pods.
     unready_since: float | None
+    boot_id: str | None
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def read_node(item: Object) -> ClusterNode:
         shares_cards=cards is not None and cards.stack.memory is not None,
     )
     unready_since = None if ready.get("status") == "True" else seconds(ready.get("lastTransitionTime"))
-    return ClusterNode(node, cards.stack if cards else None, unready_since)
+    return ClusterNode(node, cards.stack if cards else None, unready_since, status.get("nodeInfo", {}).get("bootID"))
 
 
 def _for_cards(taint: Taint, stack: Stack | None) -> Taint:

@@ -78,7 +78,11 @@ class Look:
         note.node = pod["spec"].get("nodeName") if pod else note.node
 
         was_asked = self.folder.orders(self.key.number, name).stop_request.exists()
-        is_lost = self._is_node_lost(note) and not (pod and fates.has_ended(pod))
+        is_over = fates.has_ended(pod) if pod else not lingers
+        is_lost = self._is_node_lost(note) and not (pod and is_over)
+        # Before the time is up, the cluster may clear away the pods of a node that has left, or that has restarted.
+        is_unexplained = is_over and not fates.was_end_seen(terminated) and not (state and state.finished)
+        is_lost |= self._has_node_failed(note) and is_unexplained
         has_own_end = state is not None and state.finished and not state.interrupted
         # A peer may fail, and the gang be stopped, before the cluster tells what became of this pod.
         is_given_up = pod is not None and fates.is_given_up(pod)
@@ -86,7 +90,7 @@ class Look:
             found = (Ending.NODE_LOST, f"its node, {note.node}, was lost") if is_lost else self._fate(name, pod, note)
             note.fate = Fate.of(*found, self.now) if found else None
 
-        is_gone = is_lost or (fates.has_ended(pod) if pod else not lingers)
+        is_gone = is_lost or is_over
         seen = Observation(name, Phase.GONE if is_gone else Phase.ALIVE, node=note.node)
         seen = replace(seen, progress=tuple(state.progress), started_at=state.started_at) if state else seen
         if note.fate is not None and not has_own_end:
@@ -124,13 +128,17 @@ class Look:
             return (Ending.UNPLACED, self._why_unplaced(pod)) if is_unplaced else None
         events = self.cluster.events.get(pod_name(self.key, name), ())
         if (trouble := fates.trouble(pod, events)) is None:
-            note.troubled_since, limit_seconds = None, note.pull_timeout_seconds
-            is_stalled = limit_seconds and fates.is_pending(pod) and self._has_passed(note.created_at, limit_seconds)
-            return (Ending.START_FAILED, fates.stalled(events)) if is_stalled else None
-        (message, is_hopeless), note.troubled_since = trouble, note.troubled_since or self.now
-        if is_hopeless or self._has_passed(note.troubled_since, self.settings.start_timeout.total_seconds()):
-            return Ending.START_FAILED, message
-        return None
+            note.troubled_since = None
+        else:
+            (message, is_hopeless), note.troubled_since = trouble, note.troubled_since or self.now
+            is_late = self._has_passed(note.troubled_since, self.settings.start_timeout.total_seconds())
+            if is_hopeless or (is_late and not fates.is_pulling(events)):
+                return Ending.START_FAILED, message
+            if not is_late:
+                return None
+        limit_seconds = note.pull_timeout_seconds
+        is_stalled = limit_seconds and fates.is_pending(pod) and self._has_passed(note.created_at, limit_seconds)
+        return (Ending.START_FAILED, fates.stalled(events)) if is_stalled else None
 
     def _why_unplaced(self, pod: Object) -> str:
         who, reasons = scheduler_of(pod), scheduler_reasons(self.key, self.cluster)
@@ -145,6 +153,13 @@ class Look:
         note.node_unknown_since = (note.node_unknown_since or self.now) if node is None else None
         since = note.node_unknown_since if node is None else node.unready_since
         return since is not None and self._has_passed(since, self.settings.node_timeout.total_seconds())
+
+    def _has_node_failed(self, note: PodNote) -> bool:
+        """For however short a time."""
+        if note.node is None or (node := self.cluster.nodes.get(note.node)) is None:
+            return note.node is not None
+        note.boot_id = note.boot_id or node.boot_id
+        return node.unready_since is not None or node.boot_id != note.boot_id
 
     def _has_passed(self, since: float, limit_seconds: float) -> bool:
         return self.now >= max(since, self.current_since) + limit_seconds
