@@ -140,6 +140,7 @@ def test_a_finetune_is_checked_only_when_asked_and_an_evaluation_is_filled_in(si
     user.submit("sleep 600", resources={"cpu": 16})  # so that what the forms submit only waits
 
     page = console.open(user, "/new/finetune")
+    radio(page, "Whose datasets", "Mine").check()  # other tests share theirs with all tenants
     radio(page, "ML app", "Classification").check()
     expect_options(page, "dataset", "intents")
     pick(page, "model", "smollm2-135m@1")
