@@ -19,10 +19,10 @@ def test_a_members_job_cannot_read_the_servers_files_or_another_tenants_output(s
     paths = [f"{site.client.jobs.get(other.id).output_dir}/result", home.path / "server.json", home.owner_token_file]
     paths += filter(lambda path: path.exists(), [home.database_file])
     probe = "".join(f"cat {path} >/dev/null 2>&1 && echo read || echo denied; " for path in paths)
-    probe += "cat /proc/[0-9]*/cmdline | grep -ac 'sleep.98[7]'; true"
+    probe += "cat /proc/[0-9]*/cmdline 2>/dev/null | grep -aq 'sleep.98[7]' && echo read || echo denied"
 
-    assert site.lines(site.run(probe)) == ["read"] * len(paths) + ["1"]
-    assert ours.lines(ours.run(probe)) == ["denied"] * len(paths) + ["0"]
+    assert site.lines(site.run(probe)) == ["read"] * (len(paths) + 1)
+    assert ours.lines(ours.run(probe)) == ["denied"] * (len(paths) + 1)
     theirs.client.jobs.stop(other.id)
 
 

@@ -58,11 +58,11 @@ def test_lent_capacity_is_taken_back_with_one_eviction(own_site):
 
 def test_a_preemption_survives_a_restart_and_the_slot_goes_to_the_claimant(own_site):
     site = own_site.start("--cpus=1")
-    victim = site.submit(f"trap '' TERM; echo up; {until_exists(site.cwd / 'saved')}", priority="low")
+    victim = site.submit(f"trap 'echo told' TERM; echo up; {until_exists(site.cwd / 'saved')}", priority="low")
     eventually(lambda: site.lines(victim))
     claimant = site.submit(FOREVER)
-    eventually(lambda: site.status(victim) == "stopping")
-    assert site.client.jobs.explain(claimant.id).cause == "preempting"
+    eventually(lambda: "told" in site.lines(victim))  # a job that ends before it is told has succeeded
+    assert (site.status(victim), site.client.jobs.explain(claimant.id).cause) == ("stopping", "preempting")
     site.kill()
     (site.cwd / "saved").touch()
     site.start("--cpus=1")
