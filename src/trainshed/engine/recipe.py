@@ -31,6 +31,7 @@ _REQUIRE_CUDA_BUILD = (
 )
 # Some packages ship files that do not compile and are never imported, so the outcome is not checked.
 _COMPILE = (
+    "-Wignore",
     "-c",
     "import compileall, sysconfig; compileall.compile_dir(sysconfig.get_path('purelib'), quiet=2, workers=0)",
 )
