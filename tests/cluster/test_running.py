@@ -177,6 +177,7 @@ def test_job_check_prints_manifests_that_the_cluster_accepts(kube, cluster):
         ({"environment": "conda"}, "environment", "`image`"),
         ({"submitter_env": {"PATH": "/opt"}}, "submitter_env", "`env`"),
         ({"annotations": {"k8s.v1.cni.cncf.io/networks": "x"}}, "annotations", "administrator"),
+        ({"annotations": {"k8s.ovn.org/pod-networks": "x"}}, "annotations", "administrator"),
         ({"tolerations": [{"key": "node-role.kubernetes.io/control-plane"}]}, "tolerations", "administrator"),
         ({"node_selector": {"zone": "mars"}}, "node_selector", "lacks the label zone=mars"),
         ({"resources": {"gpu": 1}}, "resources.gpu", "has none"),

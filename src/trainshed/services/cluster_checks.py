@@ -25,7 +25,8 @@ _HOST_ONLY = {
 #: Under these, a key can give a pod networks, devices, priority, or a place on a node that runs the cluster.
 _POWERFUL = re.compile(
     r"([^/]*\.)?(kubernetes\.io|k8s\.io|volcano\.sh|cncf\.io|projectcalico\.org|cilium\.io|hami\.io|nvidia\.com"
-    r"|huawei\.com|amazonaws\.com|istio\.io|linkerd\.io|hashicorp\.com|trainshed)/|io\.(kubernetes|katacontainers)\.",
+    r"|huawei\.com|amazonaws\.com|istio\.io|linkerd\.io|hashicorp\.com|gke\.io|openshift\.io|ovn\.org|antrea\.io"
+    r"|aliyun\.com|alibabacloud\.com|amd\.com|azure\.workload\.identity|trainshed)/|io\.(kubernetes|katacontainers)\.",
     re.IGNORECASE,
 )
 
