@@ -148,14 +148,14 @@ def test_a_purge_that_was_cut_short_is_finished_by_the_next_server(platform, mon
         eventually(lambda: not (platform.home.jobs / job.id).exists())
 
 
-def test_a_job_with_folders_too_deep_for_python_keeps_no_other_from_being_purged(platform):
+def test_a_job_with_folders_too_deep_for_rmtree_is_purged_like_any_other(platform):
     with platform.running():
         deep, other = released(platform), released(platform)
         folder = platform.ctx.folder(deep.id).output
         try:
             subprocess.run(["mkdir", "-p", "d/" * 1500], cwd=folder, check=True)
             purged = purging.purge_job(platform.ctx, platform.caller, deep.id)
-            assert purged.files_removed != folder.exists()
+            assert (purged.files_removed, folder.exists()) == (True, False)
             assert other.id not in keep_house(platform, 8)
         finally:
             subprocess.run(["rm", "-rf", folder], check=True)

@@ -30,6 +30,8 @@ from trainshed.agent.pod.places import OrderFiles
 from trainshed.agent.records import Part, ReplicaFiles
 
 WORK, OUTPUT, TRASH = "user-job-dir", "output", "trash"
+#: A path that is this much longer than its root has at most half as many levels, which `rmtree` can recurse through.
+_DEEP_CHARACTERS = 400
 
 
 class JobFolder:
@@ -170,9 +172,17 @@ def size_of(path: Path) -> int:
 
 def remove_tree(folder: Path) -> None:
     """Removes what it can, read-only folders included, and follows no link. No job may be running in it."""
-    for parent, names, _ in () if os.path.islink(folder) else os.walk(folder):
-        for path in (os.path.join(parent, name) for name in names):
-            if not os.path.islink(path):
-                with contextlib.suppress(OSError):
-                    os.chmod(path, 0o700)
+    waiting = [] if os.path.islink(folder) else [str(folder)]
+    while waiting:
+        inner: list[str] = []
+        with contextlib.suppress(OSError), os.scandir(waiting.pop()) as entries:
+            inner += (entry.path for entry in entries if entry.is_dir(follow_symlinks=False))
+        for path in inner:
+            with contextlib.suppress(OSError):
+                os.chmod(path, 0o700)
+            with contextlib.suppress(OSError):
+                # What lies deep is moved to the top, since `rmtree` recurses and a path has a greatest length.
+                if len(path) > len(str(folder)) + _DEEP_CHARACTERS:
+                    os.rename(path, path := f"{folder}/.deep-{secrets.token_hex(8)}")
+                waiting.append(path)
     shutil.rmtree(folder, ignore_errors=True)

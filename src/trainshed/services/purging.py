@@ -6,7 +6,6 @@ that dies in between leaves neither a job without its files nor files without a 
 
 import logging
 import os
-from contextlib import suppress
 
 from sqlalchemy import ColumnElement, Table, delete, exists, or_, select, update
 from sqlalchemy.orm import Session
@@ -93,8 +92,7 @@ def _delete_rows(session: Session, table: Table, which: ColumnElement[bool]) -> 
 
 def _remove_files(ctx: Context, job_id: str) -> bool:
     folder = ctx.folder(job_id).path
-    with suppress(RecursionError):  # one job's folders, however deep, must not keep the others from being purged
-        remove_tree(folder)
+    remove_tree(folder)
     if os.path.lexists(folder):
         logger.warning("Could not remove all of %s, the folder of a purged job. It will be tried again", folder)
         return False
