@@ -86,6 +86,16 @@ def test_each_event_is_sent_to_those_who_asked(site, web):
     site.client.topics.delete(topic)
 
 
+def test_a_failed_upload_is_the_cause_though_the_loss_diverged_too(site, web, tmp_path):
+    (folder := tmp_path / "storage").mkdir()
+    storage = site.client.storages.create(new_name(), path=str(folder), tenants=["default"]).name
+    script = f'echo step 1 loss=nan; touch "${{1#*=}}/model"; rm -r {folder}; touch {folder}'
+    notify = {"topic": topic_for(site, web), "events": ["JobFailed"]}
+    job = site.run(["sh", "-c", script, "sh"], outputs={"out": {"path": f"storage://{storage}/run"}}, notify=notify)
+    (failed,) = eventually(lambda: web.events(job))
+    assert failed["cause"] == site.client.jobs.explain(job.id).cause == "upload_failed"
+
+
 def test_a_slow_subscriber_holds_up_neither_the_job_nor_another(site, web):
     with closing(WebReceiver()) as slow:
         slow.open.clear()

@@ -10,7 +10,7 @@ from trainshed.db.jobs import JobRow
 from trainshed.db.topics import DeliveryRow, SubscriptionRow, TopicRow
 from trainshed.services.context import Context
 from trainshed.spec.notify import JobEvent
-from trainshed.spec.status import Status
+from trainshed.spec.status import EndReason, Status
 from trainshed.spec.topic import DeliveryStatus
 
 _EVENTS: dict[str, JobEvent] = {
@@ -65,7 +65,8 @@ def _content(job: JobRow, event: JobEvent, message: str) -> dict[str, Any]:
     attempt = job.attempts[-1] if job.attempts else None
     was_stopped = event is JobEvent.TERMINATED and job.stop_requested
     end_reason = "stopped" if was_stopped else attempt and attempt.end_reason
-    diagnosis = (attempt.diagnosis if attempt and event in (JobEvent.FAILED, JobEvent.HANGED) else None) or {}
+    is_diagnosed = event in (JobEvent.FAILED, JobEvent.HANGED) and end_reason != EndReason.UPLOAD_FAILED
+    diagnosis = (attempt.diagnosis if attempt and is_diagnosed else None) or {}
     cause_in_words = diagnosis.get("summary", "")
     return {
         "cause": diagnosis.get("cause") or end_reason,
