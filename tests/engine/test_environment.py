@@ -5,7 +5,7 @@ import pytest
 
 from tests.engine.jobs import Job, refusal
 from trainshed.engine import recipe
-from trainshed.engine.environment import default_root, detect_accelerator, is_built, python_path
+from trainshed.engine.environment import BuildError, default_root, detect_accelerator, ensure, is_built, python_path
 
 
 def set_up(tmp_path, root, accelerator="cpu"):
@@ -41,6 +41,13 @@ def test_every_package_is_pinned_exactly():
     pins = [line for line in recipe.PINS_FILE.read_text().splitlines() if not line.startswith("#")]
     assert "llamafactory==0.9.5" in pins
     assert [pin for pin in pins if not re.fullmatch(r"[a-z0-9-]+==[\w.]+", pin)] == []
+
+
+def test_a_python_that_is_too_new_is_refused_before_anything_is_fetched(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "version_info", (3, 14, 0))
+    with pytest.raises(BuildError, match=r"this is 3\.14\. Install Trainshed with Python 3\.13"):
+        ensure(tmp_path, "cpu", print)
+    assert not any(tmp_path.iterdir())
 
 
 def test_a_root_that_cannot_be_written_is_one_line(tmp_path):

@@ -5,7 +5,6 @@ import os
 import shlex
 import shutil
 import stat
-import sys
 import tempfile
 from pathlib import Path
 
@@ -21,7 +20,6 @@ from trainshed.spec.units import describe_size
 _LEAST_FREE_BYTES = 100 * 2**20
 _AMPLE_FREE_BYTES = 10 * 2**30
 _ENGINE_BYTES = {"cpu": 3 * 10**9, "cuda": 10 * 10**9}
-_NEWEST_ENGINE_PYTHON = (3, 13)
 _NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "ceph", "lustre", "gpfs", "beegfs", "wekafs", "fuse.")
 
 
@@ -76,9 +74,8 @@ def check_engine() -> Finding:
 
 
 def _engine_obstacle(root: Path, needed_bytes: int) -> tuple[str, str] | None:
-    if sys.version_info[:2] > _NEWEST_ENGINE_PYTHON:
-        newest = ".".join(map(str, _NEWEST_ENGINE_PYTHON))
-        return f"the engine's packages need Python {newest} or older", f"Install Trainshed with Python {newest}."
+    if obstacle := environment.python_obstacle():
+        return obstacle
     if not all(map(importlib.util.find_spec, ("venv", "ensurepip"))):
         return "this Python lacks the venv or ensurepip module", "sudo apt install python3-venv"
     if cause := _why_not_writable(root):

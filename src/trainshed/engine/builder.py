@@ -172,7 +172,7 @@ def _explain(activity: str, output: str, folder: Path) -> BuildError:
         )
     return BuildError(
         f"{failed}: {output.splitlines()[-1].removeprefix('ERROR: ').rstrip('.')}. "
-        "The installer's output has the details; the engine needs Python 3.11 to 3.13 and pip's usual packages."
+        "The installer's output has the details; the engine needs pip's usual packages."
     )
 
 

@@ -14,6 +14,8 @@ from .recipe import Accelerator, engine_recipe
 
 __all__ = ["Accelerator", "BuildError", "default_root", "detect_accelerator", "ensure", "is_built", "python_path"]
 
+_NEWEST_PYTHON = (3, 13)
+
 
 def detect_accelerator() -> Accelerator:
     """Which build of torch suits this machine, whichever of its GPUs a job is later given."""
@@ -39,8 +41,19 @@ def is_built(root: Path, accelerator: Accelerator) -> bool:
     return os.path.exists(python_path(root, accelerator))
 
 
+def python_obstacle() -> tuple[str, str] | None:
+    """Why this Python cannot have an engine, and the fix. On a newer one the pins install, but `datasets` fails."""
+    if sys.version_info[:2] <= _NEWEST_PYTHON:
+        return None
+    newest, own = (".".join(map(str, version[:2])) for version in (_NEWEST_PYTHON, sys.version_info))
+    fix = f"Install Trainshed with Python {newest}, as with `uv tool install --python {newest} .` in its clone."
+    return f"the engine's packages need Python {newest} or older, and this is {own}", fix
+
+
 def ensure(root: Path, accelerator: Accelerator, progress: Progress) -> Path:
     """Return the environment's Python, building it first if need be. Raises `BuildError`."""
+    if obstacle := python_obstacle():
+        raise BuildError("The engine cannot be built: {}. {}".format(*obstacle))
     return build(root, engine_recipe(accelerator), progress)
 
 
