@@ -98,6 +98,8 @@ def test_a_search_misses_no_job_however_common_its_word(tmp_path, monkeypatch):
         made = [platform.submit("true", name=f"Run {n}") if n < 3 else stopped(platform, f"run {n}") for n in range(9)]
         assert names("rUN") == names(made[0].owner) == [job.name for job in reversed(made)]
         assert names("run", statuses=["queued"]) == ["Run 2", "Run 1", "Run 0"]
+        assert names("", statuses=["queued"], kinds=["training"], tenant="default") == ["Run 2", "Run 1", "Run 0"]
+        assert names("", statuses=["queued"], kinds=["finetune"]) == names("", tenant="nobody") == []
         assert names(f"run {made[1].id[:7]}") == ["Run 1"]
         assert names(made[1].id[1:]) == []
         recycle_bin.release_job(platform.ctx, platform.caller, made[-1].id)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Select, func, or_, select
+from sqlalchemy import Select, func, select
 from sqlalchemy.orm import Session
 
 from trainshed.db.jobs import JobRow
@@ -66,7 +66,8 @@ def _newest(session: Session, query: Select[int], wanted: Wanted, most: int) -> 
     """One query for each status or kind, since an index is in the order of the serials only within one."""
     parts = [JobRow.kind == kind for kind in set(wanted.kinds)]
     if wanted.statuses:
-        query = query.where(or_(*parts)) if parts else query
+        # As an expression, or newer releases of SQLite walk the index of the kind, which nearly all jobs share.
+        query = query.where(JobRow.kind.concat("").in_(wanted.kinds)) if parts else query
         parts = [JobRow.status == status for status in set(wanted.statuses)]
     query = query.order_by(JobRow.serial.desc()).limit(most)
     queries = [query.where(part) for part in parts] or [query]
@@ -82,8 +83,9 @@ def _matching(session: Session, caller: Caller, wanted: Wanted) -> Select[JobRow
         project = named_project(session, caller, wanted.project)
         query = query.where(JobRow.tenant_id == project.tenant_id, JobRow.project_id == project.id)
     if wanted.tenant is not None:
-        tenant_id = select(TenantRow.id).where(TenantRow.name == wanted.tenant)
-        query = query.where(JobRow.tenant_id == tenant_id.scalar_subquery())
+        # Asked first, since with a subquery newer releases of SQLite pass over the index of the status.
+        tenant_id = session.scalar(select(TenantRow.id).where(TenantRow.name == wanted.tenant))
+        query = query.where(JobRow.tenant_id == tenant_id)
     for word in wanted.search.split():
         owners = select(UserRow.id).where(UserRow.name.icontains(word, autoescape=True))
         in_name, in_id = JobRow.name.icontains(word, autoescape=True), JobRow.id.startswith(word, autoescape=True)
