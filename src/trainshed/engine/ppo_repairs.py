@@ -4,11 +4,13 @@ import contextlib
 import os
 import sys
 from importlib import metadata
-from typing import Any
+from typing import Annotated, Any, TypeVar
 
 from .errors import JobError
 from .patching import around
 from .recipe import PPO_TRL, PPO_TRL_FOLDER
+
+_T = TypeVar("_T")
 
 
 def use_old_trl() -> None:
@@ -20,6 +22,14 @@ def use_old_trl() -> None:
             f"PPO needs {PPO_TRL}, and this image has {metadata.version('trl')}. Leave `image` out, or add it with: "
             f"pip install --no-deps --target {sys.path[0]} {PPO_TRL}"
         )
+    _disarm_help_marker()
+
+
+def _disarm_help_marker() -> None:
+    """That trl hides fields from a help text with a marker of tyro's, which before 0.9 fails on Python 3.13."""
+    from tyro import conf
+
+    conf.Suppress = Annotated[_T, "hidden"]
 
 
 def repair_ppo(number_type: str) -> None:
