@@ -12,7 +12,16 @@ from pathlib import Path
 from .builder import BuildError, Progress, build, built_python
 from .recipe import Accelerator, engine_recipe
 
-__all__ = ["Accelerator", "BuildError", "default_root", "detect_accelerator", "ensure", "is_built", "python_path"]
+__all__ = [
+    "Accelerator",
+    "BuildError",
+    "default_root",
+    "detect_accelerator",
+    "ensure",
+    "is_built",
+    "python_obstacle",
+    "python_path",
+]
 
 _NEWEST_PYTHON = (3, 13)
 
